@@ -1,0 +1,1 @@
+"""What the tests share: servers, data and plain reference implementations."""
