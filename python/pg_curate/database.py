@@ -1,0 +1,139 @@
+"""Connections, relation names, and the chain of operations behind a selection."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+from psycopg import sql
+from psycopg.rows import TupleRow, class_row
+
+from pg_curate.errors import CurateError
+
+Connection = psycopg.Connection[TupleRow]
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table or view that exists."""
+
+    oid: int
+    schema: str
+    name: str
+    label: str
+    """The name as PostgreSQL prints it, for messages and for casts to regclass."""
+    columns: dict[str, str]
+    """Each column's type, such as "bigint" or "int4multirange", in table order."""
+
+    @property
+    def identifier(self) -> sql.Identifier:
+        return sql.Identifier(self.schema, self.name)
+
+    def require(self, *names: str) -> None:
+        """Fail, listing the columns, unless all of `names` are among them."""
+        for name in names:
+            if name not in self.columns:
+                found = ", ".join(self.columns)
+                raise CurateError(f'{self.label} has no column "{name}"; its columns are {found}')
+
+
+@dataclass(frozen=True)
+class Selection:
+    """One row of curate.selections."""
+
+    output: Relation
+    decisions: Relation
+    source: Relation
+    operation: str
+    arguments: dict[str, Any]
+    summary: dict[str, Any]
+    created_at: str
+    extension_version: str
+    icu_version: str
+
+    @property
+    def id_column(self) -> str:
+        return str(self.arguments["id_column"])
+
+    @property
+    def text_column(self) -> str:
+        return str(self.arguments["text_column"])
+
+
+def connect(dsn: str | None = None) -> Connection:
+    """Connect in autocommit mode as psql does: by `dsn`, with PG* variables for the rest."""
+    if dsn and "=" not in dsn and "://" not in dsn:
+        dsn = psycopg.conninfo.make_conninfo(dbname=dsn)
+    return psycopg.connect(
+        dsn or "", autocommit=True, client_encoding="utf8", fallback_application_name="pg-curate"
+    )
+
+
+def one(conn: Connection, query: sql.Composed | str, params: Any = None) -> TupleRow:
+    """Return the row of a query that always has one."""
+    row = conn.execute(query, params).fetchone()
+    assert row is not None
+    return row
+
+
+def parse_name(conn: Connection, name: str) -> list[str]:
+    """Split `[schema.]name` by SQL's rules. What SQL cannot read is one literal name."""
+    try:
+        with conn.transaction():
+            parts: list[str] = one(conn, "SELECT pg_catalog.parse_ident(%s)", [name])[0]
+    except psycopg.errors.InvalidParameterValue:
+        parts = [name]
+    if len(parts) > 2 or not all(0 < len(part.encode()) < 64 for part in parts):
+        raise CurateError(f'"{name}" is not a name of the form [schema.]table, of 1 to 63 bytes')
+    return parts
+
+
+def find(conn: Connection, name: str) -> Relation | None:
+    """Look a relation up on the search path. `name` is never run as SQL."""
+    quoted = sql.Identifier(*parse_name(conn, name)).as_string(conn)
+    (oid,) = one(conn, "SELECT pg_catalog.to_regclass(%s)::oid", [quoted])
+    return None if oid is None else _relation(conn, oid)
+
+
+def resolve(conn: Connection, name: str) -> Relation:
+    """As `find`, for a relation that must exist."""
+    relation = find(conn, name)
+    if relation is None:
+        raise CurateError(f'relation "{name}" does not exist')
+    return relation
+
+
+def has_extension(conn: Connection) -> bool:
+    query = "SELECT EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'pg_curate')"
+    return bool(one(conn, query)[0])
+
+
+def require_extension(conn: Connection) -> None:
+    if not has_extension(conn):
+        raise CurateError(f'database "{conn.info.dbname}" needs CREATE EXTENSION pg_curate')
+
+
+def chain(conn: Connection, relation: Relation) -> list[Selection]:
+    """Return the operations that lead to `relation`, source first. A plain table has none."""
+    require_extension(conn)
+    query = """
+        SELECT decisions::oid, source::oid, operation, arguments, summary,
+               pg_catalog.to_jsonb(created_at), extension_version, icu_version
+        FROM curate.selections WHERE output::oid = %s"""
+    steps: list[Selection] = []
+    while row := conn.execute(query, [relation.oid]).fetchone():
+        decisions, source = _relation(conn, row[0]), _relation(conn, row[1])
+        steps.insert(0, Selection(relation, decisions, source, *row[2:]))
+        relation = source
+    return steps
+
+
+def _relation(conn: Connection, oid: int) -> Relation:
+    query = """
+        SELECT c.oid, n.nspname AS schema, c.relname AS name, c.oid::regclass::text AS label,
+               (SELECT coalesce(json_object_agg(attname, format_type(atttypid, NULL)
+                                                ORDER BY attnum), '{}')
+                FROM pg_catalog.pg_attribute
+                WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns
+        FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+        WHERE c.oid = %s"""
+    return conn.cursor(row_factory=class_row(Relation)).execute(query, [oid]).fetchall()[0]
