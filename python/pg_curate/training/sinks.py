@@ -1,0 +1,182 @@
+"""Where losses end up: a loss table, or a file that `pg-curate load-losses` reads."""
+
+import os
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+from uuid import UUID
+
+import orjson
+from psycopg import sql
+
+from pg_curate import database
+from pg_curate.errors import CurateError
+
+COLUMNS = ("run", "step", "id", "span", "loss", "tokens", "text_hash")
+# The values of COLUMNS, with the span as a pair and the hash as 16 bytes.
+Loss = tuple[str, int, Any, Any, float, Any, Any]
+
+_KEY_TYPES: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "bigint": ("int8", int),
+    "integer": ("int4", int),
+    "text": ("text", str),
+    "character varying": ("text", str),
+    "uuid": ("uuid", lambda key: UUID(str(key))),
+}
+# The binary form of an int4range [start, end): its flags, then each bound's length and value.
+_RANGE = struct.Struct(">Biiii")
+_LOWER_INCLUSIVE = 2
+
+
+class LossTable:
+    """A table made by curate.create_loss_table. It reconnects after a failure."""
+
+    def __init__(self, dsn: str | None, name: str) -> None:
+        self._dsn = dsn
+        with database.connect(dsn) as conn:
+            self.table = database.resolve(conn, name)
+        self.table.require(*COLUMNS)
+        if self.table.columns["id"] not in _KEY_TYPES:
+            raise CurateError(f"{self.table.label} has ids of type {self.table.columns['id']}")
+        self._conn: database.Connection | None = None
+
+    def _connection(self) -> database.Connection:
+        if self._conn is None or self._conn.closed:
+            self._conn = database.connect(self._dsn)
+        return self._conn
+
+    def append(self, losses: Sequence[Loss]) -> None:
+        key_type, to_key = _KEY_TYPES[self.table.columns["id"]]
+        statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(
+            self.table.identifier, sql.SQL(", ").join(map(sql.Identifier, COLUMNS))
+        )
+        with self._connection().cursor().copy(statement) as copy:
+            # Sent as ready bytes, a range and a UUID cost a fraction of their Python objects.
+            copy.set_types(["text", "int8", key_type, "bytea", "float8", "int4", "bytea"])
+            for run, step, key, span, loss, tokens, text_hash in losses:
+                packed = span and _RANGE.pack(_LOWER_INCLUSIVE, 4, span[0], 4, span[1])
+                copy.write_row((run, step, to_key(key), packed, loss, tokens, text_hash))
+
+    def next_step(self, run: str) -> int:
+        query = sql.SQL("SELECT coalesce(max(step) + 1, 0) FROM {} WHERE run = {}")
+        return int(database.one(self._connection(), query.format(self.table.identifier, run))[0])
+
+    def rewind(self, run: str, step: int) -> None:
+        query = sql.SQL("DELETE FROM {} WHERE run = {} AND step >= {}")
+        self._connection().execute(query.format(self.table.identifier, run, step))
+
+    def close(self) -> None:
+        if self._conn is not None:
+            self._conn.close()
+
+
+class LossFile:
+    """A JSONL or Parquet file, which is added to if it exists.
+
+    Parquet can be neither appended to nor read after a kill, so until `close` its losses are in a
+    JSONL journal beside it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix not in (".jsonl", ".parquet"):
+            raise CurateError(f"the name of a loss file must end in .jsonl or .parquet: {path}")
+        self.path = path
+        self._journal = path if path.suffix == ".jsonl" else path.with_name(f"{path.name}.jsonl")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not self._journal.exists():
+            self._rewrite(_read_parquet(path))
+        with self._journal.open("a+b") as file:
+            # Never write to a corpus that was named by mistake.
+            file.seek(0)
+            if not (first := file.readline()).startswith(b'{"run"'[: len(first)]):
+                raise CurateError(f"{path} exists, and is not a file of losses")
+            _drop_torn_line(file)
+
+    def _records(self) -> Iterator[dict[str, Any]]:
+        with self._journal.open("rb") as file:
+            yield from map(orjson.loads, file)
+
+    def _rewrite(self, records: Iterable[dict[str, Any]]) -> None:
+        with replacing(self._journal) as file:
+            file.writelines(map(_line, records))
+
+    def append(self, losses: Sequence[Loss]) -> None:
+        with self._journal.open("ab") as file:
+            for *values, text_hash in losses:
+                values.append(text_hash and UUID(bytes=text_hash))
+                file.write(_line(dict(zip(COLUMNS, values, strict=True))))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def next_step(self, run: str) -> int:
+        return max((r["step"] + 1 for r in self._records() if r["run"] == run), default=0)
+
+    def rewind(self, run: str, step: int) -> None:
+        self._rewrite(r for r in self._records() if r["run"] != run or r["step"] < step)
+
+    def close(self) -> None:
+        if self._journal != self.path and self._journal.exists():
+            with replacing(self.path) as file:
+                _write_parquet(self._records(), file)
+            self._journal.unlink()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file so that a crash leaves either the old one or the new one, whole."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _line(record: dict[str, Any]) -> bytes:
+    return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _drop_torn_line(file: IO[bytes]) -> None:
+    """Cut off what a kill left of a last line."""
+    end = file.seek(0, os.SEEK_END)
+    while end > 0 and os.pread(file.fileno(), 1, end - 1) != b"\n":
+        end -= 1
+    file.truncate(end)
+
+
+def _read_parquet(path: Path) -> Iterator[dict[str, Any]]:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(path) as file:
+        if tuple(file.schema_arrow.names) != COLUMNS:
+            raise CurateError(f"{path} exists, and is not a file of losses")
+        for batch in file.iter_batches():
+            yield from batch.to_pylist()
+
+
+def _write_parquet(records: Iterator[dict[str, Any]], file: IO[bytes]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    chunk = list(islice(records, 100_000))
+    key = pa.string() if chunk and isinstance(chunk[0]["id"], str) else pa.int64()
+    types = (
+        pa.string(),
+        pa.int64(),
+        key,
+        pa.list_(pa.int32()),
+        pa.float64(),
+        pa.int32(),
+        pa.string(),
+    )
+    schema = pa.schema(zip(COLUMNS, types, strict=True))
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        while chunk:
+            writer.write_table(pa.Table.from_pylist(chunk, schema))
+            chunk = list(islice(records, 100_000))

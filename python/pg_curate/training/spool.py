@@ -1,0 +1,49 @@
+"""A list on disk that DataLoader workers can read at once."""
+
+import os
+import pickle
+import tempfile
+import weakref
+from array import array
+from collections.abc import Iterable
+from multiprocessing.reduction import DupFd
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Spool(Generic[T]):
+    """Items in a temporary file, at eight bytes of memory each.
+
+    The file has no name, so not even a killed job leaves it behind.
+    """
+
+    def __init__(self, items: Iterable[T]) -> None:
+        self._ends = array("q", [0])
+        with tempfile.TemporaryFile() as file:
+            for item in items:
+                self._ends.append(self._ends[-1] + file.write(pickle.dumps(item)))
+            self._adopt(os.dup(file.fileno()))
+
+    def _adopt(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        weakref.finalize(self, os.close, descriptor)
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def size(self, index: int) -> int:
+        return self._ends[index + 1] - self._ends[index]
+
+    def __getitem__(self, index: int) -> T:
+        index = range(len(self))[index]
+        # pread has no file position for forked workers to share.
+        item: T = pickle.loads(os.pread(self._descriptor, self.size(index), self._ends[index]))
+        return item
+
+    def __getstate__(self) -> tuple[Any, Any]:
+        return self._ends, DupFd(self._descriptor)
+
+    def __setstate__(self, state: tuple[Any, Any]) -> None:
+        self._ends = state[0]
+        self._adopt(state[1].detach())
