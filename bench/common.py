@@ -40,6 +40,12 @@ def read_rows(*names: str) -> list[Row]:
     return renumber(rows) if len(names) > 1 else rows
 
 
+def write_jsonl(path: Path, rows: Iterable[Row]) -> None:
+    """Write rows as JSON Lines in UTF-8."""
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
 def renumber(rows: Iterable[Row]) -> list[Row]:
     """Give rows the ids 1, 2, 3 and so on."""
     return [{**row, "id": number} for number, row in enumerate(rows, 1)]

@@ -1,0 +1,1 @@
+"""Speed, memory and quality beside other tools. docs/benchmarks.md describes the methods."""

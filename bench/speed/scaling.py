@@ -1,0 +1,76 @@
+"""Time and memory at ten times the data, and the gain from a second process."""
+
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+from bench.common import Result, Server, load_table, megabytes, print_results, scalar, start_server
+from bench.speed import shared
+from bench.speed.shared import time_query, time_ratio
+
+# Each job with the number of runs that it gets at ten times the data.
+JOBS = {
+    "`uce_agg`": (shared.UCE_AGG, 3),
+    "`one_shot` documents": (shared.ONE_SHOT, 2),
+    "`greedy` lines": (shared.GREEDY, 1),
+}
+
+
+def watch(work: Callable[[], float], gauge: Callable[[], float]) -> tuple[float, float]:
+    """Return the result of the work, and the gauge's highest reading while it ran."""
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        peak = gauge()
+        while wait([running], timeout=0.01).not_done:
+            peak = max(peak, gauge())
+        return running.result(), peak
+
+
+def private_megabytes(pid: int) -> float:
+    """Read a process's resident memory, less shared buffers and mapped files."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(r"RssAnon:\s*(\d+) kB", status)[0]) * 1024 / 1e6
+
+
+def measure(server: Server, name: str, query: str, repeats: int) -> Iterator[Result]:
+    with server.connect() as db:
+        pid = db.info.backend_pid
+        db.execute(f"SET {shared.ONE_PROCESS}")
+        small = time_query(db, query.format("docs"))
+        large, memory = watch(
+            lambda: time_query(db, query.format("tenfold"), repeats),
+            lambda: private_megabytes(pid),
+        )
+        db.execute("SET max_parallel_workers_per_gather = 1")
+        parallel = time_query(db, query.format("tenfold"), repeats)
+    yield time_ratio(f"{name}: ten times the data against once", large, small, at_most=11)
+    yield time_ratio(f"{name}: one process against two", large, parallel, at_least=1.7)
+    yield Result(f"{name}: private memory", "peak", memory, at_most=256, style="{:.0f} MB")
+
+
+def default_workers(server: Server) -> Result:
+    """Count the workers on a table whose heap is tiny, because its text is all in TOAST."""
+    workers = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'parallel worker'"
+    with server.connect() as db, server.connect() as observer:
+        db.execute("CREATE TABLE long (LIKE docs INCLUDING ALL)")
+        db.execute("INSERT INTO long SELECT id / 50, string_agg(text, E'\\n') FROM docs GROUP BY 1")
+        db.execute("ANALYZE long")
+        _, peak = watch(
+            lambda: time_query(db, shared.GREEDY.format("long"), 1),
+            lambda: scalar(observer, workers),
+        )
+    what = "`uce_filter`: workers on long documents"
+    return Result(what, "default settings", peak, at_least=1, style="{:.0f}")
+
+
+def main(quick: bool) -> None:
+    rows = shared.web_text(quick)
+    with start_server() as server:
+        with server.connect() as db:
+            load_table(db, "docs", rows)
+            shared.load_target(db)
+            shared.copy_tenfold(db, "docs", "tenfold")
+        results = [result for name, job in JOBS.items() for result in measure(server, name, *job)]
+        results.append(default_workers(server))
+    print_results(f"Scaling to {10 * megabytes(rows):.0f} MB of web text", results)

@@ -1,0 +1,132 @@
+"""Two postgres_fdw shards against one, and the bytes that cross to the coordinator."""
+
+import select
+import socket
+import socketserver
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from psycopg import sql
+
+from bench.common import (
+    Connection,
+    Result,
+    Server,
+    best_time,
+    load_table,
+    megabytes,
+    print_results,
+    read_rows,
+    scalar,
+    start_server,
+)
+from bench.speed import shared
+from bench.speed.shared import time_ratio
+
+RELAY_PORT = 5433
+
+SHARDED_UCE = """
+    SELECT curate.uce(curate.sum(imprint)) FROM (
+        SELECT curate.imprint_agg(text, (SELECT words FROM target_words)) AS imprint
+        FROM {} GROUP BY shard
+    ) AS shards
+"""
+JOBS = {
+    "sharded UCE": (SHARDED_UCE, 3),
+    "`one_shot` documents": (shared.ONE_SHOT, 1),
+    "`greedy` lines": (shared.GREEDY, 1),
+}
+
+
+@contextmanager
+def relay(server: Server, traffic: list[int]) -> Iterator[None]:
+    """Offer the server on a second socket, and note the size of all that passes either way."""
+
+    class Forward(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            with socket.socket(socket.AF_UNIX) as upstream:
+                upstream.connect(str(server.folder / ".s.PGSQL.5432"))
+                other = {upstream: self.request, self.request: upstream}
+                while True:
+                    for ready in select.select(list(other), [], [])[0]:
+                        if not (data := ready.recv(1 << 20)):
+                            return
+                        traffic.append(len(data))
+                        other[ready].sendall(data)
+
+    # The server's folder is private, so only its own user gains access through this socket.
+    path = server.folder / f".s.PGSQL.{RELAY_PORT}"
+    with socketserver.ThreadingUnixStreamServer(str(path), Forward) as listener:
+        path.chmod(0o666)
+        listener.daemon_threads = True
+        threading.Thread(target=listener.serve_forever, daemon=True).start()
+        try:
+            yield
+        finally:
+            listener.shutdown()
+
+
+def add_server(db: Connection, name: str, server: Server) -> None:
+    statements = f"""
+        CREATE SERVER {name} FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
+            host {{}}, port '{RELAY_PORT}', dbname 'postgres',
+            extensions 'pg_curate', async_capable 'true', fetch_size '10000');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER {name} OPTIONS (user 'postgres')
+    """
+    db.execute(sql.SQL(statements).format(str(server.folder)))
+
+
+def spread(db: Connection, table: str, shards: list[Server]) -> None:
+    """Deal ten copies of the shards' "docs" among them, as the partitions of one table."""
+    db.execute(f"CREATE TABLE {table} (id bigint, text text, shard int) PARTITION BY LIST (shard)")
+    for number, shard in enumerate(shards):
+        with shard.connect() as remote:
+            shared.copy_tenfold(remote, "docs", table, f"copy % {len(shards)} = {number}")
+            remote.execute(f"ALTER TABLE {table} ADD shard int DEFAULT {number}")
+        db.execute(f"""
+            CREATE FOREIGN TABLE {table}_{number} PARTITION OF {table} FOR VALUES IN ({number})
+            SERVER shard_{number} OPTIONS (table_name '{table}')
+        """)
+
+
+def measure(
+    db: Connection, name: str, query: str, repeats: int, traffic: list[int], size: float
+) -> Iterator[Result]:
+    answers = []
+
+    def reset() -> None:
+        shared.drop_result(db)
+        traffic.clear()
+
+    def time_on(table: str) -> float:
+        return best_time(lambda: answers.append(scalar(db, query.format(table))), repeats, reset)
+
+    one, two = time_on("on_one"), time_on("on_two")
+    sent = sum(traffic) / 1e6
+    shared.require_same(name, *answers)
+    yield time_ratio(f"{name}: one shard against two", one, two, at_least=1.6)
+    what = f"{name}: bytes sent, as a share of the text"
+    yield Result(what, f"{sent:.1f} MB", sent / size, at_most=0.1, style="{:.1%}")
+
+
+def main(quick: bool) -> None:
+    rows = read_rows("corpora/dclm")[:: 50 if quick else 1]
+    size = 10 * megabytes(rows)
+    traffic: list[int] = []
+    with ExitStack() as stack:
+        coordinator, *shards = (
+            stack.enter_context(start_server(shared.ONE_PROCESS)) for _ in range(3)
+        )
+        db = stack.enter_context(coordinator.connect())
+        db.execute("CREATE EXTENSION postgres_fdw; SET enable_partitionwise_aggregate = on")
+        shared.load_target(db)
+        for number, shard in enumerate(shards):
+            stack.enter_context(relay(shard, traffic))
+            add_server(db, f"shard_{number}", shard)
+            with shard.connect() as remote:
+                load_table(remote, "docs", rows)
+        spread(db, "on_one", shards[:1])
+        spread(db, "on_two", shards)
+        results = [r for name, job in JOBS.items() for r in measure(db, name, *job, traffic, size)]
+    print_results(f"{size:.0f} MB of web text on shards of one process each", results)

@@ -1,0 +1,79 @@
+"""The corpus, queries and ways of timing that several topics use."""
+
+from bench.common import Connection, Result, Row, best_time, load_table, read_rows, split_targets
+
+ONE_PROCESS = "max_parallel_workers_per_gather = 0"
+
+UNIGRAM_AGG = "SELECT curate.total_words(curate.unigram_agg(text)) FROM {}"
+UCE_AGG = "SELECT curate.uce_agg(text, (SELECT words FROM target_words)) FROM {}"
+PLAIN_COUNT = r"""
+    SELECT sum(count) FROM (
+        SELECT count(*) FROM {}, regexp_split_to_table(text, '\W+') AS word GROUP BY word
+    ) AS counts
+"""
+
+# Each makes the selection "result".
+ONE_SHOT = """
+    SELECT digest FROM curate.uce_filter(
+        '{}', 'target', 'result', keep_units => 0.2, unit => 'document', method => 'one_shot')
+"""
+GREEDY = "SELECT digest FROM curate.uce_filter('{}', 'target', 'result', keep => 0.2)"
+
+
+def web_text(quick: bool) -> list[Row]:
+    """Read dclm and c4, or a fiftieth of them."""
+    return read_rows("corpora/dclm", "corpora/c4")[:: 50 if quick else 1]
+
+
+def load_target(db: Connection) -> list[Row]:
+    """Make "target", the benchmark rows to fit on, and "target_words", their unigram."""
+    rows, _ = split_targets()
+    load_table(db, "target", rows)
+    db.execute("CREATE TABLE target_words AS SELECT curate.unigram_agg(text) AS words FROM target")
+    return rows
+
+
+def copy_tenfold(db: Connection, source: str, table: str, where: str = "true") -> None:
+    """Make a table of ten copies of the source's rows, with new keys."""
+    db.execute(f"""
+        CREATE TABLE {table} (LIKE {source} INCLUDING ALL);
+        INSERT INTO {table}
+        SELECT copy * 1000000 + id, text FROM generate_series(0, 9) AS copy, {source}
+        WHERE {where} ORDER BY 1
+    """)
+    db.execute(f"VACUUM ANALYZE {table}")
+    db.execute("CHECKPOINT")
+
+
+def drop_result(db: Connection) -> None:
+    db.execute(
+        "SELECT curate.drop_selection(r) FROM to_regclass('result') AS r WHERE r IS NOT NULL"
+    )
+
+
+def time_query(db: Connection, query: str, repeats: int = 3) -> float:
+    """Time a query at its best. If it makes the selection "result", it starts without one."""
+    return best_time(lambda: db.execute(query), repeats, reset=lambda: drop_result(db))
+
+
+def speedup(what: str, size: float, ours: float, theirs: float, at_least: float | None) -> Result:
+    """Compare two times, in seconds, for the same megabytes of text."""
+    measured = f"{size / ours:.3g} against {size / theirs:.3g} MB/s"
+    return Result(what, measured, theirs / ours, at_least=at_least)
+
+
+def time_ratio(
+    what: str,
+    first: float,
+    second: float,
+    at_least: float | None = None,
+    at_most: float | None = None,
+) -> Result:
+    """Divide one time, in seconds, by another."""
+    return Result(what, f"{first:.3g} s against {second:.3g} s", first / second, at_least, at_most)
+
+
+def require_same(what: str, *answers: object) -> None:
+    """Stop unless the contenders agree, since the speed of a wrong answer means nothing."""
+    if any(answer != answers[0] for answer in answers):
+        raise RuntimeError(f"the contenders disagree on {what}: {answers!r:.300}")
