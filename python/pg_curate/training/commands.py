@@ -7,7 +7,7 @@ from typing import Any
 
 from pg_curate.errors import CurateError
 from pg_curate.training import defaults
-from pg_curate.training.sources import is_file
+from pg_curate.training.sources import is_file, names_files
 
 ONLINE_OPTIONS = ("quantile", "method", "min_probability", "rank_by")
 PRUNE_OPTIONS = (*ONLINE_OPTIONS, "capacity", "last_steps", "unscored", "group_by")
@@ -99,10 +99,6 @@ def given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
 
 
-def reads_files(args: argparse.Namespace) -> bool:
-    return len(args.corpus) > 1 or is_file(args.corpus[0])
-
-
 def _check_pruning(args: argparse.Namespace) -> None:
     """Refuse options that would have no effect, before anything slow starts."""
     all_options = (*PRUNE_OPTIONS, "rounds", "output")
@@ -119,7 +115,7 @@ def _check_pruning(args: argparse.Namespace) -> None:
             raise CurateError("--prune rounds needs --rounds and --output")
         if args.steps <= args.rounds:
             raise CurateError(f"{args.rounds} rounds need at least {args.rounds + 1} steps")
-        if reads_files(args) or is_file(args.losses):
+        if names_files(args.corpus) or is_file(args.losses):
             raise CurateError("--prune rounds works in the database; for files use --prune online")
 
 

@@ -24,6 +24,10 @@ def is_file(name: Name) -> bool:
     return not isinstance(name, str) or _FILE_NAME.fullmatch(name) is not None
 
 
+def names_files(names: Sequence[str]) -> bool:
+    return len(names) > 1 or is_file(names[0])
+
+
 def read_relation(
     dsn: str | None, name: str, id_column: str, text_column: str, spans_column: str | None
 ) -> Iterator[Fields]:

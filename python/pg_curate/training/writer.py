@@ -81,10 +81,8 @@ class LossWriter:
         """
         if self._closed:
             raise CurateError("the loss writer is closed")
-        if getattr(losses, "ndim", 1) != 1:
-            raise CurateError(
-                f"expected one summed loss an id, not a shape of {tuple(losses.shape)}"
-            )
+        if getattr(losses, "ndim", int(hasattr(losses, "__len__"))) != 1:
+            raise CurateError("expected one summed loss for each id, not a mean or token losses")
         columns = [_snapshot(column) for column in (ids, spans, losses, tokens, text_hashes)]
         if any(column is not None and len(column) != len(ids) for column in columns):
             raise CurateError(f"each column needs one value for each of the {len(ids)} ids")
@@ -130,14 +128,18 @@ class LossWriter:
                 self._fallback = None
 
     @property
+    def destination(self) -> str:
+        """The name of the table, or of this rank's file."""
+        return self._sink.table.label if isinstance(self._sink, LossTable) else str(self._sink.path)
+
+    @property
     def unsent(self) -> Path | None:
         """The file of the losses that the database did not take, if there are any."""
-        return self._fallback and self._fallback.path
+        return self._fallback.path if self._fallback else None
 
     def load_command(self, *paths: Path) -> str:
         """Return the shell command that loads files of unsent losses."""
-        assert isinstance(self._sink, LossTable)
-        return shlex.join(["pg-curate", "load-losses", self._sink.table.label, *map(str, paths)])
+        return shlex.join(["pg-curate", "load-losses", self.destination, *map(str, paths)])
 
     def close(self) -> None:
         if self._closed:

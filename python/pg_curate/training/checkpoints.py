@@ -1,0 +1,88 @@
+"""The folder that `pg-curate train` saves to and resumes from.
+
+It holds training.json, the checkpoint-STEP folder that this file names, and in the end the model.
+Replacing training.json is what makes a checkpoint count, so a kill at any moment is safe.
+"""
+
+import json
+import os
+import shutil
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pg_curate.errors import CurateError
+from pg_curate.training.sinks import replacing
+
+FORMAT = 1
+_STATE = "training.json"
+_OPTIMIZER = "optimizer.pt"
+
+
+@dataclass
+class State:
+    """How far a job has come. Everything random follows from the seed and these."""
+
+    settings: dict[str, Any]
+    first_step: int
+    """What the job adds to its steps in the losses, if their run had earlier ones."""
+    drawn: list[int]
+    """For each rank, the rows that it has taken from the data of this round."""
+    step: int = 0
+    """Updates of the model so far."""
+
+
+class Checkpoints:
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+
+    def path(self, state: State) -> Path:
+        return self.folder / f"checkpoint-{state.step}"
+
+    def resume(self, settings: dict[str, Any]) -> State | None:
+        """Return where the job with these settings stopped, or None if it is new."""
+        file = self.folder / _STATE
+        if not file.exists():
+            if (self.folder / "config.json").exists() or any(self.folder.glob("checkpoint-*")):
+                raise CurateError(f"{self.folder} holds another model; choose another --save")
+            return None
+        try:
+            stored = json.loads(file.read_bytes())
+            if stored["format"] != FORMAT:
+                raise CurateError(f"{file} has format {stored['format']}; upgrade pg_curate")
+            state = State(**{field.name: stored[field.name] for field in fields(State)})
+        except (KeyError, TypeError, ValueError) as error:
+            raise CurateError(f"{file} is damaged: {error}") from error
+        for name, value in settings.items():
+            if (old := state.settings.get(name, value)) != value:
+                raise CurateError(
+                    f"{self.folder} holds a job with {name.replace('_', '-')} {old}, not {value}; "
+                    "resume it with the same options, or choose another --save"
+                )
+        return state
+
+    def load_optimizer(self, state: State, optimizer: torch.optim.Optimizer) -> None:
+        saved = torch.load(self.path(state) / _OPTIMIZER, map_location="cpu", weights_only=True)
+        optimizer.load_state_dict(saved)
+
+    def commit(self, state: State) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self.folder / _STATE) as file:
+            file.write(json.dumps({"format": FORMAT, **asdict(state)}, indent=2).encode())
+
+    def save(self, state: State, optimizer: torch.optim.Optimizer, *parts: Any) -> None:
+        """Save the optimizer and `parts` (the model and tokenizer) in place of the last ones."""
+        path = self.path(state)
+        shutil.rmtree(path, ignore_errors=True)
+        for part in parts:
+            part.save_pretrained(path)
+        torch.save(optimizer.state_dict(), path / _OPTIMIZER)
+        for file in filter(Path.is_file, path.rglob("*")):
+            with file.open("rb") as opened:
+                os.fsync(opened.fileno())
+        self.commit(state)
+        for old in self.folder.glob("checkpoint-*"):
+            if old != path and old.name.removeprefix("checkpoint-").isdigit():
+                shutil.rmtree(old)
