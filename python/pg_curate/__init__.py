@@ -10,7 +10,14 @@ if TYPE_CHECKING:
     from pg_curate.training import CorpusDataset, CurateTrainer, LossWriter, OnlineSelector
 
 __version__ = "1.0.0"
-__all__ = ["CorpusDataset", "CurateError", "CurateTrainer", "LossWriter", "OnlineSelector", "Router"]
+__all__ = [
+    "CorpusDataset",
+    "CurateError",
+    "CurateTrainer",
+    "LossWriter",
+    "OnlineSelector",
+    "Router",
+]
 
 
 def __getattr__(name: str) -> Any:

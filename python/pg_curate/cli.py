@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pg_curate import __version__
+from pg_curate import __version__, commands
 from pg_curate.console import note
 from pg_curate.errors import describe
 from pg_curate.training import commands as training
@@ -22,9 +22,10 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="pg-curate", description="Curate training text in PostgreSQL.")
     parser.add_argument("--version", action="version", version=f"pg-curate {__version__}")
     parser.add_argument("--dsn", help=dsn_help)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    training.add_commands(commands)
-    for command in commands.choices.values():
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands.add_commands(subparsers)
+    training.add_commands(subparsers)
+    for command in subparsers.choices.values():
         # Without a default here, --dsn works on either side of the command's name.
         command.add_argument("--dsn", default=argparse.SUPPRESS, help=dsn_help)
     return parser

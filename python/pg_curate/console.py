@@ -13,7 +13,9 @@ def note(message: str) -> None:
 
 def progress(label: str, total: int | None = None, unit: str = "rows") -> Any:
     """Return a tqdm bar that shows only on a terminal."""
-    return tqdm(desc=label, total=total, unit=f" {unit}", unit_scale=True, leave=False, disable=None)
+    return tqdm(
+        desc=label, total=total, unit=f" {unit}", unit_scale=True, leave=False, disable=None
+    )
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,5 +1,7 @@
 """Connections, relation names, and the chain of operations behind a selection."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,6 +127,22 @@ def chain(conn: Connection, relation: Relation) -> list[Selection]:
         steps.insert(0, Selection(relation, decisions, source, *row[2:]))
         relation = source
     return steps
+
+
+def drift(conn: Connection, step: Selection) -> dict[str, int]:
+    """Count the source's rows that are changed, missing or new since the operation ran."""
+    query = "SELECT pg_catalog.to_jsonb(v) FROM curate.verify(%s::oid::regclass) v"
+    return dict(one(conn, query, [step.output.oid])[0])
+
+
+@contextmanager
+def snapshot(conn: Connection) -> Iterator[None]:
+    """Make all queries see the same rows, whatever is written or refreshed meanwhile."""
+    with conn.transaction():
+        conn.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        # Compiling a query over a chain of views costs more than it saves.
+        conn.execute("SET LOCAL jit = off")
+        yield
 
 
 def _relation(conn: Connection, oid: int) -> Relation:

@@ -1,0 +1,1 @@
+"""From a relation into files."""

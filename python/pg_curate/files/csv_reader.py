@@ -1,0 +1,157 @@
+"""CSV as programs and spreadsheets write it: finds the delimiter and the header, then is strict."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, TextIO
+
+from pg_curate.files.records import MAX_RECORD_CHARS, TEXT_NAMES, Bad, Entries, ReadOptions
+
+_DELIMITERS = ",\t;|"
+_NO_DELIMITER = "\x1f"
+_SAMPLE_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a file is written, as far as its first rows show."""
+
+    delimiter: str
+    header: list[str]
+    header_line: int
+    """The line on which the header ends."""
+    titled: bool
+    """Something other than blank lines stands above the header."""
+    named: bool
+    """The header has a name that means the text."""
+    regular: float
+    """The share of the sampled rows that are as wide as the header."""
+    quoted: bool = True
+
+    @property
+    def is_evident(self) -> bool:
+        """Whether this is a table even if the file's name does not say so."""
+        return self.named and not self.titled and len(self.header) > 1 and self.regular > 0.9
+
+    def reader(self, lines: Iterable[str]) -> Any:
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=len(self.header) > 1 and all(n[:1] == " " for n in self.header[1:]),
+            strict=True,
+        )
+
+
+def find_layout(head: str, options: ReadOptions) -> Layout:
+    csv.field_size_limit(MAX_RECORD_CHARS)
+    wanted = {name.casefold() for name in options.text_fields or sum(TEXT_NAMES, ())}
+    layouts = [_try(head, delimiter, wanted) for delimiter in options.delimiter or _DELIMITERS]
+    best = max(layouts, key=lambda x: (x.named, len(x.header) > 1, x.regular, len(x.header)))
+    if len(best.header) == 1 and not options.delimiter:
+        return replace(best, delimiter=_NO_DELIMITER)
+    if best.delimiter == "\t" and _quotes_are_text(head, best):
+        return replace(best, quoted=False)
+    return best
+
+
+def _try(head: str, delimiter: str, wanted: set[str]) -> Layout:
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+    filled = ((reader.line_num, row) for row in reader if _width(row))
+    rows = list(islice(filled, _SAMPLE_ROWS))
+    if rows and re.match("sep=", rows[0][1][0]):
+        del rows[0]
+    if not rows:
+        return Layout(delimiter, [], 0, False, False, 0)
+
+    named = [i for i, (_, row) in enumerate(rows) if wanted & {_name(x).casefold() for x in row}]
+    usual = Counter(len(row) for _, row in rows).most_common(1)[0][0]
+    # A title fills one cell, in a row that a spreadsheet pads to the table's width.
+    wide = [i for i, (_, row) in enumerate(rows) if len(row) == usual and _width(row) > 1]
+    if (
+        named
+        and wide
+        and named[0] > wide[0]
+        and _width(rows[named[0]][1]) <= _width(rows[wide[0]][1])
+    ):
+        named = []  # That was a cell of data which reads "text".
+    index = (named or wide or [0])[0]
+    line, header = rows[index]
+    fitting = [len(row) == len(header) for _, row in rows[index:]]
+    return Layout(delimiter, header, line, index > 0, bool(named), sum(fitting) / len(fitting))
+
+
+def _quotes_are_text(head: str, layout: Layout) -> bool:
+    """Many tab-separated files have no quoting, and a quotation mark in them is just that."""
+    lines = io.StringIO(head, newline="").readlines()[layout.header_line :]
+    whole = [line for line in lines if line.endswith(("\r", "\n")) and line.strip()]
+    if any(line.count("\t") != len(layout.header) - 1 for line in whole):
+        return False
+    with suppress(csv.Error):
+        return sum(1 for _ in layout.reader(whole)) != len(whole)
+    return True
+
+
+def _width(row: list[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _name(cell: str) -> str:
+    return cell.strip().strip('"\ufeff')
+
+
+def read_csv(stream: TextIO, head: str, layout: Layout) -> Entries:
+    header = [_name(cell) for cell in layout.header]
+    names = [name or f"column_{number}" for number, name in enumerate(header, 1)]
+    unnamed = [name for name, given in zip(names, header, strict=True) if not given]
+    least = max((number for number, name in enumerate(header, 1) if name), default=0)
+    for name, count in Counter(names).items():
+        if count > 1:
+            yield layout.header_line, Bad(f'the header names "{name}" {count} times')
+            return
+
+    for number, row, source in _rows(stream, head, layout):
+        if isinstance(row, csv.Error):
+            yield number, Bad(f"invalid CSV ({row}): check the quotation marks", source)
+        elif not _width(row) or (len(row) > 1 and [_name(row[0]), *row[1:]] == header):
+            continue  # An empty row, or the header again where files were joined.
+        elif len(row) < least or _width(row[len(names) :]):
+            yield number, Bad(f"found {len(row)} fields where the header has {len(names)}", source)
+        else:
+            record = dict(zip(names, row, strict=False))
+            for name in unnamed:
+                if record.get(name) == "":
+                    del record[name]
+            yield number, record
+
+
+def _rows(
+    stream: TextIO, head: str, layout: Layout
+) -> Iterator[tuple[int, list[str] | csv.Error, str]]:
+    """Yield each row below the header, with its first line's number and its text."""
+    # Where no line ends in a bare LF, the file was converted whole, fields included.
+    converted = head.count("\r\n") == head.count("\n") > 0 or "\n" not in head
+    ending = "\r\n" if "\n" in head else "\r"
+    taken: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for line in islice(stream, layout.header_line, None):
+            taken.append(line)
+            yield line.replace(ending, "\n") if converted else line
+
+    reader = layout.reader(lines())
+    while True:
+        number = layout.header_line + reader.line_num + 1
+        try:
+            row = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            row = error
+        yield number, row, "".join(taken).rstrip("\r\n")
+        taken.clear()

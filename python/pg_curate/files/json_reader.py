@@ -1,0 +1,154 @@
+"""JSON Lines, and JSON that ignores lines: one array, or indented objects one after another."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, TextIO
+
+import msgspec
+
+from pg_curate.files.records import MAX_RECORD_CHARS, TOO_LONG, Bad, Entries, Record
+
+# Slower than msgspec, but it takes lone surrogates, NaN and raw tabs, and says where it stopped.
+_lenient = json.JSONDecoder(strict=False).raw_decode
+_INVALID = (ValueError, RecursionError)
+# Joining files with cat leaves byte-order marks in the middle.
+_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_CHUNK = 1 << 18
+
+
+def looks_like_json(head: str) -> bool:
+    """Tell JSON from prose that happens to start with a bracket."""
+    return bool(re.match(r'\s*(\[\s*)?\{\s*"(\\.|[^"\\\n])*"\s*:', head))
+
+
+def read_json(stream: TextIO, head: str) -> Entries:
+    return _read_values(stream) if _ignores_lines(head.lstrip()) else _read_lines(stream)
+
+
+def _ignores_lines(head: str) -> bool:
+    if re.match(r'\[\s*[{"\]]|\{[ \t]*[\r\n]', head):
+        return True
+    try:
+        end = _lenient(head)[1]
+    except _INVALID:
+        return False
+    return "\n" in head[:end]
+
+
+def _skip_space(text: str, position: int) -> int:
+    match = _SPACE.match(text, position)
+    return match.end() if match else position
+
+
+def _problem(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"invalid JSON ({error.msg.removesuffix(' at').removesuffix(' starting')})"
+    return "JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
+
+
+def _read_lines(stream: TextIO) -> Entries:
+    decode = msgspec.json.Decoder(dict).decode
+    for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD_CHARS), ""), 1):
+        if len(line) == MAX_RECORD_CHARS:
+            yield number, Bad(TOO_LONG)
+            return
+        try:
+            record = decode(line)
+        except (msgspec.MsgspecError, *_INVALID):
+            yield from ((number, entry) for entry in _parse_odd_line(line))
+        else:
+            yield number, record
+
+
+def _parse_odd_line(line: str) -> list[Record] | list[Bad]:
+    """A line may be blank, or hold several objects where files without a final newline met."""
+    records, position = [], 0
+    try:
+        while (position := _skip_space(line, position)) < len(line):
+            record, position = _lenient(line, position)
+            records.append(record)
+    except _INVALID as error:
+        return [Bad(_problem(error), line.rstrip("\r\n"), torn=not line.endswith(("\r", "\n")))]
+    if not all(isinstance(record, dict) for record in records):
+        return [Bad("expected a JSON object", line.rstrip("\r\n"))]
+    return records
+
+
+class _Scanner:
+    """Takes JSON values off a stream while holding little more than one of them."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+        self.buffer = ""
+        self.position = 0
+        self.line = 1
+
+    def _advance(self, position: int) -> None:
+        self.line += self.buffer.count("\n", self.position, position)
+        self.position = position
+
+    def _fill(self) -> bool:
+        rest = self.buffer[self.position :]
+        if len(rest) >= MAX_RECORD_CHARS:
+            raise ValueError(TOO_LONG)
+        # Doubling keeps the retries on a long value linear.
+        chunk = self.stream.read(max(_CHUNK, len(rest)))
+        if chunk:
+            self.buffer, self.position = rest + chunk, 0
+        return bool(chunk)
+
+    def peek(self) -> str:
+        """Return the next character that is not a space, or "" at the end."""
+        while True:
+            self._advance(_skip_space(self.buffer, self.position))
+            if self.position < len(self.buffer) or not self._fill():
+                return self.buffer[self.position : self.position + 1]
+
+    def take(self, character: str) -> bool:
+        found = self.peek() == character
+        self.position += found
+        return found
+
+    def value(self) -> tuple[int, Any]:
+        self.peek()
+        while True:
+            try:
+                value, end = _lenient(self.buffer, self.position)
+            except json.JSONDecodeError as error:
+                cut_short = error.msg.startswith("Unterminated") or error.pos > len(error.doc) - 16
+                if not (cut_short and self._fill()):
+                    self._advance(error.pos)
+                    raise
+            else:
+                line = self.line
+                self._advance(end)
+                return line, value
+
+    def items(self) -> Iterator[tuple[int, Any]]:
+        """Yield each value at the top level, and each element of those that are arrays."""
+        while self.peek():
+            if not self.take("["):
+                yield self.value()
+                continue
+            while not self.take("]"):
+                yield self.value()
+                if not self.take(",") and self.peek() != "]":
+                    raise ValueError('invalid JSON (expected "," or "]")')
+
+
+def _read_values(stream: TextIO) -> Entries:
+    scanner = _Scanner(stream)
+    try:
+        for line, value in scanner.items():
+            if isinstance(value, str):
+                yield line, {"text": value}
+            elif isinstance(value, dict):
+                yield line, value
+            else:
+                yield line, Bad("expected a JSON object", json.dumps(value))
+    except _INVALID as error:
+        # Without lines there is no telling where the next record starts.
+        rest = scanner.buffer[scanner.position : scanner.position + 1000]
+        yield scanner.line, Bad(f"{_problem(error)}, so the rest cannot be read", rest)

@@ -1,0 +1,85 @@
+"""The manifest of an export: its files and checksums, its columns, and how its rows were chosen."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pg_curate.errors import CurateError
+
+FORMAT = 1
+SUFFIX = ".manifest"
+
+
+class Shard(msgspec.Struct):
+    name: str
+    rows: int
+    bytes: int
+    sha256: str
+
+
+class Manifest(msgspec.Struct):
+    """Later releases may add fields to a format. Any other change needs a new number."""
+
+    format: int
+    pg_curate_version: str
+    created_at: str
+    relation: str
+    rows: int
+    id_column: str
+    text_column: str
+    columns: dict[str, str]
+    shuffle_seed: int | None
+    files: list[Shard]
+    operations: list[dict[str, Any]]
+
+    def write(self, path: Path) -> None:
+        path.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+
+def path_for(data: Path) -> Path:
+    """Name the manifest of an export or of one of its shards.
+
+    The name has no ".json" in it, or tools that open the whole folder would take it for data.
+    """
+    name = re.sub(r"-\d{5,}-of-\d{5,}(?=\.)", "", data.name)
+    return data.with_name(name.replace(".", "_") + SUFFIX)
+
+
+def read(path: Path) -> Manifest:
+    try:
+        fields = msgspec.json.decode(path.read_bytes(), type=dict)
+        if fields.get("format", FORMAT) != FORMAT:
+            raise CurateError(f"{path} has format {fields['format']}; upgrade pg_curate to read it")
+        manifest = msgspec.convert(fields, Manifest)
+    except msgspec.MsgspecError as error:
+        raise CurateError(f"{path} is not a manifest of pg_curate: {error}") from None
+    if any(Path(shard.name).name != shard.name for shard in manifest.files):
+        raise CurateError(f"{path} lists a file outside its folder")
+    return manifest
+
+
+def beside(data: Path) -> Manifest | None:
+    """Return the manifest that lists this file, if it is still there."""
+    path = path_for(data)
+    manifest = read(path) if path.is_file() else None
+    return manifest if manifest and any(s.name == data.name for s in manifest.files) else None
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def checked_files(path: Path) -> list[Path]:
+    """Return a manifest's files once all their checksums match."""
+    shards = read(path).files
+    for shard in shards:
+        if sha256(path.with_name(shard.name)) != shard.sha256:
+            raise CurateError(f"{path.with_name(shard.name)} does not match its checksum in {path}")
+    return [path.with_name(shard.name) for shard in shards]

@@ -1,0 +1,63 @@
+"""What every reader yields, and how text that PostgreSQL cannot store is repaired."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+import xxhash
+
+Record = dict[str, Any]
+
+# PostgreSQL's limit is 1 GB a value. This one also stops an unclosed quote from filling memory.
+MAX_RECORD_CHARS = 500_000_000
+TOO_LONG = f"a record is longer than {MAX_RECORD_CHARS:,} characters"
+
+# Names that mean the text, best first. Within a group none is better than another.
+TEXT_NAMES = (("text",), ("content", "contents", "raw_content", "body"))
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Bad:
+    """Stands for a record that could not be read."""
+
+    problem: str
+    content: str = ""
+    torn: bool = False
+    """The file ends in the middle of this line."""
+
+
+Entries = Iterator[tuple[int, Record | Bad]]
+"""Records with the line on which each starts. Parquet counts rows instead."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user may say about files. None means that the content decides."""
+
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    split: str = "line"
+    fallback: str = "text"
+    """The format of a file whose content and name say nothing."""
+    text_fields: tuple[str, ...] = ()
+
+
+def repair(value: Any) -> Any:
+    """Put U+FFFD for each NUL and lone surrogate, which is how undecodable bytes arrive."""
+    if isinstance(value, str):
+        return _UNSTORABLE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {repair(key): repair(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [repair(item) for item in value]
+    return value
+
+
+def text_hash(text: str) -> UUID:
+    """Compute what curate.text_hash does."""
+    return UUID(bytes=xxhash.xxh3_128_digest(text.encode()))

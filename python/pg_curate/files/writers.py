@@ -1,0 +1,99 @@
+"""Writes rows as JSON Lines or Parquet, in flat memory and the same bytes every time."""
+
+import gzip
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from pg_curate.errors import CurateError
+from pg_curate.files.streams import zstd
+
+Rows = Iterable[Sequence[Any]]
+Writer = Callable[[BinaryIO, dict[str, str], Rows], None]
+"""Takes the file, each column's kind and the rows.
+
+A kind is a key of SCALARS, one of those followed by "[]", or "json", whose values are JSON text.
+"""
+
+SCALARS = {
+    "text": "string",
+    "smallint": "int16",
+    "integer": "int32",
+    "bigint": "int64",
+    "real": "float32",
+    "double precision": "float64",
+    "boolean": "bool",
+    "date": "date32",
+    "timestamp without time zone": "timestamp[us]",
+    "timestamp with time zone": "timestamp[us]",
+}
+"""The PostgreSQL types that keep their type in a file, with Arrow's name for each."""
+
+_ROW_GROUP_BYTES = 16 << 20
+
+
+def writer_for(path: Path) -> tuple[str, Writer]:
+    """Return the extension of `path`, and the writer that it asks for."""
+    writers: dict[str, Writer] = {".parquet": _write_parquet}
+    for name in (".jsonl", ".json", ".ndjson"):
+        writers[name] = partial(_write_lines, nullcontext)
+        writers[f"{name}.gz"] = partial(_write_lines, _gzip)
+        writers[f"{name}.zst"] = partial(_write_lines, _zstd)
+    for extension, writer in writers.items():
+        if path.name.lower().endswith(extension):
+            return path.name[-len(extension) :], writer
+    raise CurateError(f"{path} must end in .jsonl, .jsonl.gz, .jsonl.zst or .parquet")
+
+
+def _gzip(file: BinaryIO) -> Any:
+    return gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)
+
+
+def _zstd(file: BinaryIO) -> Any:
+    return zstd.ZstdFile(file, "w", options={zstd.CompressionParameter.checksum_flag: 1})
+
+
+def _write_lines(
+    compress: Callable[[BinaryIO], Any], file: BinaryIO, kinds: dict[str, str], rows: Rows
+) -> None:
+    encode = msgspec.json.Encoder().encode
+    raw = [name for name, kind in kinds.items() if kind == "json"]
+    with compress(file) as stream:
+        for row in rows:
+            record = dict(zip(kinds, row, strict=True))
+            for name in raw:
+                record[name] = msgspec.Raw(record[name] or "null")
+            stream.write(encode(record) + b"\n")
+
+
+def _write_parquet(file: BinaryIO, kinds: dict[str, str], rows: Rows) -> None:
+    import pyarrow as pa  # Arrow is slow to import.
+    import pyarrow.parquet as pq
+
+    def arrow_type(kind: str) -> Any:
+        if kind.endswith("[]"):
+            return pa.list_(arrow_type(kind[:-2]))
+        if kind == "timestamp with time zone":
+            return pa.timestamp("us", "UTC")
+        return pa.json_() if kind == "json" else pa.type_for_alias(SCALARS[kind])
+
+    schema = pa.schema({name: arrow_type(kind) for name, kind in kinds.items()})
+    with pq.ParquetWriter(file, schema, compression="zstd", write_batch_size=64) as parquet:
+        for group in _row_groups(rows):
+            parquet.write_table(pa.table(list(zip(*group, strict=True)), schema=schema))
+
+
+def _row_groups(rows: Rows) -> Iterator[list[Sequence[Any]]]:
+    group, size = [], 0
+    for row in rows:
+        group.append(row)
+        size += sum(64 + len(value) if isinstance(value, str | list) else 64 for value in row)
+        if size >= _ROW_GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

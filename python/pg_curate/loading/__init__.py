@@ -1,0 +1,1 @@
+"""From files into tables: documents and losses."""

@@ -1,0 +1,110 @@
+"""Decides which of a file's fields are the text, the id and columns of their own."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pg_curate.errors import CurateError
+from pg_curate.files.manifest import Manifest
+from pg_curate.files.records import TEXT_NAMES, ReadOptions, Record
+
+ABSENT: Any = object()
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    read: ReadOptions = field(default_factory=ReadOptions)
+    id_field: str | None = None
+    no_id: bool = False
+    columns: tuple[str, ...] = ()
+    constants: dict[str, str] = field(default_factory=dict)
+    skip_bad: bool = False
+    jobs: int = 1
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The fields of one file that do not go into `meta`."""
+
+    text: tuple[str, ...]
+    id: str | None
+    columns: dict[str, str]
+    """The field that fills each further column."""
+
+
+def lookup(record: Record, name: str) -> Any:
+    """Return a field, or ABSENT. Dots lead into nested objects unless a field has that name."""
+    value = record.get(name, ABSENT)
+    if value is ABSENT and "." in name:
+        outer, inner = name.split(".", 1)
+        if isinstance(record.get(outer), dict):
+            return lookup(record[outer], inner)
+    return value
+
+
+def choose(sample: Sequence[Record], options: LoadOptions, export: Manifest | None) -> Fields:
+    """Pick the fields from a file's first records, or from its manifest if it was exported."""
+    id_field = None
+    if options.id_field:
+        id_field = _require(sample, options.id_field)
+    elif not options.no_id:
+        id_field = spelled(sample, export.id_column if export else "id")
+        if id_field and all(record.get(id_field) in (None, "") for record in sample):
+            id_field = None
+    wanted = options.read.text_fields or ((export.text_column,) if export else ())
+    text = tuple(_require(sample, name) for name in wanted) or (_obvious_text(sample, id_field),)
+
+    restored = set(export.columns) - {"id", "text", "text_hash", id_field, *text} if export else ()
+    columns = {name: name for name in names(sample) if name in restored}
+    for name in options.columns:
+        column = name if name in names(sample) else name.rpartition(".")[2]
+        if column in ("id", "text", "meta"):
+            raise CurateError(f'--column {name}: every table has a column "{column}" already')
+        columns[column] = spelled(sample, name) or name
+    return Fields(text, id_field, columns)
+
+
+def names(sample: Iterable[Record]) -> list[str]:
+    return list(dict.fromkeys(name for record in sample for name in record))
+
+
+def spelled(sample: Sequence[Record], name: str) -> str | None:
+    """Return `name` as this file spells it, if it has such a field."""
+    if any(lookup(record, name) is not ABSENT for record in sample):
+        return name
+    matches = [found for found in names(sample) if found.strip().casefold() == name.casefold()]
+    return matches[0] if len(matches) == 1 else None
+
+
+def no_such_field(sample: Sequence[Record], name: str) -> CurateError:
+    return CurateError(f'no field "{name}"; the fields are {_listed(sample)}')
+
+
+def _require(sample: Sequence[Record], name: str) -> str:
+    found = spelled(sample, name)
+    if found is None:
+        raise no_such_field(sample, name)
+    return found
+
+
+def _listed(sample: Sequence[Record]) -> str:
+    found = [f'"{name[:40]}"' for name in names(sample)]
+    return ", ".join(found[:40] + ["..."] * (len(found) > 40)) or "none"
+
+
+def _obvious_text(sample: Sequence[Record], id_field: str | None) -> str:
+    for group in TEXT_NAMES:
+        if found := [field for name in group if (field := spelled(sample, name))]:
+            break
+    else:
+        # A list is a candidate too: a question's choices are part of its text.
+        kinds = {name: {type(record.get(name)) for record in sample} for name in names(sample)}
+        found = [n for n in kinds if n != id_field and kinds[n] & {str, bytes, list, dict}]
+        if found and not kinds[found[0]] & {str, bytes}:
+            found = []
+    if len(found) != 1:
+        raise CurateError(
+            f"cannot tell which field is the text; name it with --text-field "
+            f"(repeat that to join several). The fields are {_listed(sample)}"
+        )
+    return found[0]

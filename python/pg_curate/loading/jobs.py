@@ -1,0 +1,127 @@
+"""Runs files one after another, or in worker processes with a connection each."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from itertools import accumulate, groupby, islice, repeat
+from typing import Any
+
+from pg_curate import database
+from pg_curate.database import Connection
+from pg_curate.errors import CurateError
+from pg_curate.files.paths import Input
+from pg_curate.loading import table
+from pg_curate.loading.fields import LoadOptions
+from pg_curate.loading.ledger import Counts, Pending
+from pg_curate.loading.one_file import Destination, count_unnumbered, load_file, survey
+
+Results = Iterator[tuple[Pending, Counts, list[str]]]
+
+_progress: Any = None
+
+
+def in_turn(
+    conn: Connection,
+    to: Destination,
+    files: list[Pending],
+    options: LoadOptions,
+    advance: Callable[[int], object],
+) -> Results:
+    number = None
+    for file in files:
+        found = survey(file.input, options)
+        # Finding the highest of text ids takes a scan, so it waits for a file that needs it.
+        number = None if found.fields.id else number or table.next_number(conn, to.table)
+        counts, notes = load_file(conn, to, file, found, options, number or 0, advance)
+        number = number and number + counts.rows
+        yield file, counts, notes
+
+
+def at_once(
+    conn: Connection,
+    dsn: str | None,
+    to: Destination,
+    files: list[Pending],
+    options: LoadOptions,
+    advance: Callable[[int], object],
+) -> Results:
+    context = multiprocessing.get_context("spawn")
+    read, reported = context.Value("q", 0), 0
+
+    def tick() -> None:
+        nonlocal reported
+        now = read.value
+        advance(now - reported)
+        reported = now
+
+    with ProcessPoolExecutor(options.jobs, context, _start_worker, (read,)) as pool:
+        # Counting first gives the rows the numbers that one job would. For the same reason,
+        # files that need numbers wait for those before them that bring ids.
+        sizes = pool.map(_count, (file.input for file in files), repeat(options))
+        for numbered, group in groupby(zip(files, sizes, strict=True), lambda pair: pair[1] > 0):
+            batch, counts = zip(*group, strict=True)
+            firsts = accumulate(
+                counts, initial=table.next_number(conn, to.table) if numbered else 0
+            )
+            tasks = (
+                (file, pool.submit(_load, dsn, to, file, options, first))
+                for file, first in zip(batch, firsts, strict=False)
+            )
+            yield from _drain(tasks, options.jobs, tick)
+
+
+def _drain(
+    tasks: Iterator[tuple[Pending, Future[Any]]], jobs: int, tick: Callable[[], None]
+) -> Results:
+    """Keep `jobs` tasks going. After a failure none starts, and those that have started finish."""
+    running: dict[Future[Any], Pending] = {}
+    failure: BaseException | None = None
+    while True:
+        running |= {
+            task: file for file, task in islice(tasks, 0 if failure else jobs - len(running))
+        }
+        if not running:
+            break
+        for done in wait(running, 0.2, FIRST_COMPLETED).done:
+            file = running.pop(done)
+            failure = failure or done.exception()
+            if not done.exception():
+                yield file, *done.result()
+        tick()
+    if failure:
+        raise failure
+
+
+def _start_worker(read: Any) -> None:
+    global _progress
+    _progress = read
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """A worker that outlived a killed command would race with the next run."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _count(file: Input, options: LoadOptions) -> int:
+    try:
+        return count_unnumbered(file, options)
+    except CurateError:
+        return 0  # It fails again in its turn, after the files before it have loaded.
+
+
+def _load(
+    dsn: str | None, to: Destination, file: Pending, options: LoadOptions, number: int
+) -> tuple[Counts, list[str]]:
+    def advance(size: int) -> None:
+        with _progress.get_lock():
+            _progress.value += size
+
+    with database.connect(dsn) as conn:
+        return load_file(conn, to, file, survey(file.input, options), options, number, advance)

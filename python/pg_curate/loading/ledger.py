@@ -1,0 +1,101 @@
+"""Tells from TABLE_loads which files are still to load."""
+
+import os
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from uuid import UUID
+
+import xxhash
+from psycopg import sql
+
+from pg_curate.console import note, progress
+from pg_curate.database import Connection, Relation
+from pg_curate.errors import CurateError
+from pg_curate.files.paths import Input
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A file, as the ledger will know it."""
+
+    input: Input
+    path: str
+    bytes: int
+    modified_ns: int | None
+    checksum: UUID
+    copy: int
+    """Tells apart files of equal content that were given together."""
+
+
+@dataclass
+class Counts:
+    rows: int = 0
+    repaired: int = 0
+    rejected: int = 0
+
+    def add(self, other: "Counts") -> None:
+        self.rows += other.rows
+        self.repaired += other.repaired
+        self.rejected += other.rejected
+
+
+def pending(conn: Connection, ledger: Relation | None, files: list[Input]) -> list[Pending]:
+    """Leave out the files that are loaded. Content decides, so moving a file changes nothing."""
+    query = sql.SQL("SELECT path, bytes, modified_ns, checksum, copy FROM {}")
+    loaded = conn.execute(query.format(ledger.identifier)).fetchall() if ledger else []
+    by_path = {row[0]: row[1:4] for row in loaded if row[2] is not None}
+    by_content: dict[UUID, list[tuple[str, int]]] = defaultdict(list)
+    for path, _, _, checksum, copy in loaded:
+        by_content[checksum].append((path, copy))
+
+    given = {_path(file) for file in files if not file.piped}
+    moved: Counter[UUID] = Counter()
+    todo = []
+    for file in files:
+        path, status = _path(file), file.path.stat()
+        if (known := by_path.get(path)) and known[:2] == (status.st_size, status.st_mtime_ns):
+            continue
+        checksum = _checksum(file)
+        if known and known[2] == checksum:
+            continue
+        if known and ledger:
+            raise CurateError(
+                f"{file.label} has changed since it was loaded; to add its rows again, "
+                f"first delete its row from {ledger.label}"
+            )
+        twins = by_content[checksum]
+        elsewhere = [other for other, _ in twins if other not in given]
+        if moved[checksum] < len(elsewhere):
+            note(f"{file.label}: already loaded from {elsewhere[moved[checksum]]}")
+            moved[checksum] += 1
+            continue
+        copy = 1 + max((copy for _, copy in twins), default=0)
+        twins.append((path, copy))
+        given.add(path)
+        modified = None if file.piped else status.st_mtime_ns
+        todo.append(Pending(file, path, status.st_size, modified, checksum, copy))
+    return todo
+
+
+def record(conn: Connection, ledger: Relation, file: Pending, counts: Counts) -> None:
+    row = (
+        *(file.path, file.bytes, file.modified_ns, file.checksum, file.copy),
+        *(counts.rows, counts.repaired, counts.rejected),
+    )
+    literals = sql.SQL(", ").join(map(sql.Literal, row))
+    conn.execute(sql.SQL("INSERT INTO {} VALUES ({})").format(ledger.identifier, literals))
+
+
+def _path(file: Input) -> str:
+    path = file.label if file.piped else os.path.abspath(file.path)
+    return path.encode(errors="backslashreplace").decode()
+
+
+def _checksum(file: Input) -> UUID:
+    digest = xxhash.xxh3_128()
+    size = file.path.stat().st_size
+    with file.path.open("rb") as stream, progress(f"checking {file.label}", size, "B") as bar:
+        while chunk := stream.read(1 << 20):
+            digest.update(chunk)
+            bar.update(len(chunk))
+    return UUID(bytes=digest.digest())

@@ -1,0 +1,165 @@
+"""Loads one file in one transaction. This is all that a worker process runs."""
+
+import pickle
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import IO, Any
+
+import psycopg
+
+from pg_curate.database import Connection, Relation
+from pg_curate.errors import CurateError, describe
+from pg_curate.files import manifest
+from pg_curate.files.paths import Input
+from pg_curate.files.reader import Reader
+from pg_curate.files.records import Bad, Record, repair
+from pg_curate.loading import fields, ledger, values
+from pg_curate.loading.copy import copy_rows
+from pg_curate.loading.fields import Fields, LoadOptions
+from pg_curate.loading.ledger import Counts, Pending
+from pg_curate.loading.rows import BadRow, Misfit, RowMaker
+
+_SAMPLE_RECORDS = 200
+_SAMPLE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Destination:
+    table: Relation
+    ledger: Relation
+    rejects: Relation | None
+    defaults: dict[str, bool]
+    guessed: frozenset[str]
+    """The columns whose types this run chose from a sample, and so may widen."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a file's first records show."""
+
+    sample: list[Record]
+    fields: Fields
+    export: manifest.Manifest | None
+    format: str
+
+
+class NeedsWiderColumn(Exception):
+    """Its arguments are the column and the type."""
+
+
+def survey(file: Input, options: LoadOptions) -> Survey:
+    sample: list[Record] = []
+    with Reader(file.path, options.read, file.label) as reader:
+        for number, entry in reader:
+            if not isinstance(entry, Bad):
+                sample.append(entry)
+            elif not options.skip_bad:
+                raise reader.error(number, entry.problem)
+            if len(sample) >= _SAMPLE_RECORDS or (sample and reader.bytes_read > _SAMPLE_BYTES):
+                break
+    export = manifest.beside(file.path)
+    try:
+        chosen = fields.choose(sample, options, export) if sample else Fields(("text",), None, {})
+    except CurateError as error:
+        raise CurateError(f"{file.label}: {error}") from None
+    return Survey(sample, chosen, export, reader.format)
+
+
+def count_unnumbered(file: Input, options: LoadOptions) -> int:
+    """Return how many ids the file will need."""
+    if survey(file, options).fields.id:
+        return 0
+    with Reader(file.path, options.read, file.label) as reader:
+        return sum(not isinstance(entry, Bad) for _, entry in reader)
+
+
+def load_file(
+    conn: Connection,
+    to: Destination,
+    file: Pending,
+    found: Survey,
+    options: LoadOptions,
+    first_number: int,
+    advance: Callable[[int], object],
+) -> tuple[Counts, list[str]]:
+    """Return the counts and any notes. `advance` is told of the bytes read, as they are."""
+    chosen, types, notes = _match_columns(found, to, options)
+    maker = RowMaker(chosen, options.constants, types, first_number)
+    counts = Counts()
+
+    def rows(reader: Reader, rejects: IO[bytes]) -> Iterator[Sequence[Any]]:
+        reported = 0
+        for number, entry in reader:
+            if number % 256 == 0:
+                advance(reader.bytes_read - reported)
+                reported = reader.bytes_read
+            if not isinstance(entry, Bad):
+                try:
+                    yield maker(entry)
+                    continue
+                except BadRow as error:
+                    if isinstance(error, Misfit) and error.column in to.guessed:
+                        raise NeedsWiderColumn(error.column, error.wider) from None
+                    entry = Bad(str(error), values.json_bytes(repair(entry)).decode())
+            if not options.skip_bad:
+                raise reader.error(number, entry.problem)
+            counts.rejected += 1
+            pickle.dump(repair([file.path, number, entry.problem, entry.content]), rejects)
+        advance(file.bytes - reported)
+
+    binary = [values.BINARY[kind][0] for kind in types.values()] if maker.binary else None
+    try:
+        with (
+            Reader(file.input.path, options.read, file.input.label) as reader,
+            tempfile.TemporaryFile() as rejects,
+            conn.transaction(),
+        ):
+            counts.rows = copy_rows(conn, to.table.identifier, types, rows(reader, rejects), binary)
+            counts.repaired = maker.repaired
+            if to.rejects:
+                rejects.seek(0)
+                saved = (pickle.load(rejects) for _ in range(counts.rejected))
+                copy_rows(conn, to.rejects.identifier, to.rejects.columns, saved, None)
+            ledger.record(conn, to.ledger, file, counts)
+    except psycopg.errors.DeadlockDetected:
+        # Another job has the same ids in another order. Once it is through, they can be named.
+        return load_file(conn, to, file, found, options, first_number, advance)
+    except psycopg.Error as error:
+        raise CurateError(f"{file.input.label}: {_explain(error)}") from None
+    return counts, notes + reader.notes
+
+
+def _match_columns(
+    found: Survey, to: Destination, options: LoadOptions
+) -> tuple[Fields, dict[str, str], list[str]]:
+    """Return the fields to use, the type of each column to fill, and notes for the user."""
+    chosen, table = found.fields, to.table
+    columns = {column: name for column, name in chosen.columns.items() if column in table.columns}
+    for column in table.columns.keys() - {"id", "text", "meta", *columns}:
+        name = fields.spelled(found.sample, column)
+        if not to.defaults.get(column) and (name or column not in to.defaults):
+            columns[column] = name or column
+    columns = {column: name for column, name in columns.items() if column not in options.constants}
+    filled = {"text", "meta", *columns, *options.constants}
+    if chosen.id or "id" not in to.defaults:
+        filled.add("id")
+
+    notes = []
+    if chosen.text != ("text",) and not options.read.text_fields:
+        notes.append(f'took the field "{chosen.text[0]}" as the text')
+    others = set(fields.names(found.sample)) - {chosen.id, *chosen.text, *columns.values()}
+    if "meta" not in table.columns and others - {"text_hash"}:
+        notes.append(f'{table.label} has no column "meta" for {", ".join(sorted(others))}')
+    types = {column: kind for column, kind in table.columns.items() if column in filled}
+    return replace(chosen, columns=columns), types, notes
+
+
+def _explain(error: psycopg.Error) -> str:
+    repeated = re.match(r"[^(]*\(id\)=\((.*)\)", error.diag.message_detail or "", re.DOTALL)
+    if isinstance(error, psycopg.errors.UniqueViolation) and repeated:
+        return (
+            f'the id "{repeated[1]}" repeats; --no-id numbers the rows and keeps their ids in meta'
+        )
+    return describe(error)
