@@ -14,6 +14,9 @@ FUZZ_SECONDS = 600
 export PG_CONFIG
 MAKEFLAGS += --no-print-directory
 
+# uv installs no bytecode, and PyTorch is too large to compile anew in every process.
+unexport PYTHONDONTWRITEBYTECODE
+
 # File names reach the demo through the environment, so neither make nor a shell reads them.
 override CORPUS := $(value CORPUS)
 override TARGET := $(value TARGET)
