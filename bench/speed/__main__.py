@@ -38,7 +38,7 @@ def main() -> None:
     failed = []
     for topic in arguments.topics or TOPICS:
         start = time.perf_counter()
-        process = multiprocessing.get_context("spawn").Process(
+        process = multiprocessing.get_context("fork").Process(
             target=run_topic, args=(topic, arguments.quick), name=topic
         )
         process.start()
