@@ -1,0 +1,19 @@
+\echo Use "CREATE EXTENSION pg_curate" to load this file. \quit
+
+-- Names that start with an underscore are internal, and may change in any release.
+
+DO $$
+BEGIN
+    IF pg_catalog.getdatabaseencoding() OPERATOR(pg_catalog.<>) 'UTF8' THEN
+        RAISE feature_not_supported USING
+            MESSAGE = 'pg_curate needs a database with encoding UTF8',
+            DETAIL = pg_catalog.format('This database uses %s.', pg_catalog.getdatabaseencoding()),
+            HINT = 'Make one with CREATE DATABASE ... ENCODING ''UTF8'' TEMPLATE template0.';
+    END IF;
+END
+$$;
+
+CREATE SCHEMA curate;
+COMMENT ON SCHEMA curate IS 'corpus curation by unigram cross-entropy and by training loss';
+GRANT USAGE ON SCHEMA curate TO PUBLIC;
+

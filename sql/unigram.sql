@@ -1,0 +1,255 @@
+-- The type unigram
+
+CREATE TYPE curate.unigram;
+
+CREATE FUNCTION curate._unigram_in(cstring) RETURNS curate.unigram
+    AS 'MODULE_PATHNAME', 'curate_unigram_in'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._unigram_in(cstring) IS 'I/O';
+
+CREATE FUNCTION curate._unigram_out(curate.unigram) RETURNS cstring
+    AS 'MODULE_PATHNAME', 'curate_unigram_out'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._unigram_out(curate.unigram) IS 'I/O';
+
+CREATE FUNCTION curate._unigram_recv(internal) RETURNS curate.unigram
+    AS 'MODULE_PATHNAME', 'curate_unigram_recv'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._unigram_recv(internal) IS 'I/O';
+
+CREATE FUNCTION curate._unigram_send(curate.unigram) RETURNS bytea
+    AS 'MODULE_PATHNAME', 'curate_unigram_send'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._unigram_send(curate.unigram) IS 'I/O';
+
+-- Stored uncompressed, a large value gives up its header for the price of one chunk.
+CREATE TYPE curate.unigram (
+    INPUT = curate._unigram_in, OUTPUT = curate._unigram_out,
+    RECEIVE = curate._unigram_recv, SEND = curate._unigram_send,
+    INTERNALLENGTH = VARIABLE, ALIGNMENT = double, STORAGE = external);
+COMMENT ON TYPE curate.unigram IS 'exact word counts, and the tokenizer that made them';
+
+CREATE CAST (curate.unigram AS jsonb) WITH INOUT;
+COMMENT ON CAST (curate.unigram AS jsonb) IS 'through the text form';
+CREATE CAST (jsonb AS curate.unigram) WITH INOUT;
+COMMENT ON CAST (jsonb AS curate.unigram) IS 'through the text form';
+CREATE CAST (curate.unigram AS json) WITH INOUT;
+COMMENT ON CAST (curate.unigram AS json) IS 'through the text form';
+CREATE CAST (json AS curate.unigram) WITH INOUT;
+COMMENT ON CAST (json AS curate.unigram) IS 'through the text form';
+
+-- Operators
+
+CREATE FUNCTION curate._equal(curate.unigram, curate.unigram) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'curate_equal'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._equal(curate.unigram, curate.unigram) IS
+    'implementation of = operator';
+
+CREATE FUNCTION curate._not_equal(curate.unigram, curate.unigram) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'curate_not_equal'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._not_equal(curate.unigram, curate.unigram) IS
+    'implementation of <> operator';
+
+CREATE FUNCTION curate._hash(curate.unigram) RETURNS integer
+    AS 'MODULE_PATHNAME', 'curate_hash'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._hash(curate.unigram) IS 'hash support';
+
+CREATE FUNCTION curate.add(a curate.unigram, b curate.unigram) RETURNS curate.unigram
+    AS 'MODULE_PATHNAME', 'curate_unigram_add'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate.add(curate.unigram, curate.unigram) IS 'the counts of both together';
+
+CREATE FUNCTION curate.subtract(a curate.unigram, b curate.unigram) RETURNS curate.unigram
+    AS 'MODULE_PATHNAME', 'curate_unigram_subtract'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate.subtract(curate.unigram, curate.unigram) IS
+    'the counts of a without those of b';
+
+CREATE OPERATOR pg_catalog.= (
+    LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate._equal,
+    COMMUTATOR = OPERATOR(pg_catalog.=), NEGATOR = OPERATOR(pg_catalog.<>),
+    RESTRICT = pg_catalog.eqsel, JOIN = pg_catalog.eqjoinsel, HASHES);
+COMMENT ON OPERATOR pg_catalog.= (curate.unigram, curate.unigram) IS 'equal';
+
+CREATE OPERATOR pg_catalog.<> (
+    LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate._not_equal,
+    COMMUTATOR = OPERATOR(pg_catalog.<>), NEGATOR = OPERATOR(pg_catalog.=),
+    RESTRICT = pg_catalog.neqsel, JOIN = pg_catalog.neqjoinsel);
+COMMENT ON OPERATOR pg_catalog.<> (curate.unigram, curate.unigram) IS 'not equal';
+
+CREATE OPERATOR pg_catalog.+ (
+    LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate.add);
+COMMENT ON OPERATOR pg_catalog.+ (curate.unigram, curate.unigram) IS 'add';
+
+CREATE OPERATOR pg_catalog.- (
+    LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate.subtract);
+COMMENT ON OPERATOR pg_catalog.- (curate.unigram, curate.unigram) IS 'subtract';
+
+CREATE OPERATOR CLASS curate.unigram_ops DEFAULT FOR TYPE curate.unigram USING hash AS
+    OPERATOR 1 pg_catalog.=, FUNCTION 1 curate._hash(curate.unigram);
+COMMENT ON OPERATOR CLASS curate.unigram_ops USING hash IS 'for DISTINCT, GROUP BY and joins';
+COMMENT ON OPERATOR FAMILY curate.unigram_ops USING hash IS 'for DISTINCT, GROUP BY and joins';
+
+-- Functions
+
+CREATE FUNCTION curate.to_unigram(text text, tokenizer text DEFAULT 'standard')
+    RETURNS curate.unigram
+    AS 'MODULE_PATHNAME', 'curate_to_unigram'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate.to_unigram(text, text) IS 'the word counts of one text';
+
+CREATE FUNCTION curate.total_words(unigram curate.unigram) RETURNS bigint
+    AS 'MODULE_PATHNAME', 'curate_unigram_total_words'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate.total_words(curate.unigram) IS 'the sum of all counts';
+
+CREATE FUNCTION curate.distinct_words(unigram curate.unigram) RETURNS bigint
+    AS 'MODULE_PATHNAME', 'curate_distinct_words'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate.distinct_words(curate.unigram) IS 'the number of different words';
+
+CREATE FUNCTION curate.tokenizer(unigram curate.unigram) RETURNS text
+    AS 'MODULE_PATHNAME', 'curate_unigram_tokenizer'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate.tokenizer(curate.unigram) IS
+    'the name of the tokenizer that made the counts';
+
+CREATE FUNCTION curate.word_count(unigram curate.unigram, word text) RETURNS bigint
+    AS 'MODULE_PATHNAME', 'curate_word_count'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 10;
+COMMENT ON FUNCTION curate.word_count(curate.unigram, text) IS 'the count of one word';
+
+CREATE FUNCTION curate.entropy(unigram curate.unigram) RETURNS float8
+    AS 'MODULE_PATHNAME', 'curate_entropy'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate.entropy(curate.unigram) IS 'entropy in bits per word';
+
+CREATE FUNCTION curate.entries(unigram curate.unigram) RETURNS TABLE (word text, count bigint)
+    AS 'MODULE_PATHNAME', 'curate_entries'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate.entries(curate.unigram) IS 'the words and their counts, in byte order';
+
+-- Aggregates
+
+CREATE FUNCTION curate._unigram_combine(internal, internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_unigram_combine'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION curate._unigram_combine(internal, internal) IS 'aggregate combine function';
+
+CREATE FUNCTION curate._unigram_serialize(internal) RETURNS bytea
+    AS 'MODULE_PATHNAME', 'curate_unigram_serialize'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._unigram_serialize(internal) IS 'aggregate serial function';
+
+CREATE FUNCTION curate._unigram_deserialize(bytea, internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_unigram_deserialize'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._unigram_deserialize(bytea, internal) IS 'aggregate deserial function';
+
+CREATE FUNCTION curate._unigram_final(internal) RETURNS curate.unigram
+    AS 'MODULE_PATHNAME', 'curate_unigram_final'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate._unigram_final(internal) IS 'aggregate final function';
+
+CREATE FUNCTION curate._unigram_agg_step(internal, text) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_unigram_agg_step'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate._unigram_agg_step(internal, text) IS 'aggregate transition function';
+
+CREATE AGGREGATE curate.unigram_agg(text text) (
+    SFUNC = curate._unigram_agg_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate._unigram_final, COMBINEFUNC = curate._unigram_combine,
+    SERIALFUNC = curate._unigram_serialize, DESERIALFUNC = curate._unigram_deserialize,
+    PARALLEL = SAFE);
+COMMENT ON AGGREGATE curate.unigram_agg(text) IS 'the word counts of all texts';
+
+CREATE FUNCTION curate._unigram_agg_step(internal, text, text) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_unigram_agg_step'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate._unigram_agg_step(internal, text, text) IS
+    'aggregate transition function';
+
+CREATE AGGREGATE curate.unigram_agg(text text, tokenizer text) (
+    SFUNC = curate._unigram_agg_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate._unigram_final, COMBINEFUNC = curate._unigram_combine,
+    SERIALFUNC = curate._unigram_serialize, DESERIALFUNC = curate._unigram_deserialize,
+    PARALLEL = SAFE);
+COMMENT ON AGGREGATE curate.unigram_agg(text, text) IS 'the word counts of all texts';
+
+CREATE FUNCTION curate._unigram_from_counts_step(internal, text, bigint) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_unigram_from_counts_step'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 10;
+COMMENT ON FUNCTION curate._unigram_from_counts_step(internal, text, bigint) IS
+    'aggregate transition function';
+
+CREATE AGGREGATE curate.unigram_from_counts(word text, count bigint) (
+    SFUNC = curate._unigram_from_counts_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate._unigram_final, COMBINEFUNC = curate._unigram_combine,
+    SERIALFUNC = curate._unigram_serialize, DESERIALFUNC = curate._unigram_deserialize,
+    PARALLEL = SAFE);
+COMMENT ON AGGREGATE curate.unigram_from_counts(text, bigint) IS
+    'a unigram of given words and counts';
+
+CREATE FUNCTION curate._unigram_from_counts_step(internal, text, bigint, text) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_unigram_from_counts_step'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 10;
+COMMENT ON FUNCTION curate._unigram_from_counts_step(internal, text, bigint, text) IS
+    'aggregate transition function';
+
+CREATE AGGREGATE curate.unigram_from_counts(word text, count bigint, tokenizer text) (
+    SFUNC = curate._unigram_from_counts_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate._unigram_final, COMBINEFUNC = curate._unigram_combine,
+    SERIALFUNC = curate._unigram_serialize, DESERIALFUNC = curate._unigram_deserialize,
+    PARALLEL = SAFE);
+COMMENT ON AGGREGATE curate.unigram_from_counts(text, bigint, text) IS
+    'a unigram of given words and counts';
+
+CREATE FUNCTION curate._sum_step(internal, curate.unigram) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_unigram_sum_step'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate._sum_step(internal, curate.unigram) IS 'aggregate transition function';
+
+CREATE AGGREGATE curate.sum(unigram curate.unigram) (
+    SFUNC = curate._sum_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate._unigram_final, COMBINEFUNC = curate._unigram_combine,
+    SERIALFUNC = curate._unigram_serialize, DESERIALFUNC = curate._unigram_deserialize,
+    PARALLEL = SAFE);
+COMMENT ON AGGREGATE curate.sum(curate.unigram) IS 'the counts of all inputs together';
+
+CREATE FUNCTION curate._blend_combine(internal, internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_blend_combine'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION curate._blend_combine(internal, internal) IS 'aggregate combine function';
+
+CREATE FUNCTION curate._blend_serialize(internal) RETURNS bytea
+    AS 'MODULE_PATHNAME', 'curate_blend_serialize'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._blend_serialize(internal) IS 'aggregate serial function';
+
+CREATE FUNCTION curate._blend_deserialize(bytea, internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_blend_deserialize'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._blend_deserialize(bytea, internal) IS 'aggregate deserial function';
+
+CREATE FUNCTION curate._blend_final(internal) RETURNS curate.unigram
+    AS 'MODULE_PATHNAME', 'curate_blend_final'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate._blend_final(internal) IS 'aggregate final function';
+
+CREATE FUNCTION curate._blend_step(internal, curate.unigram, float8) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_blend_step'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate._blend_step(internal, curate.unigram, float8) IS
+    'aggregate transition function';
+
+CREATE AGGREGATE curate.blend(unigram curate.unigram, weight float8) (
+    SFUNC = curate._blend_step, STYPE = internal, SSPACE = 1048576,
+    FINALFUNC = curate._blend_final, COMBINEFUNC = curate._blend_combine,
+    SERIALFUNC = curate._blend_serialize, DESERIALFUNC = curate._blend_deserialize,
+    PARALLEL = SAFE);
+COMMENT ON AGGREGATE curate.blend(curate.unigram, float8) IS
+    'a target in which each input has its weight, whatever its size';
+

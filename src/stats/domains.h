@@ -1,0 +1,44 @@
+/*
+ * Several word distributions, indexed by word: routing a prompt, and mixing for a target.
+ */
+#ifndef CURATE_DOMAINS_H
+#define CURATE_DOMAINS_H
+
+#include "text/word_table.h"
+
+#define MAX_DOMAINS 10000
+#define MAX_POSTINGS 60000000
+
+/* The words of a domain, a prompt or a target. */
+typedef struct WordList
+{
+	const WordCount *words;
+	int32 nwords;
+	int64 total;
+} WordList;
+
+/* One domain's count of one word. */
+typedef struct Posting
+{
+	int64 count;
+	int32 domain;
+} Posting;
+
+typedef struct DomainIndex
+{
+	int32 ndomains;
+	int64 *totals;
+	int64 grand_total;
+	WordTable words; /* where each word's postings are */
+	Posting *postings;
+} DomainIndex;
+
+extern DomainIndex *domain_index_build(const WordList *domains, int32 ndomains,
+									   MemoryContext context);
+
+/* Each returns one number for each domain, or NULL if no domain has any of the words. */
+extern double *domains_uce(const DomainIndex *index, WordList target);
+extern double *domains_pooled_bits(const DomainIndex *index, WordList prompt);
+extern double *domains_mixture(const DomainIndex *index, WordList target);
+
+#endif

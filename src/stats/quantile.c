@@ -1,0 +1,128 @@
+/*
+ * Exact order statistics by radix selection.
+ *
+ * The bits of numbers that are not negative sort as the numbers do. So six sequential passes, each
+ * of which counts one digit among the losses that share the digits found so far, find any position
+ * without sorting.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "stats/quantile.h"
+#include "utils/memutils.h"
+
+#define DIGIT_BITS 11
+#define NDIGITS (1 << DIGIT_BITS)
+#define FIRST_SHIFT (5 * DIGIT_BITS)
+
+/* One pass of a selection. */
+typedef struct DigitCounts
+{
+	uint64 prefix;
+	uint64 prefix_mask;
+	int shift;
+	int64 counts[NDIGITS];
+} DigitCounts;
+
+void
+loss_pool_init(LossPool *pool)
+{
+	*pool = (LossPool){.context = CurrentMemoryContext, .capacity = 64};
+	pool->buffer = palloc(pool->capacity * sizeof(uint64));
+}
+
+void
+loss_pool_free(LossPool *pool)
+{
+	pfree(pool->buffer);
+}
+
+static void
+spill(LossPool *pool)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pool->context);
+
+	if (pool->file == NULL)
+		pool->file = BufFileCreateTemp(false);
+	BufFileWrite(pool->file, pool->buffer, pool->buffered * sizeof(uint64));
+	pool->buffered = 0;
+	MemoryContextSwitchTo(caller);
+}
+
+/* Adds a loss, which is finite and not negative. */
+void
+loss_pool_add(LossPool *pool, double loss)
+{
+	if (unlikely(pool->buffered == pool->capacity))
+	{
+		size_t doubled = 2 * pool->capacity * sizeof(uint64);
+
+		if (doubled > Min((size_t) work_mem * 1024, MaxAllocSize))
+			spill(pool);
+		else
+		{
+			pool->buffer = repalloc(pool->buffer, doubled);
+			pool->capacity *= 2;
+		}
+	}
+	/* Minus zero would sort last. */
+	loss = loss == 0 ? 0 : loss;
+	memcpy(&pool->buffer[pool->buffered++], &loss, sizeof(loss));
+	pool->count++;
+}
+
+static void
+count_digits(DigitCounts *pass, const uint64 *values, size_t count)
+{
+	CHECK_FOR_INTERRUPTS();
+	for (size_t i = 0; i < count; i++)
+		if ((values[i] & pass->prefix_mask) == pass->prefix)
+			pass->counts[values[i] >> pass->shift & (NDIGITS - 1)]++;
+}
+
+static void
+count_file_digits(DigitCounts *pass, const LossPool *pool)
+{
+	size_t bytes;
+
+	if (BufFileSeek(pool->file, 0, 0, SEEK_SET) != 0)
+		ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind temporary file"));
+	while ((bytes = BufFileRead(pool->file, pool->buffer, pool->capacity * sizeof(uint64))) > 0)
+		count_digits(pass, pool->buffer, bytes / sizeof(uint64));
+}
+
+/* Returns the loss at a position, from 0, in ascending order, and empties the pool. */
+double
+loss_pool_take(LossPool *pool, int64 position)
+{
+	DigitCounts pass;
+	double loss;
+
+	Assert(position >= 0 && position < pool->count);
+	if (pool->file != NULL)
+		spill(pool);
+
+	pass.prefix = pass.prefix_mask = 0;
+	for (pass.shift = FIRST_SHIFT; pass.shift >= 0; pass.shift -= DIGIT_BITS)
+	{
+		uint64 digit = 0;
+
+		memset(pass.counts, 0, sizeof(pass.counts));
+		if (pool->file != NULL)
+			count_file_digits(&pass, pool);
+		else
+			count_digits(&pass, pool->buffer, pool->buffered);
+		while (position >= pass.counts[digit])
+			position -= pass.counts[digit++];
+		pass.prefix |= digit << pass.shift;
+		pass.prefix_mask |= (uint64) (NDIGITS - 1) << pass.shift;
+	}
+
+	if (pool->file != NULL)
+		BufFileClose(pool->file);
+	pool->file = NULL;
+	pool->buffered = 0;
+	pool->count = 0;
+	memcpy(&loss, &pass.prefix, sizeof(loss));
+	return loss;
+}

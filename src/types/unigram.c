@@ -1,0 +1,263 @@
+/*
+ * The stored form of curate.unigram: making it, and finding words in it.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/pg_bswap.h"
+#include "stats/count.h"
+#include "types/unigram.h"
+
+/* A word with its first bytes at hand, so that most comparisons follow no pointer. */
+typedef struct SortItem
+{
+	uint64 prefix;
+	const WordCount *word;
+} SortItem;
+
+#define ST_SORT sort_items
+#define ST_ELEMENT_TYPE SortItem
+#define ST_COMPARE(a, b)                                                                           \
+	((a)->prefix != (b)->prefix ? ((a)->prefix < (b)->prefix ? -1 : 1)                             \
+								: compare_words((a)->word, (b)->word))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+void
+check_format(const char *type, int format, int newest)
+{
+	if (format < 1 || format > newest)
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+				errmsg("%s has unknown format version %d", type, format),
+				errhint("If a later version of pg_curate made the value, install that version."));
+}
+
+/* Takes a detoasted value. */
+const Unigram *
+unigram_open(const void *value)
+{
+	const Unigram *unigram = value;
+
+	check_format("unigram", unigram->format, UNIGRAM_FORMAT);
+	return unigram;
+}
+
+/* Reads the header alone, which for a large value takes one TOAST chunk. */
+Unigram
+unigram_header(Datum datum)
+{
+	const void *start = DatumGetPointer(datum);
+
+	if (VARATT_IS_EXTENDED(start))
+		start = PG_DETOAST_DATUM_SLICE(datum, 0, sizeof(Unigram) - VARHDRSZ);
+	return *unigram_open(start);
+}
+
+int
+compare_words(const WordCount *a, const WordCount *b)
+{
+	int order = memcmp(a->word, b->word, Min(a->size, b->size));
+
+	return order != 0 ? order : a->size - b->size;
+}
+
+/* Checks a word and count that a user supplied. The word is known to be valid text. */
+void
+check_word_count(WordCount word)
+{
+	if (word.size == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("a word cannot be empty"));
+	if (word.count < 0)
+		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+				errmsg("count of word \"%.*s\" is negative", word.size, word.word));
+}
+
+void
+check_target(const Unigram *target)
+{
+	if (target == NULL || target->nwords == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("target is empty"),
+				errhint("Give a target that has at least one word."));
+}
+
+int64
+subtract_counts(int64 count, WordCount word)
+{
+	if (word.count > count)
+		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+				errmsg("count of word \"%.*s\" would fall below zero", word.size, word.word),
+				errhint("Subtract only what the value was counted with."));
+	return count - word.count;
+}
+
+/* At least as many bytes as a word and its count take in the text form. */
+static size_t
+text_size(const WordCount *word)
+{
+	size_t size = word->size + sizeof("\"\": , ");
+
+	for (int32 i = 0; i < word->size; i++)
+		if ((uint8) word->word[i] < ' ' || word->word[i] == '"' || word->word[i] == '\\')
+			size += strlen("u0000");
+	for (int64 rest = word->count; rest >= 10; rest /= 10)
+		size++;
+	return size;
+}
+
+static SortItem *
+sort_words(const WordCount *words, size_t nwords)
+{
+	SortItem *items = palloc(nwords * sizeof(SortItem));
+
+	for (size_t i = 0; i < nwords; i++)
+	{
+		uint64 prefix = 0;
+
+		CHECK_FOR_INTERRUPTS();
+		memcpy(&prefix, words[i].word, Min(words[i].size, (int32) sizeof(prefix)));
+		items[i] = (SortItem){pg_ntoh64(prefix), &words[i]};
+	}
+	sort_items(items, nwords);
+
+	for (size_t i = 1; i < nwords; i++)
+		if (items[i - 1].prefix == items[i].prefix &&
+			compare_words(items[i - 1].word, items[i].word) == 0)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("word \"%.*s\" is listed twice", items[i].word->size, items[i].word->word));
+	return items;
+}
+
+/* Makes a value of words in any order. Every unigram is made, and so checked, here. */
+Unigram *
+unigram_make(Tokenizer tokenizer, WordCount *words, size_t nwords)
+{
+	Unigram header = {.format = UNIGRAM_FORMAT, .tokenizer = tokenizer};
+	size_t size = sizeof(Unigram);
+	size_t text_bytes = 0;
+	SortItem *items;
+	Unigram *unigram;
+	uint32 *ends;
+	char *bytes;
+	uint32 end = 0;
+
+	for (const WordCount *word = words; word < words + nwords; word++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		check_word_count(*word);
+		if (word->count == 0)
+			continue;
+		header.total = add_counts(header.total, word->count);
+		size += sizeof(int64) + sizeof(uint32) + word->size;
+		text_bytes += text_size(word);
+		/* A value whose text form came near 1 GB could be stored, but never dumped. */
+		check_word_limits(++header.nwords, text_bytes);
+	}
+
+	items = sort_words(words, nwords);
+	unigram = palloc(size);
+	*unigram = header;
+	SET_VARSIZE(unigram, size);
+	ends = (uint32 *) (unigram->counts + header.nwords);
+	bytes = (char *) (ends + header.nwords);
+	for (size_t i = 0, index = 0; i < nwords; i++)
+	{
+		const WordCount *word = items[i].word;
+
+		CHECK_FOR_INTERRUPTS();
+		if (word->count == 0)
+			continue;
+		memcpy(bytes + end, word->word, word->size);
+		end += word->size;
+		ends[index] = end;
+		unigram->counts[index++] = word->count;
+	}
+	pfree(items);
+
+	unigram->digest = hash_128(&unigram->total, size - offsetof(Unigram, total), tokenizer);
+	return unigram;
+}
+
+Unigram *
+unigram_from_table(Tokenizer tokenizer, const WordTable *table)
+{
+	WordCount *words = word_table_list(table);
+	Unigram *unigram = unigram_make(tokenizer, words, table->nwords);
+
+	pfree(words);
+	return unigram;
+}
+
+void
+count_text(WordTable *table, Tokenizer tokenizer, Bytes text)
+{
+	WordReader reader = read_words(tokenizer, text.data, text.size);
+
+	while (next_words(&reader))
+		word_table_count(table, &reader.words);
+}
+
+Unigram *
+unigram_of_text(Tokenizer tokenizer, Bytes text)
+{
+	WordTable table;
+
+	word_table_init(&table, CurrentMemoryContext);
+	count_text(&table, tokenizer, text);
+	return unigram_from_table(tokenizer, &table);
+}
+
+/* Lists the words, which point into the value. */
+WordCount *
+unigram_words(const Unigram *unigram)
+{
+	WordCount *words = palloc(unigram->nwords * sizeof(WordCount));
+
+	for (int32 i = 0; i < unigram->nwords; i++)
+		words[i] = unigram_word(unigram, i);
+	return words;
+}
+
+/* Returns a word's index, or -1. */
+int32
+unigram_find(const Unigram *unigram, const char *word, int32 size)
+{
+	WordCount wanted = {.word = word, .size = size};
+	int32 low = 0;
+	int32 high = unigram->nwords;
+
+	while (low < high)
+	{
+		int32 middle = low + (high - low) / 2;
+		WordCount found = unigram_word(unigram, middle);
+		int order = compare_words(&found, &wanted);
+
+		if (order == 0)
+			return middle;
+		if (order < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return -1;
+}
+
+/* Returns the corpus's count of each of the target's words. */
+int64 *
+unigram_counts_of(const Unigram *corpus, const Unigram *target)
+{
+	int64 *counts = palloc(target->nwords * sizeof(int64));
+
+	tokenizer_check_same(corpus->tokenizer, target->tokenizer);
+	for (int32 i = 0; i < target->nwords; i++)
+	{
+		WordCount word = unigram_word(target, i);
+		int32 index = unigram_find(corpus, word.word, word.size);
+
+		CHECK_FOR_INTERRUPTS();
+		counts[i] = index >= 0 ? corpus->counts[index] : 0;
+	}
+	return counts;
+}
