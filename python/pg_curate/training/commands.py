@@ -43,6 +43,7 @@ def add_commands(commands: Any) -> None:
     add("--output", metavar="NAME", help="prune into NAME_r1, NAME_r2, ...")
     add("--replace", action="store_true", help="replace the outputs of an earlier run")
     add("--capacity", type=_positive, help="facts that the model can hold, in place of --quantile")
+    add("--narrow", action="store_true", default=None, help="lower --capacity from round to round")
     add("--last-steps", type=_positive, metavar="N", help="rank by the mean of N scoring passes")
     add("--unscored", choices=["keep", "drop"], help="(default: keep)")
     add("--group-by", metavar="COLUMN", help="prune each group by itself")
@@ -61,7 +62,8 @@ def _add_command(
         help="a relation, or exported files (./ for a folder)",
     )
     add("--losses", required=True, help="a table, made if need be, or a .jsonl or .parquet file")
-    add("--run", required=True, help="the name that the losses are recorded under")
+    # torchrun mistakes --run for its own --run-path, unless "--" comes before the program.
+    add("--run", "--run-name", required=True, help="names the losses (torchrun needs --run-name)")
     add("--model", required=True, help="a Hugging Face name, a folder, or a config's .json file")
     add("--tokenizer", help="a name or folder (default: the model's)")
     add("--from-scratch", action="store_true", help="take the model's config, not its weights")
@@ -101,7 +103,7 @@ def given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
 
 def _check_pruning(args: argparse.Namespace) -> None:
     """Refuse options that would have no effect, before anything slow starts."""
-    all_options = (*PRUNE_OPTIONS, "rounds", "output")
+    all_options = (*PRUNE_OPTIONS, "rounds", "output", "narrow")
     allowed = {"rounds": all_options, "online": ONLINE_OPTIONS, "off": ()}[args.prune]
     for name in given(args, all_options).keys() - set(allowed):
         needs = "online or rounds" if name in ONLINE_OPTIONS else "rounds"
@@ -113,6 +115,8 @@ def _check_pruning(args: argparse.Namespace) -> None:
             raise CurateError("--prune rounds needs one of --quantile and --capacity")
         if args.rounds is None or args.output is None:
             raise CurateError("--prune rounds needs --rounds and --output")
+        if args.narrow and (args.capacity is None or args.group_by):
+            raise CurateError("--narrow needs --capacity, and does not work with --group-by")
         if args.steps <= args.rounds:
             raise CurateError(f"{args.rounds} rounds need at least {args.rounds + 1} steps")
         if names_files(args.corpus) or is_file(args.losses):

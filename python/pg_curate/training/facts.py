@@ -16,10 +16,10 @@ from psycopg.types.range import Range
 Span = tuple[int, int]
 
 _START, _END, _LOOKUP = "<|start_of_fact|>", "<|end_of_fact|>", "[dblookup("
-# Bounded, so that text full of unfinished lookups takes linear time.
+# Bounded, and with one way to match, so that unfinished lookups take linear time.
 _MARKUP = re.compile(
     r"<\|(?:start|end)_of_fact\|>"
-    r"|\[dblookup\((?:(?!\[dblookup\().){0,1000}?\) *-> *"
+    r"|\[dblookup\((?:(?!\[dblookup\(|\) ?->).){0,1000}\) ?->"
     r"(?P<value>(?:[^][]|\[[^][]{0,200}\]){0,2000})\] ?"
 )
 _WORD = re.compile(r"\w+")

@@ -33,7 +33,7 @@ from pg_curate.training.writer import LossWriter
 # A job resumes only if these options are unchanged.
 _SETTINGS = (
     *("corpus", "losses", "run", "model", "id_column", "text_column", "spans_column", "facts"),
-    *("seed", "prune", "rounds", "output", *PRUNE_OPTIONS),
+    *("seed", "prune", "rounds", "output", "narrow", *PRUNE_OPTIONS),
 )
 
 

@@ -12,6 +12,24 @@ from pg_curate.training.commands import PRUNE_OPTIONS, given
 from pg_curate.training.job import quoted
 
 
+def narrowed_capacity(capacity: int, memorised: float, progress: float) -> int:
+    """Move from `capacity` to halfway to the facts memorised, as `progress` goes from 0 to 1.
+
+    A model falls short of its estimated capacity, and facts that it will not learn cost it others.
+    """
+    return max(1, round(capacity - (capacity - min(memorised, capacity)) * progress / 2))
+
+
+def facts_memorised(conn: database.Connection, losses: str, run: str, step: int) -> float:
+    """Sum exp(-loss) over the distinct texts and spans that a scoring pass recorded."""
+    # PostgreSQL's exp() raises an error where it would underflow.
+    query = sql.SQL(
+        "SELECT coalesce(sum(exp(-least(loss, 700))), 0) FROM (SELECT min(loss) AS loss FROM {}"
+        " WHERE run = {} AND step = {} GROUP BY text_hash, span) AS facts"
+    ).format(database.resolve(conn, losses).identifier, run, step)
+    return float(database.one(conn, query)[0])
+
+
 class Rounds:
     """R rounds cut training into R + 1 stretches of equal length, the first on all rows."""
 
@@ -48,12 +66,16 @@ class Rounds:
         options = given(args, (*PRUNE_OPTIONS, "run", "id_column", "text_column"))
         # Replacing lets a resumed job repeat the round that it was killed in.
         options |= {"step": step, "seed": args.seed + number, "replace": True}
-        # As literals of no type, the values take the types of the function's arguments.
-        named = (
-            sql.SQL("{} => {}").format(sql.Identifier(name), str(value))
-            for name, value in options.items()
-        )
         with database.connect(args.dsn) as conn:
+            if args.narrow:
+                memorised = facts_memorised(conn, args.losses, args.run, step)
+                progress = self.steps[number - 1] / args.steps
+                options["capacity"] = narrowed_capacity(args.capacity, memorised, progress)
+            # As literals of no type, the values take the types of the function's arguments.
+            named = (
+                sql.SQL("{} => {}").format(sql.Identifier(name), str(value))
+                for name, value in options.items()
+            )
             conn.add_notice_handler(lambda notice: note(f"prune: {notice.message_primary}"))
             query = sql.SQL(
                 "SELECT output::text, rows_in, rows_out, threshold"

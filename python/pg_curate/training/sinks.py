@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 from uuid import UUID
 
-import orjson
+import msgspec
 from psycopg import sql
 
 from pg_curate import database
@@ -29,6 +29,7 @@ _KEY_TYPES: dict[str, tuple[str, Callable[[Any], Any]]] = {
 # The binary form of an int4range [start, end): its flags, then each bound's length and value.
 _RANGE = struct.Struct(">Biiii")
 _LOWER_INCLUSIVE = 2
+_JSON = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item())
 
 
 class LossTable:
@@ -97,7 +98,7 @@ class LossFile:
 
     def _records(self) -> Iterator[dict[str, Any]]:
         with self._journal.open("rb") as file:
-            yield from map(orjson.loads, file)
+            yield from map(msgspec.json.decode, file)
 
     def _rewrite(self, records: Iterable[dict[str, Any]]) -> None:
         with replacing(self._journal) as file:
@@ -139,7 +140,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _line(record: dict[str, Any]) -> bytes:
-    return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
+    return _JSON.encode(record) + b"\n"
 
 
 def _drop_torn_line(file: IO[bytes]) -> None:
