@@ -1,6 +1,15 @@
 """The corpus, queries and ways of timing that several topics use."""
 
-from bench.common import Connection, Result, Row, best_time, load_table, read_rows, split_targets
+from bench.common import (
+    Connection,
+    Result,
+    Row,
+    best_time,
+    load_table,
+    read_rows,
+    scalar,
+    split_targets,
+)
 
 ONE_PROCESS = "max_parallel_workers_per_gather = 0"
 
@@ -46,9 +55,8 @@ def copy_tenfold(db: Connection, source: str, table: str, where: str = "true") -
 
 
 def drop_result(db: Connection) -> None:
-    db.execute(
-        "SELECT curate.drop_selection(r) FROM to_regclass('result') AS r WHERE r IS NOT NULL"
-    )
+    if scalar(db, "SELECT to_regclass('result')"):
+        db.execute("SELECT curate.drop_selection('result')")
 
 
 def time_query(db: Connection, query: str, repeats: int = 3) -> float:
