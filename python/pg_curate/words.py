@@ -80,6 +80,6 @@ def _dictionary_words(stretch: str) -> list[str]:
         from icu4py.breakers import WordBreaker
     except ImportError as error:
         raise CurateError(
-            f'splitting "{stretch[:10]}" into words needs ICU: pip install \'pg_curate[icu]\''
+            f"splitting \"{stretch[:10]}\" into words needs ICU: pip install 'pg_curate[icu]'"
         ) from error
     return list(WordBreaker(stretch, ""))
