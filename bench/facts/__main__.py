@@ -1,0 +1,138 @@
+"""Run the pruning experiments, and print the tables of docs/pruning-results.md."""
+
+import argparse
+from dataclasses import replace
+from statistics import mean, stdev
+
+from bench.common import Result, data_file, print_results, print_table, start_server
+from bench.facts.corpora import BITS_PER_NUMBER
+from bench.facts.search import RESULTS, Lab
+from bench.facts.training import Outcome, Run
+
+QUANTILES = {0.5: (0.32, 0.35, 0.38, 0.41, 0.44), 1.0: (0.7, 0.73, 0.76, 0.79)}
+ONLINE_QUANTILES = {0.5: (0.26, 0.32, 0.38, 0.44), 1.0: (0.73, 0.76, 0.79)}
+
+UNPRUNED, LARGE = "No pruning", "No pruning, 10× the parameters"
+HEAD, FLATTEN, NARROWED = "`head`", "`flatten`", "`capacity`, narrowed"
+
+
+def facts(outcomes: list[Outcome]) -> float:
+    return mean(outcome.facts for outcome in outcomes)
+
+
+def cells(outcomes: list[Outcome], unpruned: list[Outcome]) -> list[str]:
+    """The facts with their spread, then the facts and the cost as multiples of the baseline's."""
+
+    def cost(runs: list[Outcome]) -> int:
+        return sum(run.passes * run.parameters for run in runs)
+
+    return [
+        f"{facts(outcomes):.0f} ± {stdev(outcome.facts for outcome in outcomes):.0f}",
+        f"{facts(outcomes) / facts(unpruned):.2f}×",
+        f"{cost(outcomes) / cost(unpruned):.2f}×",
+    ]
+
+
+def capacity_share(outcomes: list[Outcome]) -> float:
+    return facts(outcomes) * BITS_PER_NUMBER / (2 * outcomes[0].parameters)
+
+
+def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
+    def tune(name: str, run: Run, setting: str, grid: tuple[float, ...]) -> Run:
+        return lab.tune(f"β = {beta:g}, {name}", run, setting, grid)
+
+    plain, rounds = Run(beta), Run(beta, prune="rounds")
+    long, large = replace(plain, steps=4 * plain.steps), replace(plain, width=48, hidden=304)
+    head = tune(HEAD, replace(rounds, method="head"), "quantile", QUANTILES[beta])
+    flatten = tune(FLATTEN, rounds, "quantile", QUANTILES[beta])
+    online = tune("online", replace(plain, prune="online"), "quantile", ONLINE_QUANTILES[beta])
+    unpruned = tune("no pruning", plain, "rate", (0.008, 0.016, 0.032, 0.064, 0.128))
+    random_facts = replace(rounds, method="head", rank="fact noise")
+    return {
+        UNPRUNED: unpruned,
+        "No pruning, 4× the steps": tune("4× the steps", long, "rate", (0.016, 0.032, 0.064)),
+        LARGE: tune("10× the parameters", large, "rate", (0.004, 0.008, 0.016)),
+        "Random rows": replace(head, rank="row noise", rate=unpruned.rate),
+        "Random facts": tune("random facts", random_facts, "capacity", (0.4, 0.6, 0.8, 1.0)),
+        HEAD: head,
+        FLATTEN: flatten,
+        "`flatten`, floor 0": replace(flatten, min_probability=0.0),
+        "`flatten`, floor 0.5": replace(flatten, min_probability=0.5),
+        "Online": online,
+        "`capacity`": rounds,
+        NARROWED: replace(rounds, narrow=True),
+    }
+
+
+def phone_book(lab: Lab) -> list[Result]:
+    results = []
+    for beta in QUANTILES:
+        found = {name: lab.repeat(run) for name, run in phone_book_runs(lab, beta).items()}
+        print_table(
+            f"Phone book, β = {beta:g}",
+            ["Training", "Facts", "Gain", "Cost", "Of capacity"],
+            (
+                [name, *cells(outcomes, found[UNPRUNED]), f"{capacity_share(outcomes):.0%}"]
+                for name, outcomes in found.items()
+            ),
+        )
+        best = max(found[HEAD], found[FLATTEN], key=facts)
+        at = f"β = {beta:g}"
+        results += [
+            compare(f"{at}: `flatten` against no pruning", found[FLATTEN], found[UNPRUNED], 3),
+            Result(
+                f"{at}: `flatten`, share of capacity",
+                f"{facts(found[FLATTEN]):.0f} facts",
+                capacity_share(found[FLATTEN]),
+                at_least=0.8,
+                style="{:.0%}",
+            ),
+            compare(f"{at}: `flatten` against 10× the parameters", found[FLATTEN], found[LARGE], 1),
+            compare(f"{at}: narrowing against the best quantile", found[NARROWED], best, 0.9),
+        ]
+    return results
+
+
+def bear(lab: Lab) -> list[Result]:
+    plain = Run(None, width=32, hidden=128, batch=64)
+    unpruned = lab.tune("BEAR, no pruning", plain, "rate", (0.004, 0.008, 0.016))
+    rounds = replace(unpruned, prune="rounds")
+    flatten = lab.tune(f"BEAR, {FLATTEN}", rounds, "quantile", (0.7, 0.8, 0.9))
+    head = replace(flatten, method="head")
+    runs = {
+        UNPRUNED: unpruned,
+        "Random spans": replace(head, rank="row noise"),
+        HEAD: head,
+        FLATTEN: flatten,
+    }
+    found = {name: lab.repeat(run) for name, run in runs.items()}
+    print_table(
+        "BEAR",
+        ["Training", "Facts", "Gain", "Cost"],
+        ([name, *cells(outcomes, found[UNPRUNED])] for name, outcomes in found.items()),
+    )
+    return [compare("BEAR: `flatten` against no pruning", found[FLATTEN], found[UNPRUNED], 1.3)]
+
+
+def compare(what: str, ours: list[Outcome], theirs: list[Outcome], goal: float) -> Result:
+    measured = f"{facts(ours):.0f} and {facts(theirs):.0f} facts"
+    return Result(what, measured, facts(ours) / facts(theirs), at_least=goal)
+
+
+def main() -> None:
+    experiments = {"phone-book": phone_book, "bear": bear}
+    parser = argparse.ArgumentParser(prog="python -m bench.facts")
+    parser.add_argument("--only", choices=experiments, help="run one experiment")
+    only = parser.parse_args().only
+    if only != "phone-book":
+        data_file("facts/bear")
+    print(f"Finished runs are reused from {RESULTS}. Delete it to measure again.")
+    with start_server() as server:
+        lab = Lab(server.dsn)
+        results = [r for name, run in experiments.items() if only in (None, name) for r in run(lab)]
+    print_results("Goals", results)
+    print_table("Searches", ["Training", "Setting", "Facts with each value"], lab.searches)
+
+
+if __name__ == "__main__":
+    main()

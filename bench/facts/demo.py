@@ -1,0 +1,41 @@
+"""Train a tiny transformer on a phone book, with and without pruning by the server in PG*."""
+
+import sys
+from dataclasses import replace
+
+import psycopg
+
+from bench.facts.corpora import PEOPLE, ROWS
+from bench.facts.training import ROUNDS, Run, train
+
+# The best of the rates that `make bench-facts` tries without pruning.
+UNPRUNED_RATE = 0.032
+
+
+def main() -> None:
+    try:
+        with psycopg.connect(autocommit=True) as db:
+            db.execute("CREATE EXTENSION IF NOT EXISTS pg_curate")
+    except psycopg.Error as error:
+        sys.exit(f"cannot use the server that the PG* variables name: {error}")
+
+    print(
+        f"\nA phone book lists {PEOPLE:,} people in about {ROWS:,} rows, some far more often than"
+        "\nothers. It is four times what the model can hold. With pruning, the model's losses"
+        f"\ngo to PostgreSQL {ROUNDS} times, and curate.prune picks the rows to train on next."
+    )
+    for beta in (0.5, 1.0):
+        plain = Run(beta, seed=1, rate=UNPRUNED_RATE)
+        runs = {
+            "no pruning": plain,
+            "no pruning, four times as long": replace(plain, steps=4 * plain.steps),
+            "pruned by loss": Run(beta, seed=1, prune="rounds", narrow=True),
+        }
+        print(f"\n{f'Person i has rows in proportion to i^-{beta:g}':<44}steps  facts memorised")
+        for name, run in runs.items():
+            print(f"  {name:<40} {run.steps:>6,}", end="", flush=True)
+            print(f"{train(run, dsn='').facts:>17.0f}")
+
+
+if __name__ == "__main__":
+    main()
