@@ -126,7 +126,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 def _encoding(text: str) -> str:
     try:
-        b"".decode(name := codecs.lookup(text).name)
+        "a".encode(name := codecs.lookup(text).name)
     except LookupError:
         raise argparse.ArgumentTypeError(f'unknown encoding "{text}"') from None
     return "utf-8-sig" if name == "utf-8" else name

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TextIO
 
+from pg_curate.console import counted
 from pg_curate.files.records import MAX_RECORD_CHARS, TEXT_NAMES, Bad, Entries, ReadOptions
 
 _DELIMITERS = ",\t;|"
@@ -73,17 +74,18 @@ def _try(head: str, delimiter: str, wanted: set[str]) -> Layout:
     usual = Counter(len(row) for _, row in rows).most_common(1)[0][0]
     # A title fills one cell, in a row that a spreadsheet pads to the table's width.
     wide = [i for i, (_, row) in enumerate(rows) if len(row) == usual and _width(row) > 1]
-    if (
-        named
-        and wide
-        and named[0] > wide[0]
-        and _width(rows[named[0]][1]) <= _width(rows[wide[0]][1])
-    ):
-        named = []  # That was a cell of data which reads "text".
+    if named and wide and wide[0] < named[0]:
+        above = rows[wide[0]][1]
+        is_prose = any(cell.startswith(" ") for cell in above)
+        if not is_prose and _width(above) >= _width(rows[named[0]][1]):
+            named = []  # That was a cell of data which reads "text".
     index = (named or wide or [0])[0]
     line, header = rows[index]
-    fitting = [len(row) == len(header) for _, row in rows[index:]]
-    return Layout(delimiter, header, line, index > 0, bool(named), sum(fitting) / len(fitting))
+    fitting = [len(row) == len(header) for _, row in rows[index + 1 :]]
+    if len(fitting) > 1:
+        del fitting[-1]  # The head may end in the middle of it.
+    regular = sum(fitting) / max(len(fitting), 1)
+    return Layout(delimiter, header, line, index > 0, bool(named), regular)
 
 
 def _quotes_are_text(head: str, layout: Layout) -> bool:
@@ -121,7 +123,8 @@ def read_csv(stream: TextIO, head: str, layout: Layout) -> Entries:
         elif not _width(row) or (len(row) > 1 and [_name(row[0]), *row[1:]] == header):
             continue  # An empty row, or the header again where files were joined.
         elif len(row) < least or _width(row[len(names) :]):
-            yield number, Bad(f"found {len(row)} fields where the header has {len(names)}", source)
+            found = counted(len(row), "field")
+            yield number, Bad(f"found {found} where the header has {len(names)}", source)
         else:
             record = dict(zip(names, row, strict=False))
             for name in unnamed:

@@ -80,6 +80,8 @@ class Reader:
             return "json"  # Its first line is malformed, which is no reason to load it as prose.
         if named is None and self._head.count("\0") > len(self._head) / 50 + 1:
             raise CurateError(f"{self.label} is not a text file")
+        if named is None:
+            self.notes.append(f"read as {self._options.fallback}; --format chooses otherwise")
         return named or self._options.fallback
 
     def _entries(self) -> Entries:

@@ -24,7 +24,7 @@ DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 # As "replace", but with a mark that the loader can tell from a real U+FFFD, and count.
 MARK_INVALID = "pg_curate.mark"
-codecs.register_error(MARK_INVALID, lambda error: ("\udfff", error.end))  # type: ignore[attr-defined]
+codecs.register_error(MARK_INVALID, lambda error: ("\udfff", error.end))
 
 _WINDOW = zstd.DecompressionParameter.window_log_max
 _ARCHIVES: dict[bytes, Callable[[Any], Any]] = {

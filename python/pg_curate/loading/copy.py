@@ -7,6 +7,7 @@ from typing import Any
 
 from psycopg import sql
 from psycopg.abc import Buffer
+from psycopg.adapt import PyFormat
 from psycopg.copy import LibpqWriter
 
 from pg_curate.database import Connection
@@ -46,16 +47,16 @@ def copy_rows(
     )
     count = 0
     rest = iter(rows)
-    for first in rest:
-        with (
-            conn.cursor() as cursor,
-            cursor.copy(statement, writer=(out := _Writer(cursor))) as copy,
-        ):
-            if binary_types:
-                copy.set_types(binary_types)
-            for row in chain([first], rest):
-                copy.write_row(row)
-                count += 1
-                if out.sent > _STATEMENT_BYTES:
-                    break
+    with conn.cursor() as cursor:
+        # By default a column of bytea gets a dumper written in Python, and not the one in C.
+        cursor.adapters.register_dumper(None, cursor.adapters.get_dumper(bytes, PyFormat.BINARY))
+        for first in rest:
+            with cursor.copy(statement, writer=(out := _Writer(cursor))) as copy:
+                if binary_types:
+                    copy.set_types(binary_types)
+                for row in chain([first], rest):
+                    copy.write_row(row)
+                    count += 1
+                    if out.sent > _STATEMENT_BYTES:
+                        break
     return count

@@ -89,7 +89,8 @@ def _drain(
             file = running.pop(done)
             failure = failure or done.exception()
             if not done.exception():
-                yield file, *done.result()
+                counts, notes = done.result()
+                yield file, counts, notes
         tick()
     if failure:
         raise failure

@@ -146,7 +146,7 @@ def _match_columns(
     if chosen.id or "id" not in to.defaults:
         filled.add("id")
 
-    notes = []
+    notes = [] if found.sample else ["has no records"]
     if chosen.text != ("text",) and not options.read.text_fields:
         notes.append(f'took the field "{chosen.text[0]}" as the text')
     others = set(fields.names(found.sample)) - {chosen.id, *chosen.text, *columns.values()}

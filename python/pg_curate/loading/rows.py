@@ -22,7 +22,7 @@ class Misfit(BadRow):
 
 
 class RowMaker:
-    """`types` gives the columns to fill, in order. Records without ids count from `first_number`."""
+    """`types` has the columns to fill, in order. Rows without ids count from `first_number`."""
 
     def __init__(
         self,

@@ -11,8 +11,8 @@ import msgspec
 from pg_curate.files.streams import MARK_INVALID
 
 INTEGER_BITS = {"smallint": 16, "integer": 32, "bigint": 64}
-# Only digits that print back the same: "007" is a name.
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+# Without leading zeros: "007" is a name.
+_INTEGER = re.compile(r"\s*(0|-?[1-9][0-9]{0,18})(\.0)?\s*")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -49,10 +49,11 @@ def text_bytes(value: Any) -> bytes:
 
 
 def integer(value: Any, bits: int = 64) -> int:
-    if isinstance(value, str) and _INTEGER.fullmatch(value.strip()):
+    """Take 7, "7", and the 7.0 that pandas writes in a column with gaps."""
+    if isinstance(value, str) and (digits := _INTEGER.fullmatch(value)):
+        value = int(digits[1])
+    elif isinstance(value, float | Decimal) and -(2**53) < value < 2**53 and value == int(value):
         value = int(value)
-    elif isinstance(value, float | Decimal) and abs(value) < 2**53 and value == int(value):
-        value = int(value)  # pandas writes a column of integers with gaps as floats.
     if type(value) is not int or not -(1 << bits - 1) <= value < 1 << bits - 1:
         raise ValueError
     return value

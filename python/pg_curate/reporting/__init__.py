@@ -1,0 +1,1 @@
+"""A selection as one HTML page."""

@@ -1,0 +1,92 @@
+"""What a whole chain kept of each source of documents."""
+
+from dataclasses import dataclass
+
+from psycopg import sql
+
+from pg_curate.database import Connection, Relation, Selection
+from pg_curate.errors import CurateError
+
+SHOWN = 30
+_USUAL = ("source", "topic", "domain", "dataset", "subset", "pile_set_name", "lang", "language")
+_SAMPLE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str | None
+    rows_in: int
+    rows_out: int
+    bytes_in: int
+    bytes_out: int
+
+
+@dataclass(frozen=True)
+class Sources:
+    by: str
+    rows: list[Source]
+
+
+def by_source(conn: Connection, steps: list[Selection], by: str | None) -> Sources | None:
+    corpus, output = steps[0].source, steps[-1].output
+    by = by or _guess(conn, steps)
+    if by is None:
+        return None
+    side = "SELECT {name} AS name, {kept} AS kept, octet_length({text}) AS bytes FROM {relation}"
+    sides = (
+        sql.SQL(side).format(
+            name=_name(corpus, by),
+            kept=relation is output,
+            text=sql.Identifier(steps[-1].text_column),
+            relation=relation.identifier,
+        )
+        for relation in (corpus, output)
+    )
+    query = sql.SQL("""
+        SELECT least(place, {shown} + 1), min(name), count(*), sum(rows_in)::bigint,
+               sum(rows_out)::bigint, sum(bytes_in)::bigint, sum(bytes_out)::bigint
+        FROM (
+            SELECT *, row_number() OVER (ORDER BY bytes_out DESC, bytes_in DESC, name) AS place
+            FROM (
+                SELECT name, count(*) FILTER (WHERE NOT kept) AS rows_in,
+                       count(*) FILTER (WHERE kept) AS rows_out,
+                       coalesce(sum(bytes) FILTER (WHERE NOT kept), 0) AS bytes_in,
+                       coalesce(sum(bytes) FILTER (WHERE kept), 0) AS bytes_out
+                FROM ({sides}) sides GROUP BY name) totals) ranked
+        GROUP BY 1 ORDER BY 1""").format(shown=SHOWN, sides=sql.SQL(" UNION ALL ").join(sides))
+    rows = conn.execute(query).fetchall()
+    sources = [Source(row[1] if row[2] == 1 else f"{row[2]:,} others", *row[3:]) for row in rows]
+    return Sources(by, sources)
+
+
+def _name(corpus: Relation, by: str) -> sql.Composed:
+    """`by` is a column, or a path into a JSON column."""
+    if by in corpus.columns:
+        return sql.SQL("{}::text").format(sql.Identifier(by))
+    column, *path = by.split(".")
+    if not path or corpus.columns.get(column) not in ("json", "jsonb"):
+        found = ", ".join(corpus.columns)
+        raise CurateError(f'{corpus.label} has no column "{by}"; its columns are {found}')
+    return sql.SQL("{} #>> {}::text[]").format(sql.Identifier(column), path)
+
+
+def _guess(conn: Connection, steps: list[Selection]) -> str | None:
+    """Prefer what an operation grouped by, then a usual name, then any column of few values."""
+    corpus = steps[0].source
+    for step in reversed(steps):
+        if step.arguments.get("group_by"):
+            return str(step.arguments["group_by"])
+    own = (steps[0].id_column, steps[0].text_column)
+    texts = [name for name, kind in corpus.columns.items() if kind == "text" and name not in own]
+    candidates = [name for name in _USUAL if name in corpus.columns]
+    if corpus.columns.get("meta") in ("json", "jsonb"):
+        candidates += [f"meta.{name}" for name in _USUAL]
+    query = sql.SQL(
+        "SELECT count(DISTINCT name), count(name) FROM (SELECT {} AS name FROM {} LIMIT {}) s"
+    )
+    for by in candidates + texts:
+        found = conn.execute(query.format(_name(corpus, by), corpus.identifier, _SAMPLE_ROWS))
+        distinct, present = found.fetchall()[0]
+        if present and (by in candidates or distinct <= present / 10):
+            return by
+    return None

@@ -1,0 +1,187 @@
+"""Gathers what the page says about one operation."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from psycopg import sql
+
+from pg_curate import database
+from pg_curate.database import Connection, Relation, Selection, one
+from pg_curate.reporting.examples import Example, examples
+from pg_curate.reporting.histogram import Histogram, histogram
+
+_WORDS = 15
+_SAMPLED_DOCUMENTS = 2000
+
+
+@dataclass(frozen=True)
+class Reason:
+    name: str
+    kept: bool
+    rows: int
+    examples: list[Example]
+
+
+@dataclass(frozen=True)
+class Word:
+    word: str
+    target_share: float
+    share_before: float
+    share_after: float
+    excess_before: float
+    excess_after: float
+
+
+@dataclass
+class Step:
+    selection: Selection
+    drift: dict[str, int]
+    reasons: list[Reason]
+    histogram: Histogram | None = None
+    caption: str = ""
+    words: list[Word] = field(default_factory=list)
+    frequent: list[tuple[Any, ...]] = field(default_factory=list)
+    """The texts that caused most removals, each with its count."""
+    notes: list[str] = field(default_factory=list)
+
+
+def describe_step(conn: Connection, selection: Selection) -> Step:
+    query = sql.SQL(
+        "SELECT reason, bool_or(kept), count(*) FROM {} GROUP BY 1 ORDER BY 2, 3 DESC, 1"
+    )
+    reasons = [
+        Reason(name, kept, rows, examples(conn, selection, name))
+        for name, kept, rows in conn.execute(
+            query.format(selection.decisions.identifier)
+        ).fetchall()
+    ]
+    step = Step(selection, database.drift(conn, selection), reasons)
+    if add_details := _DETAILS.get(selection.operation):
+        add_details(conn, step)
+    return step
+
+
+def _query(selection: Selection, text: str, **more: Any) -> sql.Composed:
+    return sql.SQL(text).format(
+        source=selection.source.identifier,
+        output=selection.output.identifier,
+        decisions=selection.decisions.identifier,
+        id=sql.Identifier(selection.id_column),
+        text=sql.Identifier(selection.text_column),
+        **more,
+    )
+
+
+def _thresholds(selection: Selection) -> list[float]:
+    threshold = selection.summary.get("threshold")
+    return [] if threshold is None else [float(threshold)]
+
+
+def _target_words(target: Relation, tokenizer: str | None) -> sql.Composed:
+    for column, kind in target.columns.items():
+        if kind in ("unigram", "curate.unigram"):
+            return sql.SQL("SELECT curate.sum({}) FROM {}").format(
+                sql.Identifier(column), target.identifier
+            )
+    return sql.SQL("SELECT curate.unigram_agg(text, {}) FROM {}").format(
+        tokenizer or "standard", target.identifier
+    )
+
+
+def _uce_filter(conn: Connection, step: Step) -> None:
+    selection, arguments = step.selection, step.selection.arguments
+    greedy = arguments["method"] == "greedy"
+    measure = "change in UCE if removed, in bits" + " per word" * greedy
+    scores = _query(selection, "SELECT score, kept FROM {decisions}")
+    unit, thresholds = "documents", _thresholds(selection)
+
+    target = database.find(conn, arguments["target"])
+    if target is None:
+        step.notes.append(f"The target {arguments['target']} is gone, so its words are not shown.")
+    else:
+        imprints = """
+            WITH target(words) AS MATERIALIZED ({words})
+            SELECT (SELECT curate.imprint_agg({text}, (TABLE target)) FROM {source})::text,
+                   (SELECT curate.imprint_agg({text}, (TABLE target)) FROM {output})::text"""
+        words = _target_words(target, arguments.get("tokenizer"))
+        before, after = one(conn, _query(selection, imprints, words=words))
+        step.words = _costliest_words(conn, before, after or before)
+        if arguments["unit"] == "line" and before:
+            scores, unit = _line_scores(selection, before, greedy), "lines"
+    if arguments["unit"] == "line" and unit == "documents":
+        thresholds = []  # The cut was among lines.
+    step.histogram = histogram(conn, scores, thresholds, unit, measure)
+    step.caption = "The lowest scores go first."
+    if unit == "lines":
+        step.caption += (
+            f" These are the lines of up to {_SAMPLED_DOCUMENTS:,} random documents,"
+            " scored against the whole corpus."
+        )
+    if greedy:
+        step.caption += " Each round scores anew, and the threshold is the last round's."
+
+
+def _costliest_words(conn: Connection, before: str | None, after: str | None) -> list[Word]:
+    query = """
+        SELECT word, b.target_share, b.corpus_share, a.corpus_share, b.excess_bits, a.excess_bits
+        FROM curate.uce_terms(%s::curate.imprint) b
+        JOIN curate.uce_terms(%s::curate.imprint) a USING (word)
+        ORDER BY b.excess_bits DESC, word LIMIT %s"""
+    return [Word(*row) for row in conn.execute(query, [before, after, _WORDS])]
+
+
+def _line_scores(selection: Selection, imprint: str, per_word: bool) -> sql.Composed:
+    """Decisions hold no line's score, so score the lines of a sample of documents again."""
+    query = """
+        SELECT curate.uce_delta(line, {imprint}::curate.imprint) / {divisor} AS score,
+               d.kept AND NOT coalesce(d.removed_lines @> number::integer, false) AS kept
+        FROM (SELECT * FROM {decisions} ORDER BY md5(id::text) LIMIT {sample}) d
+        JOIN {source} s ON s.{id} = d.id,
+        unnest(string_to_array(s.{text}, chr(10))) WITH ORDINALITY lines(line, number),
+        curate.count_words(line, {tokenizer}) words
+        WHERE words > 0 AND coalesce(curate.text_hash(s.{text}) = d.text_hash, false)"""
+    return _query(
+        selection,
+        query,
+        imprint=imprint,
+        divisor=sql.SQL("words" if per_word else "1"),
+        sample=_SAMPLED_DOCUMENTS,
+        tokenizer=json.loads(imprint)["tokenizer"],
+    )
+
+
+def _prune(conn: Connection, step: Step) -> None:
+    selection = step.selection
+    query = "SELECT DISTINCT threshold FROM {decisions} WHERE threshold IS NOT NULL ORDER BY 1"
+    thresholds = [row[0] for row in conn.execute(_query(selection, query + " LIMIT 100"))]
+    per_token = selection.arguments["rank_by"] == "per_token"
+    scores = _query(selection, "SELECT score, kept FROM {decisions}")
+    measure = "loss, in nats" + " per token" * per_token
+    step.histogram = histogram(conn, scores, thresholds, "documents", measure)
+    step.caption = "Losses above the threshold go."
+    if selection.arguments["method"] == "flatten":
+        step.caption += " Below it, the lower the loss, the more are thinned out."
+
+
+def _decontaminate(conn: Connection, step: Step) -> None:
+    query = """SELECT matched, count(*) FROM {decisions} WHERE matched IS NOT NULL
+               GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10"""
+    step.frequent = conn.execute(_query(step.selection, query)).fetchall()
+
+
+def _dedup(conn: Connection, step: Step) -> None:
+    query = """
+        SELECT (SELECT left({text}, 200) FROM {source} s WHERE s.{id} = d.duplicate_of), copies
+        FROM (SELECT duplicate_of, count(*) AS copies FROM {decisions}
+              WHERE duplicate_of IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10) d
+        ORDER BY copies DESC, duplicate_of"""
+    step.frequent = conn.execute(_query(step.selection, query)).fetchall()
+
+
+_DETAILS = {
+    "uce_filter": _uce_filter,
+    "prune": _prune,
+    "decontaminate": _decontaminate,
+    "dedup": _dedup,
+}

@@ -1,0 +1,209 @@
+"""pg-curate export, and loading what it wrote."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+
+from pg_curate.files import expand, read_records
+
+FORMATS = ["jsonl", "jsonl.gz", "jsonl.zst", "parquet"]
+
+
+@pytest.fixture
+def docs(db):
+    db.execute("""
+        CREATE TABLE docs AS
+        SELECT n::bigint AS id, format(E'Line %s é😀\\r\\n\\t"q" \\\\ \\u2028', n % 15) AS text,
+               jsonb_build_object('n', n, 'url', 'u' || n) AS meta, 't' || n % 3 AS topic
+        FROM generate_series(1, 20) n ORDER BY md5(n::text)""")
+
+
+def exported(*patterns):
+    return [record for path in expand(patterns) for record in read_records(path)]
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+@pytest.mark.parametrize("key", ["bigint", "text", "uuid"])
+def test_export_then_load_gives_the_same_table(command, docs, db, table, extension, key):
+    value = "md5(id::text)" if key == "uuid" else "id"
+    db.execute(f"""
+        UPDATE docs SET text = NULL, meta = NULL WHERE id = 1;
+        UPDATE docs SET text = '', meta = '{{}}' WHERE id = 2;
+        UPDATE docs SET meta = '{{"topic": 0.1, "meta": {{"id": {10**25}}}}}' WHERE id = 3;
+        UPDATE docs SET meta = '["a"]' WHERE id = 4;
+        ALTER TABLE docs ALTER id TYPE {key} USING {value}::{key},
+            ADD day date DEFAULT '2024-05-06', ADD at timestamptz DEFAULT now(),
+            ADD tags text[] DEFAULT '{{a,NULL}}',
+            ADD spans int4multirange DEFAULT '{{[1,3),[5,6)}}',
+            ADD span int4range DEFAULT '[2,4)', ADD price numeric DEFAULT 1.25,
+            ADD wait interval DEFAULT '1 day', ADD ok boolean, ADD weight real DEFAULT 0.5""")
+    command("export", "docs", f"out/a.{extension}", "--shards", 3)
+    command("load", "again", "out")
+    assert table("again") == table("docs")
+
+
+def test_a_file_without_its_manifest_keeps_ids_text_and_meta(command, docs, db, table):
+    db.execute("ALTER TABLE docs DROP topic")
+    command("export", "docs", "a.jsonl")
+    Path("a_jsonl.manifest").unlink()
+    command("load", "again", "a.jsonl")
+    assert table("again") == table("docs")
+
+
+def test_text_hash_is_the_servers(command, docs, table):
+    command("export", "docs", "a.parquet")
+    hashes = [(record["id"], record["text_hash"]) for record in exported("a.parquet")]
+    assert hashes == table(columns="id, curate.text_hash(text)::text")
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+def test_hugging_face_datasets_opens_it(command, docs, table, tmp_path, extension):
+    datasets = pytest.importorskip("datasets")
+    command("export", "docs", f"out/train.{extension}", "--shards", 2)
+    kind = "parquet" if extension == "parquet" else "json"
+    options = {"split": "train", "cache_dir": str(tmp_path / "cache")}
+    by_glob = datasets.load_dataset(kind, data_files=str(tmp_path / "out/train-*"), **options)
+    by_folder = datasets.load_dataset(str(tmp_path / "out"), **options)
+    for dataset in by_glob, by_folder:
+        assert [(row["id"], row["text"], row["meta"], row["topic"]) for row in dataset] == table()
+
+
+def test_shards_and_shuffles(command, docs, db):
+    def ids(*options):
+        command("export", "docs", "out/a.jsonl.gz", *options)
+        return [record["id"] for record in exported("out")]
+
+    assert ids("--shards", 6) == list(range(1, 21))
+    assert [len(exported(path)) for path in expand(["out"])] == [4, 4, 3, 3, 3, 3]
+    shuffled = ids("--shuffle", 0)
+    first = Path("out/a.jsonl.gz").read_bytes()
+    assert shuffled != sorted(shuffled) == list(range(1, 21))
+    assert ids("--shuffle", 1) != shuffled == ids("--shuffle", 0, "--shards", 2)
+    db.execute("UPDATE docs SET text = text WHERE id < 9")
+    ids("--shuffle", 0)
+    assert Path("out/a.jsonl.gz").read_bytes() == first
+
+
+def test_the_manifest_accounts_for_files_and_operations(command, docs, db):
+    db.execute("SELECT curate.dedup('docs', 'single')")
+    query = (
+        "SELECT rows_out, digest::text FROM curate.sample('single', 'half', keep => 0.5, seed => 3)"
+    )
+    rows, digest = db.execute(query).fetchone()
+    command("export", "half", "a.jsonl")
+
+    manifest = json.loads(Path("a_jsonl.manifest").read_text())
+    data = Path("a.jsonl").read_bytes()
+    checksum = hashlib.sha256(data).hexdigest()
+    assert (manifest["format"], manifest["rows"]) == (1, rows)
+    assert manifest["files"] == [
+        {"name": "a.jsonl", "rows": rows, "bytes": len(data), "sha256": checksum}
+    ]
+    first, second = manifest["operations"]
+    assert (first["operation"], first["source"], first["summary"]["rows_out"]) == (
+        "dedup",
+        "docs",
+        15,
+    )
+    assert (second["arguments"]["seed"], second["summary"]["digest"]) == (3, digest)
+    assert list(exported("a_jsonl.manifest")[0]) == ["id", "text", "meta", "topic", "text_hash"]
+
+    Path("a.jsonl").write_bytes(data.replace(b"Line", b"line"))
+    assert "does not match its checksum" in command.fails("load", "again", "a_jsonl.manifest")
+    Path("a_jsonl.manifest").write_text(json.dumps(manifest | {"format": 2}))
+    assert "upgrade pg_curate" in command.fails("load", "again", "a_jsonl.manifest")
+
+
+@pytest.mark.parametrize(
+    ("change", "counts"),
+    [
+        ("UPDATE docs SET text = 'edited' WHERE id = 1", "1 changed, 0 missing, 0 new"),
+        ("DELETE FROM docs WHERE id = 20", "0 changed, 1 missing, 0 new"),
+        ("INSERT INTO docs VALUES (21, 'new')", "0 changed, 0 missing, 1 new"),
+    ],
+)
+def test_refuses_a_selection_whose_source_has_changed(command, docs, db, table, change, counts):
+    db.execute("SELECT curate.dedup('docs', 'single')")
+    db.execute("SELECT curate.dedup('single', 'last')")
+    db.execute(change)
+    assert f"docs has changed since single was made ({counts})" in command.fails(
+        "export", "last", "a.jsonl"
+    )
+    assert not any(Path().iterdir())
+    command("export", "last", "a.jsonl", "--allow-changed")
+    assert [(record["id"],) for record in exported("a.jsonl")] == table("last", "id")
+
+
+@pytest.fixture
+def masked(db):
+    db.execute("""
+        CREATE TABLE facts AS
+        SELECT n AS key, E'alpha beta\\ngamma ' || n AS body FROM generate_series(1, 3) n;
+        CREATE TABLE losses (id integer, span int4range, loss float8);
+        INSERT INTO losses
+        VALUES (1, '[0,5)', 9), (1, '[6,10)', 1), (1, '[11,16)', 8), (2, '[0,5)', 2);
+        SELECT curate.prune('facts', 'losses', 'masked', quantile => 0.5, method => 'head',
+                            id_column => 'key', text_column => 'body')""")
+
+
+@pytest.mark.parametrize("extension", ["jsonl", "parquet"])
+def test_masked_spans_come_from_anywhere_in_the_chain(command, masked, db, table, extension):
+    db.execute("SELECT curate.dedup('masked', 'last', id_column => 'key', text_column => 'body')")
+    command("export", "last", f"a.{extension}")
+    spans = [(record["key"], record["masked_spans"]) for record in exported(f"a.{extension}")]
+    assert spans == [(1, [[0, 5], [11, 16]]), (2, []), (3, [])]
+    command("load", "again", f"a.{extension}")
+    assert table("again", "id, text, masked_spans::text")[0] == (
+        1,
+        "alpha beta\ngamma 1",
+        "{[0,5),[11,16)}",
+    )
+
+
+def test_refuses_spans_that_a_later_step_has_moved(command, masked, db):
+    db.execute("""
+        CREATE TABLE target AS SELECT 'gamma 1 2 3' AS text;
+        SELECT curate.uce_filter('masked', 'target', 'cut', keep => 0.5,
+                                 id_column => 'key', text_column => 'body')""")
+    assert "id 1 was edited after masked" in command.fails("export", "cut", "a.jsonl")
+
+
+def test_a_failure_leaves_the_earlier_export(command, docs, db):
+    command("export", "docs", "a.jsonl")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    db.execute("CREATE VIEW broken AS SELECT id, (1 / (id - 9))::text AS text FROM docs")
+    assert "division by zero" in command.fails("export", "broken", "a.jsonl")
+    assert "21 shards of 20 rows" in command.fails("export", "docs", "a.jsonl", "--shards", 21)
+    assert "must end in" in command.fails("export", "docs", "a.csv")
+    assert 'no column "x"' in command.fails("export", "docs", "a.jsonl", "--text-column", "x")
+    assert "does not exist" in command.fails("export", "absent", "a.jsonl")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+def test_no_rows(command, docs, db, extension):
+    db.execute("TRUNCATE docs")
+    command("export", "docs", f"a.{extension}")
+    assert exported(f"a.{extension}") == []
+
+
+def test_a_loss_table_exports_as_a_loss_file(command, docs, db, table):
+    db.execute("""
+        SELECT curate.create_loss_table('docs', 'a'), curate.create_loss_table('docs', 'b');
+        INSERT INTO a (run, step, id, span, loss, tokens) VALUES ('r', 1, 1, '[2,5)', 0.25, 3)""")
+    command("export", "a", "a.parquet")
+    command("load-losses", "b", "a.parquet")
+    assert table("b") == table("a")
+
+
+def test_memory_is_flat(command, db):
+    db.execute("""
+        CREATE TABLE large AS
+        SELECT id, repeat('word ', 4000) AS text FROM generate_series(1, 9000) id;
+        CREATE VIEW small AS SELECT * FROM large WHERE id <= 3000""")
+    small, large = (
+        command.peak_megabytes("export", name, "a.parquet") for name in ("small", "large")
+    )
+    assert large - small < 40  # The larger has 120 MB more.

@@ -1,0 +1,267 @@
+"""pg-curate load: which fields go where, and what happens to bad records."""
+
+import gzip
+import json
+import subprocess
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+
+def test_makes_a_table_set_up_for_curation(command, write, db, table):
+    records = [{"id": 7, "text": "word " * 9000, "url": "u", "n": {"big": 10**30}}]
+    assert (
+        command("load", "docs", write("a.jsonl", records)) == "loaded 1 row from 1 file into docs\n"
+    )
+    assert table() == [(7, records[0]["text"], {"url": "u", "n": {"big": 10**30}})]
+
+    query = "SELECT enumvals FROM pg_settings WHERE name = 'default_toast_compression'"
+    best = "lz4" if "lz4" in db.execute(query).fetchone()[0] else "pglz"
+    assert table(columns="pg_column_compression(text)") == [(best,)]
+    query = "SELECT reloptions, reltuples FROM pg_class WHERE relname = 'docs'"
+    assert db.execute(query).fetchone() == (["parallel_workers=8"], 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("c4.parquet", 200),
+        ("contents_column.parquet", 100),
+        ("dolma.json.gz", 10),
+        ("dolma.jsonl.gz", 10),
+        ("dolma.jsonl.zst", 1),
+        ("fineweb_edu.csv", 150),
+    ],
+)
+def test_published_files(command, shared_data, table, name, rows):
+    command("load", "docs", shared_data / "formats" / name)
+    assert table(columns="count(*), count(*) FILTER (WHERE text LIKE '% %')") == [(rows, rows)]
+
+
+def test_a_published_parquet_file_equals_its_csv(command, shared_data, table):
+    fields = ["--text-field", "c_first_name", "--text-field", "c_last_name"]
+    for name, file in ("a", "delta_byte_array.parquet"), ("b", "delta_byte_array_expect.csv"):
+        command(
+            "load", name, shared_data / "formats" / file, "--id-field", "c_customer_id", *fields
+        )
+    assert len(table("a")) == 1000
+    assert table("a", "id, text") == table("b", "id, text")
+
+
+def test_repairs_what_postgresql_cannot_store(command, write, table):
+    lines = [
+        rb'{"text": "a\u0000b"}',
+        rb'{"text": "a\ud800b", "k\u0000": ["\udc00"]}',
+        b'{"text": "a\xff\xe4\xb8b"}',
+        rb'{"text": "\ud83d\ude00 \ufffd", "k": "\\u0000"}',
+    ]
+    assert "repaired 3 rows" in command("load", "docs", write("a.jsonl", b"\n".join(lines)))
+    assert table(columns="id, text, meta") == [
+        (1, "a�b", {}),
+        (2, "a�b", {"k�": ["�"]}),
+        (3, "a��b", {}),
+        (4, "😀 �", {"k": "\\u0000"}),
+    ]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt", "a.parquet"])
+def test_repairs_every_format(command, write, table, name):
+    path = write(name, b"text\n" * name.endswith("csv") + b"caf\xe9 x\x00y\n")
+    if name.endswith("parquet"):
+        pq.write_table(pa.table({"text": [b"caf\xe9 x\x00y"]}), path)
+    assert "repaired 1 row" in command("load", "docs", path)
+    assert table(columns="text") == [("caf� x�y",)]
+
+
+def test_other_encodings_when_named(command, write, table):
+    command(
+        "load", "docs", write("a.csv", "text\ncafé €\n".encode("cp1252")), "--encoding", "cp1252"
+    )
+    assert table(columns="text") == [("café €",)]
+
+
+@pytest.mark.parametrize(
+    ("record", "field"),
+    [
+        ({"Text": "x", "content": "y"}, "Text"),
+        ({"document": "y", "contents": "x"}, "contents"),
+        ({"id": "y", "sentence": "x", "label": 1}, "sentence"),
+    ],
+)
+def test_names_the_obvious_text_field(command, write, table, record, field):
+    assert f'took the field "{field}"' in command("load", "docs", write("a.jsonl", [record]))
+    assert table(columns="text") == [("x",)]
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [["a", "b"], {"label": [1, 2], "text": ["a", "b"]}, [{"text": "a"}, {"text": "b"}]],
+)
+def test_joins_fields_and_lists(command, write, table, choices):
+    path = write("a.jsonl", [{"question": "Why?", "choices": choices, "answer": 1}])
+    assert '"question", "choices", "answer"' in command.fails("load", "docs", path)
+    assert 'no field "choice"' in command.fails("load", "docs", path, "--text-field", "choice")
+    assert table() is None
+    options = "--text-field question --text-field choices --column question"
+    command("load", "docs", path, *options.split())
+    assert table() == [(1, "Why? a b", {"answer": 1}, "Why?")]
+
+
+@pytest.mark.parametrize(
+    ("split", "texts"),
+    [("line", ["a", " b", "c"]), ("paragraph", ["a\n b", "c"]), ("file", ["a\n b\n\nc"])],
+)
+def test_splits_text_files(command, write, table, split, texts):
+    command("load", "docs", write("a.txt", "\r\na\r\n b\r\n\r\nc\r\n\r\n"), "--split", split)
+    assert [row[1] for row in table()] == texts
+
+
+def test_numbers_rows_without_ids_in_order(command, write, table):
+    command("load", "docs", write("b.txt", "one\ntwo\n"), write("a.txt", "three\n"))
+    command("load", "docs", write("c.txt", "four\n"))
+    assert table(columns="id, text") == list(enumerate(["one", "two", "three", "four"], 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "ids"),
+    [
+        ("a.jsonl", [{"id": "12", "text": ""}], ["12"]),
+        ("a.jsonl", [{"id": 2**63, "text": ""}], [str(2**63)]),
+        ("a.jsonl", [{"id": 2.0, "text": ""}], [2]),
+        (
+            "a.jsonl",
+            [{"id": n, "text": ""} for n in [*range(300), "x"]],
+            sorted(map(str, [*range(300), "x"])),
+        ),
+        ("a.csv", "ID,text\n12,a\n", [12]),
+        ("a.csv", "id,text\n12.0,a\n", [12]),
+        ("a.csv", "id,text\n7,a\n007,b\n", ["007", "7"]),
+    ],
+    ids=["string", "huge", "float", "late string", "csv number", "csv float", "csv zeros"],
+)
+def test_ids_keep_their_kind(command, write, table, name, content, ids):
+    command("load", "docs", write(name, content))
+    assert [row[0] for row in table()] == ids
+
+
+def test_files_with_and_without_ids_share_a_table(command, write, table):
+    named = write("b.jsonl", [{"id": "x", "text": "b"}])
+    command("load", "docs", write("a.txt", "a"), named, write("c.txt", "c"))
+    assert table(columns="id, text") == [("1", "a"), ("2", "c"), ("x", "b")]
+
+
+def test_a_repeated_id_is_named(command, write, table):
+    first = write("a.jsonl", [{"id": "k", "text": "a"}])
+    second = write("b.jsonl", [{"id": "j", "text": "b"}, {"id": "k", "text": "c"}])
+    assert 'b.jsonl: the id "k" repeats' in command.fails("load", "docs", first, second)
+    assert table(columns="text") == [("a",)]
+    command("load", "other", first, second, "--no-id")
+    assert table("other", "id, meta->>'id'") == [(1, "k"), (2, "j"), (3, "k")]
+
+
+def test_columns_and_constants(command, write, table):
+    records = [
+        {"text": "a", "n": 1, "ok": True, "tags": [1], "m": {"url": "u"}, "source": "own"}
+    ] * 250
+    records.append({"text": "b", "n": 0.5})
+    options = "--column n --column ok --column tags --column m.url --set source=x=y"
+    command("load", "docs", write("a.jsonl", records), *options.split())
+    command("load", "docs", write("b.csv", "text,n,ok\nc,,FALSE\n"))
+    assert table()[249:] == [
+        (250, "a", {"m": {"url": "u"}, "source": "own"}, 1.0, True, [1], "u", "x=y"),
+        (251, "b", {}, 0.5, None, None, None, "x=y"),
+        (252, "c", {}, None, False, None, None, None),
+    ]
+    assert 'no field "typo"' in command.fails("load", "new", "a.jsonl", "--column", "typo")
+    assert 'no column "day"' in command.fails("load", "docs", "a.jsonl", "--set", "day=1")
+
+
+def test_fills_a_table_of_the_users(command, write, db, table):
+    db.execute("""
+        CREATE TABLE docs (
+            id integer GENERATED BY DEFAULT AS IDENTITY (START 5), text text, day date, tags text[],
+            n smallint DEFAULT 9, size integer GENERATED ALWAYS AS (length(text)) STORED)""")
+    path = write(
+        "a.jsonl", [{"text": "a\tb\\\0", "day": "2024-05-06", "tags": ['x"', None], "url": 1}]
+    )
+    assert 'no column "meta" for url' in command("load", "docs", path)
+    assert table(columns="id, text, day::text, tags, n, size") == [
+        (5, "a\tb\\�", "2024-05-06", ['x"', None], 9, 5)
+    ]
+    path = write("b.jsonl", [{"text": "a", "n": 1}, {"text": "b", "n": 70000}])
+    assert 'b.jsonl, line 2: 70000 does not fit column "n"' in command.fails("load", "docs", path)
+
+
+def test_a_files_own_meta_is_not_nested(command, write, table):
+    records = [{"text": "", "meta": {"a": 1}, "b": 2}, {"text": "", "meta": {"a": 1}, "a": 2}]
+    command("load", "docs", write("a.jsonl", records))
+    assert [row[2] for row in table()] == [{"a": 1, "b": 2}, {"meta": {"a": 1}, "a": 2}]
+
+
+def test_a_bad_line_fails_its_file_or_is_saved(command, write, table):
+    good = write("a.jsonl", [{"text": "first"}])
+    bad = write(
+        "b.jsonl", '{"text": "ok"}\n' * 500 + '{"text": \0\n{"other": 1}\n{"text": "last"}\n'
+    )
+    assert "b.jsonl, line 501: invalid JSON" in command.fails("load", "docs", good, bad)
+    assert table(columns="text") == [("first",)]
+
+    assert "saved 2 rejects in docs_rejects" in command("load", "docs", good, bad, "--skip-bad")
+    assert table()[-1] == (502, "last", {})
+    assert table("docs_rejects", "line, path, problem, content") == [
+        (501, str(bad), "invalid JSON (Expecting value)", '{"text": �'),
+        (502, str(bad), 'no field "text"', '{"other":1}'),
+    ]
+
+
+def test_a_truncated_archive_fails_or_gives_its_whole_lines(command, write, table):
+    lines = [f"line {n} of the file" for n in range(20_000)]
+    packed = gzip.compress("\n".join(lines).encode())
+    path = write("a.txt.gz", packed[: len(packed) // 2])
+    error = command.fails("load", "docs", path)
+    assert table() is None
+    command("load", "docs", path, "--skip-bad")
+    loaded = [row[1] for row in table()]
+    assert len(loaded) > 9000
+    assert loaded == lines[: len(loaded)]
+    assert f"a.txt.gz, line {len(loaded) + 1}: the file is truncated" in error
+    assert table("docs_rejects", "line") == [(len(loaded) + 1,)]
+
+
+def test_standard_input(command, table):
+    packed = gzip.compress(json.dumps({"text": "piped"}).encode())
+    for _ in range(2):
+        process = command.start("load", "docs", "-", stdin=subprocess.PIPE)
+        process.communicate(packed)
+        assert process.returncode == 0
+    assert table() == [(1, "piped", {})]
+
+
+@pytest.mark.parametrize("name", ['"My ""100%s"" {t}"', "x; DROP TABLE y", "a-b"])
+def test_names_stay_names(command, write, table, name):
+    path = write("a.jsonl", [{"text": "a", 'b %s "c"': 1}, {"oops": 1}])
+    command("load", name, path, "--column", 'b %s "c"', "--set", "%=%s'", "--skip-bad")
+    command("export", name, "out.jsonl", "--shuffle", 1)
+    command("load", "again", "out.jsonl")
+    literal = name.removeprefix('"').removesuffix('"').replace('""', '"')
+    assert table(literal) == table("again") == [(1, "a", {}, 1, "%s'")]
+
+
+@pytest.mark.parametrize("name", ["big.parquet", "big.json", "big.jsonl"])
+def test_memory_is_flat(command, tmp_path, table, name):
+    def peak(rows):
+        path = tmp_path / f"{rows}{name}"
+        texts = [f"{n} " + "word " * 4000 for n in range(rows)]
+        if name.endswith("parquet"):
+            options = {"compression": "none", "write_batch_size": 16, "use_dictionary": False}
+            pq.write_table(pa.table({"text": texts}), path, **options)
+        else:
+            records = [f'{{"text": "{text}"}}' for text in texts]
+            path.write_text("\n".join(records) if name.endswith("l") else f"[{','.join(records)}]")
+        megabytes = command.peak_megabytes("load", "docs", path)
+        path.unlink()
+        return megabytes
+
+    assert peak(7000) - peak(1000) < 30  # The larger file has 120 MB more.
+    assert table(columns="count(*)") == [(8000,)]

@@ -1,0 +1,174 @@
+"""pg-curate report, as a real browser shows it."""
+
+import html
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+MARKUP = "</p><b id=injected>bold</b> <script>document.title='ran'</script> &amp; {{ 1 }}"
+
+# The page has no script and allows none, so a second page holds it in a frame and looks at it.
+OBSERVER = """<pre id="found"></pre><script>
+function look(page) {
+  const all = selector => [...page.querySelectorAll(selector)];
+  const texts = selector => all(selector).map(node => node.textContent.trim());
+  const rows = selector => all(selector + " tr:has(td)").map(
+    row => [...row.cells].map(cell => cell.textContent.trim()));
+  document.getElementById("found").textContent = JSON.stringify({
+    title: page.title,
+    text: page.body.textContent,
+    foreign: all("#injected, script, [src], link").length,
+    overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
+    chain: rows("#chain"), sources: rows("#sources"), reasons: rows(".reasons"),
+    words: rows(".words"), frequent: rows(".frequent"),
+    struck: texts("del"), marked: texts("mark"), warnings: texts(".warning"),
+    bins: texts("svg g title"),
+    bars: all("svg rect").map(bar => [bar.getAttribute("class"), bar.getBoundingClientRect()])
+      .filter(([, box]) => box.height > 0).map(([kind, box]) => [kind, box.x + box.width / 2]),
+    thresholds: all(".threshold").map(line => line.getBoundingClientRect().x),
+  });
+}
+</script><iframe src="report.html" width="1000" onload="look(this.contentDocument)"></iframe>"""
+
+
+@pytest.fixture
+def view(command):
+    """Write a report, and return what Chromium finds in it."""
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if browser is None:
+        pytest.skip("needs Chromium")
+
+    def view(output, *options):
+        command("report", output, "report.html", *options)
+        Path("observer.html").write_text(OBSERVER)
+        flags = [
+            *("--headless", "--no-sandbox", "--disable-gpu", "--allow-file-access-from-files"),
+            *("--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"),
+            f"--user-data-dir={Path('profile').absolute()}",
+        ]
+        page = Path("observer.html").absolute().as_uri()
+        dump = subprocess.run(
+            [browser, *flags, "--dump-dom", page], capture_output=True, check=True, timeout=120
+        )
+        found = re.search('<pre id="found">(.*?)</pre>', dump.stdout.decode(), re.DOTALL)
+        return json.loads(html.unescape(found[1]))
+
+    return view
+
+
+@pytest.fixture
+def docs(db):
+    """Two sources, a copy, a quoted question, and markup in every kind of text."""
+    question = f"why do plants need light and water to grow {MARKUP}"
+    texts = [
+        f"plants need light {'water ' * (n % 7)}\nbuy cheap shoes {n} {MARKUP}" for n in range(40)
+    ]
+    texts += [texts[0], f"Quiz: {question.upper()}"]
+    db.execute("CREATE TABLE docs (id integer PRIMARY KEY, text text, meta jsonb)")
+    db.execute("CREATE TABLE target (text text)")
+    db.execute("INSERT INTO target VALUES (%s)", ["why do plants need light and water to grow"])
+    for n, text in enumerate(texts):
+        meta = json.dumps({"source": MARKUP if n % 3 else "web"})
+        db.execute("INSERT INTO docs VALUES (%s, %s, %s)", [n, text, meta])
+
+
+def binned(page):
+    counts = (re.search(r": ([\d,]+) kept, ([\d,]+) ", title).groups() for title in page["bins"])
+    return [sum(int(n.replace(",", "")) for n in side) for side in zip(*counts, strict=True)]
+
+
+def test_a_chain(docs, db, view):
+    db.execute("SELECT curate.dedup('docs', 'single')")
+    db.execute("SELECT curate.decontaminate('single', 'target', 'clean')")
+    db.execute("SELECT curate.uce_filter('clean', 'target', '\"<i>cut\"', keep => 0.3)")
+    page = view('"<i>cut"')
+
+    assert (page["title"], page["foreign"], page["overflows"]) == ('"<i>cut" · pg_curate', 0, False)
+    assert [row[:4] for row in page["chain"][:2]] == [
+        ["1. dedup", "single", "42", "41"],
+        ["2. decontaminate", "clean", "41", "40"],
+    ]
+    query = """SELECT d.meta->>'source', count(*)::text, count(c.id)::text
+               FROM docs d LEFT JOIN "<i>cut" c USING (id) GROUP BY 1"""
+    assert {tuple(row[:3]) for row in page["sources"]} == set(db.execute(query))
+    assert page["frequent"] == [
+        [f"plants need light \nbuy cheap shoes 0 {MARKUP}", "1"],
+        ["why do plants need light and water to grow", "1"],
+    ]
+    assert page["marked"] == ["WHY DO PLANTS NEED LIGHT AND WATER TO GROW"]
+    assert page["struck"]
+    assert all(re.fullmatch(rf"buy cheap shoes \d+ {re.escape(MARKUP)}", x) for x in page["struck"])
+    assert {row[0] for row in page["words"][:5]} == {"why", "do", "and", "to", "grow"}
+    assert sum(binned(page)) == 80
+    assert len(page["thresholds"]) == 1
+    assert page["warnings"] == []
+
+
+def test_losses_fall_on_either_side_of_the_threshold(docs, db, view):
+    db.execute("CREATE TABLE losses AS SELECT id, id * 0.5::float8 AS loss FROM docs WHERE id < 41")
+    db.execute("SELECT curate.prune('docs', 'losses', 'kept', quantile => 0.5, method => 'head')")
+    db.execute("INSERT INTO docs VALUES (99, 'new')")
+    page = view("kept")
+
+    assert binned(page) == [21, 20]
+    assert "threshold 10" in page["text"]
+    (threshold,) = page["thresholds"]
+    assert {(kind, x < threshold) for kind, x in page["bars"]} == {
+        ("kept", True),
+        ("removed", False),
+    }
+    reasons = {row[0]: row[2] for row in page["reasons"]}
+    assert reasons == {"kept": "21", "over_capacity": "20", "unscored": "1"}
+    assert "0 changed, 0 missing and 1 new" in page["warnings"][0]
+
+
+def test_masked_spans(docs, db, view):
+    db.execute("""
+        CREATE TABLE losses AS
+        SELECT id, span::int4range, loss::float8
+        FROM docs, (VALUES ('[0,6)', 1), ('[12,17)', 9)) spans (span, loss) WHERE id < 10;
+        SELECT curate.prune('docs', 'losses', 'masked', quantile => 0.5, method => 'head')""")
+    page = view("masked")
+    assert set(page["marked"]) == {"light"}
+    assert binned(page) == [10, 10]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "sample({}, 'out', keep => 0.5, group_by => 'a %s')",
+        "uce_filter({}, 'words', 'out', keep => 0.5, unit => 'document', group_by => 'a %s')",
+        "uce_filter({}, 'words', 'out', keep_units => 0.5, method => 'one_shot')",
+        "uce_filter({}, 'target', 'out', keep_words => 1)",
+        "prune({}, 'equal', 'out', quantile => 0.5, group_by => 'a %s')",
+        "decontaminate({}, 'target', 'out')",
+        "dedup({}, 'out')",
+    ],
+)
+def test_every_operation_on_an_awkward_corpus(docs, db, command, call):
+    db.execute("""
+        CREATE TABLE "100%" AS
+        SELECT 'k' || id AS "Key", text AS "{body}", id % 2 AS "a %s" FROM docs;
+        INSERT INTO "100%" VALUES ('null', NULL), ('empty', '');
+        CREATE TABLE words AS SELECT curate.unigram_agg(text, 'simple_casefold') FROM target;
+        CREATE TABLE equal AS SELECT "Key" AS id, 0::float8 AS loss FROM "100%" """)
+    named = ", id_column => 'Key', text_column => '{body}')"
+    call = call.format("'\"100%\"'").removesuffix(")") + named
+    rows_in, rows_out = db.execute(f"SELECT rows_in, rows_out FROM curate.{call}").fetchone()
+    command("report", "out", "report.html", "--by", "a %s")
+    page = Path("report.html").read_text()
+    assert re.search(rf"Documents kept <b>{rows_out}</b>\s+\S+ of {rows_in}<", page)
+    assert "<script" not in page
+
+
+def test_what_cannot_be_reported(docs, db, command):
+    assert "not an operation's output" in command.fails("report", "docs", "report.html")
+    db.execute("SELECT curate.uce_filter('docs', 'target', 'cut', keep => 0.5)")
+    assert 'no column "nope"' in command.fails("report", "cut", "report.html", "--by", "nope")
+    db.execute("DROP TABLE target")
+    command("report", "cut", "report.html")
+    assert "target is gone" in Path("report.html").read_text()

@@ -1,0 +1,99 @@
+"""However often a load runs, and however it ends, each row arrives once."""
+
+import os
+import time
+
+import psycopg
+import pytest
+
+
+@pytest.fixture
+def shards(write):
+    return [write(f"in/{n}.jsonl", [{"text": f"{n}.{m}"} for m in range(n + 3)]) for n in range(4)]
+
+
+NUMBERED = list(enumerate((f"{n}.{m}" for n in range(4) for m in range(n + 3)), 1))
+
+
+def wait_until(db, query):
+    deadline = time.monotonic() + 60
+    while not db.execute(query).fetchone()[0]:
+        assert time.monotonic() < deadline, query
+        time.sleep(0.02)
+
+
+def test_a_second_run_adds_only_new_files(command, shards, table):
+    command("load", "docs", *shards[:2])
+    os.utime(shards[0], (0, 0))
+    assert "from 2 files into docs; skipped 2 files" in command("load", "docs", "in")
+    os.rename("in", "moved")
+    assert "loaded 0 rows" in command("load", "docs", "moved")
+    assert table(columns="id, text") == NUMBERED
+
+
+def test_equal_files_given_together_both_load(command, write, table):
+    files = write("a.txt", "same"), write("b.txt", "same")
+    command("load", "docs", *files)
+    command("load", "docs", *files)
+    assert table(columns="id, text") == [(1, "same"), (2, "same")]
+
+
+def test_a_changed_file_is_refused(command, write, db, table):
+    command("load", "docs", write("a.txt", "one\n"))
+    assert "a.txt has changed" in command.fails("load", "docs", write("a.txt", "two\nthree\n"))
+    db.execute("DELETE FROM docs_loads")
+    command("load", "docs", "a.txt")
+    assert table(columns="count(*)") == [(3,)]
+
+
+@pytest.mark.parametrize("statement", ["DROP TABLE docs", "TRUNCATE docs"])
+def test_an_emptied_table_starts_again(command, shards, db, table, statement):
+    command("load", "docs", "in")
+    db.execute(statement)
+    command("load", "docs", "in")
+    assert table(columns="id, text") == NUMBERED
+
+
+def test_never_takes_over_a_table_of_the_users(command, shards, db, table):
+    db.execute("CREATE TABLE docs_loads AS SELECT 1")
+    assert "needs the name docs_loads" in command.fails("load", "docs", "in")
+    assert (table(), table("docs_loads")) == (None, [(1,)])
+
+
+def test_jobs_number_rows_as_one_job_does(command, shards, write, table):
+    named = write("named.jsonl", [{"id": 100, "text": "named"}])
+    files = [*shards[:2], named, *shards[2:]]
+    command("load", "one", *files)
+    command("load", "two", *files, "--jobs", 2)
+    assert table("two") == table("one")
+    assert table("two")[-1][0] == 111
+
+
+def test_jobs_name_an_id_that_two_files_share(command, write, table):
+    records = [{"id": n, "text": ""} for n in range(20_000)]
+    files = write("a.jsonl", records), write("b.jsonl", records[::-1])
+    assert "repeats" in command.fails("load", "docs", *files, "--jobs", 2)
+    assert table(columns="count(*)") == [(20_000,)]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_goes_on_after_a_kill(command, shards, dsn, db, table, jobs):
+    db.execute("CREATE TABLE docs (id bigint PRIMARY KEY, text text UNIQUE)")
+    with psycopg.connect(dsn) as blocker:
+        # This uncommitted row stops the load in the middle of its third file.
+        blocker.execute("INSERT INTO docs VALUES (-1, '2.3')")
+        process = command.start("load", "docs", "in", "--jobs", jobs)
+        wait_until(db, "SELECT count(*) FROM pg_locks WHERE NOT granted")
+        wait_until(db, "SELECT count(*) >= 7 FROM docs")
+        process.kill()
+        process.wait()
+        blocker.rollback()
+    assert ("2.0",) not in table(columns="text")
+    command("load", "docs", "in", "--jobs", jobs)
+    assert table(columns="text") == [(text,) for _, text in NUMBERED]
+
+
+def test_two_loads_at_once(command, shards, table):
+    processes = [command.start("load", "docs", "in") for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert table(columns="id, text") == NUMBERED
