@@ -74,8 +74,8 @@ class Training:
             saves.load_optimizer(state, self.optimizer)
         self.replica = job.model
         if ranks.world_size() > 1:
-            # Text alone leaves parts of some models unused, such as a vision tower.
-            self.replica = DistributedDataParallel(job.model, find_unused_parameters=True)
+            idle = models.has_idle_parameters(job.model)
+            self.replica = DistributedDataParallel(job.model, find_unused_parameters=idle)
 
     @property
     def loss_step(self) -> int:

@@ -13,6 +13,8 @@ from pg_curate.errors import CurateError
 from pg_curate.training.batch import DEFAULT_MAX_LENGTH, Collator
 from pg_curate.training.dataset import Row
 
+_NOT_WEIGHTS = ("", ".jinja", ".json", ".md", ".model", ".txt")
+
 
 def load_model(name: str, *, from_scratch: bool, dtype: torch.dtype = torch.float32) -> Any:
     """Load a pretrained model, or start one from the config in a file, a folder or a hub."""
@@ -21,7 +23,7 @@ def load_model(name: str, *, from_scratch: bool, dtype: torch.dtype = torch.floa
     if not path.exists() and (path.suffix == ".json" or name.startswith((".", "/"))):
         raise CurateError(f"the model {name} does not exist")
     if not from_scratch and path.is_dir() and (path / "config.json").exists():
-        from_scratch = not any(file.suffix in (".safetensors", ".bin") for file in path.iterdir())
+        from_scratch = all(file.suffix in _NOT_WEIGHTS for file in path.iterdir())
         if from_scratch:
             note(f"{name} has no weights, so the model starts at random")
     if from_scratch or path.is_file():
@@ -75,6 +77,14 @@ def check_packing(model: Any, tokenizer: PreTrainedTokenizerBase) -> None:
     # A gradient shows any leak, however faint, where a changed loss could be mere rounding.
     if torch.autograd.grad(second, embedded[0])[0][batch.owners == 0].any():
         raise CurateError(f"{type(model).__name__} cannot keep packed rows apart; do not pack")
+
+
+def has_idle_parameters(model: Any) -> bool:
+    """Tell whether a text can leave parameters unused, such as experts or a vision tower."""
+    model(torch.zeros(1, 2, dtype=torch.long, device=model.device)).logits.sum().backward()
+    idle = any(each.requires_grad and each.grad is None for each in model.parameters())
+    model.zero_grad()
+    return idle
 
 
 def uses_bf16(device: torch.device) -> bool:

@@ -111,6 +111,7 @@ class _Steps(TrainerCallback):
         # on_save comes too late: a checkpoint must not exist before its losses do.
         if self.writer and (control.should_save or control.should_evaluate):
             self.writer.flush()
+            ranks.gather(None)
 
     on_epoch_end = on_step_end
 
