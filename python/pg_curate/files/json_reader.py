@@ -1,14 +1,15 @@
 """JSON Lines, and JSON that ignores lines: one array, or indented objects one after another."""
 
+import io
 import json
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 import msgspec
 
 from pg_curate.files.records import MAX_RECORD_CHARS, TOO_LONG, Bad, Entries, Record
+from pg_curate.files.streams import MARK_INVALID
 
 # Slower than msgspec, but it takes lone surrogates, NaN and raw tabs, and says where it stopped.
 _lenient = json.JSONDecoder(strict=False).raw_decode
@@ -23,8 +24,12 @@ def looks_like_json(head: str) -> bool:
     return bool(re.match(r'\s*(\[\s*)?\{\s*"(\\.|[^"\\\n])*"\s*:', head))
 
 
-def read_json(stream: TextIO, head: str) -> Entries:
-    return _read_values(stream) if _ignores_lines(head.lstrip()) else _read_lines(stream)
+def read_json(stream: io.TextIOWrapper, head: str) -> Entries:
+    if _ignores_lines(head.lstrip()):
+        return _read_values(stream)
+    # msgspec parses UTF-8, so decoding it first would double the work.
+    as_bytes = stream.encoding.startswith("utf-8") and ("\n" in head or "\r" not in head)
+    return _read_lines(stream.buffer.readline if as_bytes else stream.readline)
 
 
 def _ignores_lines(head: str) -> bool:
@@ -48,16 +53,19 @@ def _problem(error: Exception) -> str:
     return "JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
-def _read_lines(stream: TextIO) -> Entries:
+def _read_lines(readline: Callable[[int], str | bytes]) -> Entries:
     decode = msgspec.json.Decoder(dict).decode
-    for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD_CHARS), ""), 1):
+    number = 0
+    while line := readline(MAX_RECORD_CHARS):
+        number += 1
         if len(line) == MAX_RECORD_CHARS:
             yield number, Bad(TOO_LONG)
             return
         try:
             record = decode(line)
         except (msgspec.MsgspecError, *_INVALID):
-            yield from ((number, entry) for entry in _parse_odd_line(line))
+            text = line if isinstance(line, str) else line.decode(errors=MARK_INVALID)
+            yield from ((number, entry) for entry in _parse_odd_line(text))
         else:
             yield number, record
 

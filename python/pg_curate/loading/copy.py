@@ -1,6 +1,6 @@
 """COPY FROM in flat memory."""
 
-import selectors
+import select
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
@@ -26,9 +26,7 @@ class _Writer(LibpqWriter):
         self.sent += len(data)
         connection = self.connection.pgconn
         while connection.flush():
-            with selectors.DefaultSelector() as selector:
-                selector.register(connection.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
-                selector.select()
+            select.select([connection.socket], [connection.socket], [])
             connection.consume_input()
 
 

@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from itertools import accumulate, groupby, islice, repeat
+from itertools import accumulate, groupby, islice
 from typing import Any
 
 from pg_curate import database
@@ -60,22 +60,23 @@ def at_once(
     with ProcessPoolExecutor(options.jobs, context, _start_worker, (read,)) as pool:
         # Counting first gives the rows the numbers that one job would. For the same reason,
         # files that need numbers wait for those before them that bring ids.
-        sizes = pool.map(_count, (file.input for file in files), repeat(options))
-        for numbered, group in groupby(zip(files, sizes, strict=True), lambda pair: pair[1] > 0):
-            batch, counts = zip(*group, strict=True)
-            firsts = accumulate(
-                counts, initial=table.next_number(conn, to.table) if numbered else 0
-            )
+        tasks = ((file, pool.submit(_count, file.input, options)) for file in files)
+        sizes = dict(_drain(tasks, options.jobs, tick))
+        for numbered, group in groupby(files, lambda file: sizes[file] > 0):
+            batch = list(group)
+            start = table.next_number(conn, to.table) if numbered else 0
+            firsts = accumulate((sizes[file] for file in batch), initial=start)
             tasks = (
                 (file, pool.submit(_load, dsn, to, file, options, first))
                 for file, first in zip(batch, firsts, strict=False)
             )
-            yield from _drain(tasks, options.jobs, tick)
+            for file, (counts, notes) in _drain(tasks, options.jobs, tick):
+                yield file, counts, notes
 
 
 def _drain(
     tasks: Iterator[tuple[Pending, Future[Any]]], jobs: int, tick: Callable[[], None]
-) -> Results:
+) -> Iterator[tuple[Pending, Any]]:
     """Keep `jobs` tasks going. After a failure none starts, and those that have started finish."""
     running: dict[Future[Any], Pending] = {}
     failure: BaseException | None = None
@@ -89,8 +90,7 @@ def _drain(
             file = running.pop(done)
             failure = failure or done.exception()
             if not done.exception():
-                counts, notes = done.result()
-                yield file, counts, notes
+                yield file, done.result()
         tick()
     if failure:
         raise failure

@@ -80,11 +80,14 @@ class RowMaker:
         return value
 
     def _text(self, record: Record) -> Any:
-        found = [lookup(record, name) for name in self._fields.text]
-        if len(found) == 1 and (found[0] is None or isinstance(found[0], str)):
-            return found[0]
+        names = self._fields.text
+        if len(names) == 1 and type(text := record.get(names[0])) is str:
+            return text
+        found = [lookup(record, name) for name in names]
+        if found == [None]:
+            return None
         if all(value is ABSENT for value in found):
-            raise BadRow(f'no field "{self._fields.text[0]}"')
+            raise BadRow(f'no field "{names[0]}"')
         return " ".join(_pieces(found))
 
     def _meta(self, record: Record) -> Any:

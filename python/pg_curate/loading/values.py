@@ -52,7 +52,7 @@ def integer(value: Any, bits: int = 64) -> int:
     """Take 7, "7", and the 7.0 that pandas writes in a column with gaps."""
     if isinstance(value, str) and (digits := _INTEGER.fullmatch(value)):
         value = int(digits[1])
-    elif isinstance(value, float | Decimal) and -(2**53) < value < 2**53 and value == int(value):
+    elif type(value) in (float, Decimal) and -(2**53) < value < 2**53 and value == int(value):
         value = int(value)
     if type(value) is not int or not -(1 << bits - 1) <= value < 1 << bits - 1:
         raise ValueError
