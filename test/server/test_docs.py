@@ -1,0 +1,130 @@
+"""Every SQL example of the manual runs, page by page, on small generated tables."""
+
+import random
+import re
+from datetime import date
+
+import pytest
+
+from support.corpus import documents, line
+from support.cron import start_with_cron
+from support.server import ROOT
+from support.sql import create, rows, value
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SHARDS = ["shard1", "shard2"]
+
+
+def sql_blocks(page):
+    blocks = re.findall(r"^ *```sql\n(.*?)^ *```", page.read_text(), re.M | re.S)
+    return [re.sub(r"^ *\\!.*$", "", block, flags=re.M) for block in blocks]
+
+
+def presupposed_tables():
+    """The tables that a page may use without making them."""
+    rng = random.Random(0)
+    docs = [
+        (key, text or "w1", (topic or "games").lower(), date(2026, 1, 1 + key % 5), "{}")
+        for key, text, topic in documents()
+    ]
+    questions = [(key, line(rng, 30)) for key in range(1, 200)]
+    return {
+        "docs": ("id bigint PRIMARY KEY, text text, topic text, day date, meta jsonb", docs),
+        "arc": (
+            "id bigint, text text, question text",
+            [(key, f"{question}? {line(rng)}", question) for key, question in questions],
+        ),
+        "piqa": ("id bigint, text text", [(key, line(rng, 30)) for key in range(1, 100)]),
+        "facts": (
+            "id bigint PRIMARY KEY, text text, relation text",
+            [(key, f"w{key} is in w{key % 9}", f"P{key % 3}") for key in range(1, 300)],
+        ),
+    }
+
+
+def prepare(db, script):
+    if not re.search(r"CREATE EXTENSION pg_curate", script):
+        db.execute("CREATE EXTENSION pg_curate")
+    for table, (columns, content) in presupposed_tables().items():
+        if not re.search(rf"CREATE TABLE {table}\b", script):
+            create(db, table, columns, content)
+
+
+def with_losses(script):
+    """Stand in for pg-curate score: fill each loss table as soon as it is made."""
+    made = r"create_loss_table\('(\w+)', '(\w+)'\);"
+    filled = r"""\g<0> INSERT INTO \2 (run, step, id, loss, tokens, text_hash)
+                 SELECT 'r1', step, id, id % 17 * 100.0 / step, 5, curate.text_hash(text)
+                 FROM \1, generate_series(100, 300, 100) step;"""
+    return re.sub(made, filled, script)
+
+
+def with_shards(blocks, home, start_server):
+    """Point the page's foreign servers at real ones, and send them the blocks meant for them."""
+    shards = {name: start_server() for name in SHARDS}
+    on_shards = "".join(block for block in blocks if block.startswith("-- On "))
+    for shard in shards.values():
+        with shard.connect() as db:
+            db.execute("CREATE DATABASE corpus")
+        with shard.connect("corpus") as db:
+            if "CREATE EXTENSION pg_curate" not in on_shards:
+                db.execute("CREATE EXTENSION pg_curate")
+    for block in blocks:
+        heading = block.partition("\n")[0]
+        for name, shard in shards.items():
+            if heading.startswith(("-- On each shard", f"-- On {name}")):
+                yield f'\\connect "{shard.dsn("corpus")}"\n{block}\\connect "{home}"\n'
+            block = block.replace(f"host '{name}'", f"host '{shard.folder}'")
+        if not re.match("-- On (each )?shard", heading):
+            yield re.sub(r"\buser '\w+'", "user 'postgres'", block)
+
+
+@pytest.fixture
+def run_page(server, start_server, tmp_path):
+    """Run a page in one psql session, and return its server and database."""
+
+    def run(page):
+        blocks = sql_blocks(page)
+        script = "".join(blocks)
+        if "cron." in script:
+            host, name = start_with_cron(server, start_server), "postgres"
+        else:
+            # Roles outlive a database, so a page that makes one gets a server to itself.
+            host = start_server() if "CREATE ROLE" in script else server
+            name = host.create_database(extension=False)
+        with host.connect(name) as db:
+            prepare(db, "".join(block for block in blocks if not block.startswith("-- On ")))
+            if "cron." in script and "CREATE EXTENSION pg_cron" not in script:
+                db.execute("CREATE EXTENSION pg_cron")
+        if "host 'shard1'" in script:
+            script = "".join(with_shards(blocks, host.dsn(name), start_server))
+        path = tmp_path / f"{page.stem}.sql"
+        path.write_text(with_losses(script))
+        host.client("psql", "-X", "--set=ON_ERROR_STOP=1", f"--file={path}", dbname=name)
+        return host, name
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.exists() and sql_blocks(page)], ids=lambda p: p.name
+)
+def test_examples(run_page, page):
+    run_page(page)
+
+
+def test_the_scheduled_jobs_take_in_new_rows(run_page):
+    host, name = run_page(ROOT / "docs/scheduling.md")
+    with host.connect(name, "curator") as db:
+        jobs = rows(db, "SELECT command FROM cron.job")
+        for days_later in (0, 0, 1):
+            db.execute(f"""INSERT INTO docs SELECT max(id) + 1, 'w1 w2 w' || max(id), 'art',
+                           max(day) + {days_later} FROM docs""")
+            for (command,) in jobs:
+                db.execute(command)
+        assert rows(db, "SELECT * FROM curate.verify('unique_docs')") == [(0, 0, 0)]
+        assert value(
+            db,
+            """SELECT (SELECT curate.sum(imprint) FROM daily) = curate.imprint_agg(text, words)
+               FROM docs, benchmark""",
+        )

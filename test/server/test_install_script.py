@@ -1,0 +1,20 @@
+"""Static checks of the installed PL/pgSQL."""
+
+import pytest
+
+from support.sql import available, rows
+
+
+def test_plpgsql_check_finds_nothing(db):
+    if not available(db, "plpgsql_check"):
+        pytest.skip("plpgsql_check is not installed")
+    db.execute("CREATE EXTENSION plpgsql_check")
+    findings = rows(
+        db,
+        """SELECT p.oid::regprocedure::text, c.lineno, c.message
+           FROM pg_proc p JOIN pg_language l ON l.oid = prolang
+           LEFT JOIN plpgsql_check_function_tb(p.oid, fatal_errors => false) c ON true
+           WHERE pronamespace = 'curate'::regnamespace AND lanname = 'plpgsql'""",
+    )
+    assert findings, "no function was checked"
+    assert [finding for finding in findings if finding[2]] == []

@@ -1,0 +1,97 @@
+"""Huge input is handled in linear time and can be cancelled, or else is refused at a limit."""
+
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import psycopg
+import pytest
+
+from support.sql import operate, value, wait_until
+
+
+def cpu_seconds(db):
+    """The backend's processor time, which unlike the clock ignores a busy machine."""
+    return sum(psutil.Process(db.info.backend_pid).cpu_times()[:2])
+
+
+@pytest.mark.parametrize(
+    ("text", "letters"),
+    [
+        ("repeat('a', 1000000)", 1_000_000),
+        ("repeat('é', 500000)", 500_000),
+        ("repeat('我们喜欢音乐', 60000)", 360_000),
+        ("repeat('ภาษาไทย', 50000)", 350_000),
+        ("repeat('カ', 350000)", 350_000),
+        # Marks out of canonical order, which a naive normaliser sorts in quadratic time.
+        (r"'x' || repeat(U&'\0301\0316', 250000)", 500_001),
+        (r"'ཀ' || repeat(U&'\0F73', 250000)", 500_001),
+    ],
+)
+@pytest.mark.parametrize("tokenizer", ["standard", "standard_casefold"])
+def test_a_megabyte_without_a_space(db, text, letters, tokenizer):
+    db.execute("SET statement_timeout = '60s'")
+    query = f"""SELECT sum(length(word) * count)
+                FROM curate.entries(curate.to_unigram({text}, '{tokenizer}'))"""
+    assert value(db, query) == letters
+    assert cpu_seconds(db) < 20
+
+
+def test_a_document_of_100_megabytes(db):
+    db.execute("""
+        CREATE VIEW docs (id, text) AS
+        VALUES (1, repeat(repeat('a good day ', 5) || E'\\n'
+                          || repeat('junk ', 9) || E'\\n', 1000000));
+        CREATE TABLE target (text) AS VALUES ('a good day')""")
+    summary = operate(db, "uce_filter", "docs", "target", "chosen", keep_words=15_000_000, rounds=2)
+    assert (summary.words_in, summary.words_out) == (24_000_000, 15_000_000)
+    assert value(db, "SELECT octet_length(text) FROM chosen") == 56 * 1_000_000
+
+
+CHINESE = "repeat(repeat('我们喜欢音乐', 800000) || ' ', 10)"
+LONG_STATEMENTS = {
+    "long runs of Chinese": f"SELECT curate.to_unigram({CHINESE})",
+    "growing text": "SELECT curate.uce_agg(repeat('ﷺ ', 50000000), curate.to_unigram('a'))",
+    "keep_probability": """SELECT sum(p) FROM (
+        SELECT curate.keep_probability(n, 0.5) OVER () AS p
+        FROM (SELECT generate_series(1, 100000000) AS n) s) t""",
+    "uce_filter": "SELECT curate.uce_filter('huge', 'target', 'chosen', keep => 0.5)",
+    "decontaminate": "SELECT curate.decontaminate('huge', 'target', 'chosen', min_words => 2)",
+    "sample": "SELECT curate.sample('huge', 'chosen', keep => 0.5)",
+}
+
+
+@pytest.mark.parametrize("name", LONG_STATEMENTS)
+def test_a_cancel_takes_effect_within_a_second(db, name):
+    db.execute(f"""CREATE VIEW huge (id, text) AS VALUES (1, {CHINESE});
+                   CREATE TABLE target (text) AS VALUES ('a b');
+                   SET max_parallel_workers_per_gather = 0""")
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(db.execute, LONG_STATEMENTS[name])
+        wait_until(lambda: cpu_seconds(db) > 1 or running.done())
+        db.cancel()
+        cancelled_at = cpu_seconds(db)
+        assert isinstance(running.exception(), psycopg.errors.QueryCanceled)
+    assert cpu_seconds(db) - cancelled_at < 1
+    assert value(db, "SELECT curate.words('我们喜欢')") == ["我们", "喜欢"]
+
+
+def test_thousands_of_groups_share_one_target(db):
+    db.execute("""
+        CREATE TABLE target AS
+        SELECT curate.unigram_from_counts('w' || n, 1) AS words FROM generate_series(1, 20000) n;
+        CREATE TABLE docs AS SELECT id, 'w1 w1 w' || id AS text FROM generate_series(2, 3001) id;
+        SET max_parallel_workers_per_gather = 0""")
+    query = """SELECT DISTINCT round(curate.uce_agg(text, (SELECT words FROM target))::numeric, 9)
+               FROM docs GROUP BY id"""
+    assert float(value(db, query)) == pytest.approx(math.log2(20001) - 1 / 20000, abs=1e-9)
+    assert peak_megabytes(db) < 256
+
+
+def peak_megabytes(db):
+    status = Path(f"/proc/{db.info.backend_pid}/status")
+    if not status.exists():
+        pytest.skip("peak memory is read from /proc")
+    return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) / 1024

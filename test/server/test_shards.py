@@ -1,0 +1,167 @@
+"""A coordinator whose partitions lie on two shard servers."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import psycopg
+import pytest
+
+from support import gate, proxy
+from support.corpus import OPERATIONS, documents, run, selection, statement
+from support.data import records
+from support.server import Server
+from support.sql import column, create, fill, operate, rows, value, wait_until
+
+COLUMNS = "id bigint, text text, topic text"
+RANGES = [(-100_000, 301), (301, 100_000)]
+
+
+@pytest.fixture(scope="module")
+def shard_servers():
+    with ExitStack() as stack:
+        servers = []
+        for _ in RANGES:
+            servers.append(Server())
+            stack.callback(servers[-1].remove)
+        yield servers
+
+
+@pytest.fixture
+def shards(corpus, shard_servers):
+    """Connections to the shards, which hold the rows of docs for the partitioned table sharded."""
+    corpus.execute(f"""CREATE EXTENSION postgres_fdw;
+                       CREATE TABLE sharded ({COLUMNS}) PARTITION BY RANGE (id)""")
+    with ExitStack() as stack:
+        connections = []
+        for n, (server, (first, end)) in enumerate(zip(shard_servers, RANGES, strict=True)):
+            name = server.create_database()
+            shard = stack.enter_context(closing(server.connect(name)))
+            create(shard, "docs", COLUMNS, [row for row in documents() if first <= row[0] < end])
+            gate.install(shard)
+            connections.append(shard)
+            corpus.execute(f"""
+                CREATE SERVER shard{n} FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
+                    host '{server.folder}', port '5432', dbname '{name}',
+                    extensions 'pg_curate', async_capable 'true');
+                CREATE USER MAPPING FOR PUBLIC SERVER shard{n}
+                    OPTIONS (user 'postgres', password_required 'false');
+                CREATE FOREIGN TABLE part{n} PARTITION OF sharded
+                    FOR VALUES FROM ({first}) TO ({end})
+                    SERVER shard{n} OPTIONS (table_name 'docs')""")
+        yield connections
+
+
+def read_through_gates(db):
+    for n in range(len(RANGES)):
+        db.execute(f"ALTER FOREIGN TABLE part{n} OPTIONS (SET table_name 'gated')")
+
+
+def test_every_operation_equals_one_server(corpus, shards):
+    for label in OPERATIONS:
+        assert run(corpus, label, "sharded", f"{label}_a") == run(
+            corpus, label, "docs", f"{label}_b"
+        )
+    assert rows(corpus, "SELECT * FROM curate.verify('greedy_lines_a')") == [(0, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "INSERT INTO docs SELECT id + 100000, text, topic FROM docs WHERE id < 99;"
+        "CREATE TABLE part2 PARTITION OF sharded DEFAULT;"
+        "INSERT INTO part2 SELECT * FROM docs WHERE id > 600",
+        "ALTER SERVER shard1 OPTIONS (DROP extensions, DROP async_capable)",
+        "DELETE FROM docs WHERE id > 300; DELETE FROM part1",
+    ],
+    ids=["a local partition", "a shard that is not set up", "an empty shard"],
+)
+def test_other_layouts(corpus, shards, change):
+    corpus.execute(change)
+    assert run(corpus, "greedy_groups", "sharded", "a") == run(corpus, "greedy_groups", "docs", "b")
+
+
+def test_a_foreign_table_alone(corpus, shards):
+    corpus.execute("DELETE FROM docs WHERE id > 300")
+    assert run(corpus, "greedy_lines", "part0", "a") == run(corpus, "greedy_lines", "docs", "b")
+
+
+def test_a_key_that_two_shards_hold(corpus, shards):
+    fill(shards[1], "docs", [(7, "w1 w2", None)])
+    with pytest.raises(psycopg.errors.UniqueViolation, match="7"):
+        run(corpus, "greedy_lines", "sharded")
+
+
+def test_imprints_are_counted_on_the_shards(corpus, shards):
+    target = "(SELECT curate.unigram_agg(text) FROM target)"
+    parts = " UNION ALL ".join(
+        f"SELECT curate.imprint_agg(text, {target}) FROM part{n}" for n in range(len(RANGES))
+    )
+    query = f"SELECT curate.uce(curate.sum(imprint)) FROM ({parts}) t (imprint)"
+    plan = column(corpus, f"EXPLAIN VERBOSE {query}")
+    assert sum("Remote SQL: SELECT curate.imprint_agg" in line for line in plan) == len(RANGES)
+    assert value(corpus, query) == value(corpus, f"SELECT curate.uce_agg(text, {target}) FROM docs")
+
+
+def test_shards_work_at_the_same_time(corpus, shards):
+    read_through_gates(corpus)
+    with ThreadPoolExecutor(1) as pool, gate.shut(shards[0]), gate.shut(shards[1]):
+        running = pool.submit(run, corpus, "greedy_lines", "sharded")
+        wait_until(lambda: all(map(gate.waiting, shards)) or running.done(), 30)
+        assert not running.done()
+    assert running.result() == run(corpus, "greedy_lines", output="expected")
+
+
+def test_a_shard_that_dies(corpus, shards, shard_servers):
+    read_through_gates(corpus)
+    before = run(corpus, "greedy_lines", "sharded")[1]
+    try:
+        with ThreadPoolExecutor(1) as pool, gate.shut(shards[1]):
+            running = pool.submit(
+                operate, corpus, "uce_filter", "sharded", "target", "chosen", keep=0.9
+            )
+            wait_until(lambda: gate.waiting(shards[1]) or running.done())
+            shard_servers[1].ctl("-m", "immediate", "stop")
+            assert running.exception().sqlstate.startswith("08")
+        with pytest.raises(psycopg.OperationalError, match="shard1"):
+            corpus.execute("SELECT curate.refresh('chosen')")
+    finally:
+        shard_servers[1].ctl("-w", "restart")
+    assert selection(corpus) == before
+
+
+def test_the_parents_privileges_and_row_security_apply(corpus, shards):
+    expected = run(corpus, "greedy_lines", output="expected")
+    corpus.execute("CREATE VIEW even AS SELECT * FROM docs WHERE id % 2 = 0")
+    expected_even = run(corpus, "greedy_lines", "even", "expected_even")
+
+    def as_analyst(grants):
+        with corpus.transaction(force_rollback=True):
+            corpus.execute(f"""CREATE ROLE analyst; GRANT CREATE ON SCHEMA public TO analyst;
+                               GRANT SELECT ON target TO analyst; {grants}; SET ROLE analyst""")
+            return run(corpus, "greedy_lines", "sharded")
+
+    assert as_analyst("GRANT SELECT ON sharded TO analyst") == expected
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        as_analyst("GRANT SELECT ON part0, part1 TO analyst")
+    if corpus.info.server_version >= 150000:
+        secured = """GRANT SELECT ON sharded, part0, part1 TO analyst;
+                     ALTER TABLE sharded ENABLE ROW LEVEL SECURITY;
+                     CREATE POLICY even ON sharded USING (id % 2 = 0)"""
+        assert as_analyst(secured) == expected_even
+
+
+def test_text_stays_on_the_shards(corpus, shards, shard_servers, shared_data):
+    """What crosses is a fixed amount for each pass, and the decisions."""
+    texts = [row["text"] for row in records(shared_data, "dclm")]
+    create(corpus, "target", "text text", [(r["text"],) for r in records(shared_data, "arc_easy")])
+    with ExitStack() as stack:
+        traffic = []
+        for n, (shard, server) in enumerate(zip(shards, shard_servers, strict=True)):
+            sign = 1 if n else -1
+            create(shard, "docs", COLUMNS, ((sign * k, t, None) for k, t in enumerate(texts, 1000)))
+            corpus.execute(f"ALTER SERVER shard{n} OPTIONS (SET port '{proxy.PORT}')")
+            traffic.append(stack.enter_context(proxy.counting(server)))
+        corpus.execute(statement("greedy_lines", "sharded"))
+    assert value(corpus, "SELECT count(*) FROM chosen_decisions") == len(shards) * len(texts)
+    for sizes in traffic:
+        assert 0 < sum(sizes) < 0.1 * len("".join(texts).encode())
