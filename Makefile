@@ -5,8 +5,8 @@ MODULE_big = pg_curate
 OBJS = $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c))
 
 # The install script is these files, in this order.
-TOPICS = schema text unigram imprint domains relations records publish manage \
-	uce_filter losses prune decontaminate dedup sample
+TOPICS = schema text unigram imprint relations domains losses records job \
+	uce_filter prune decontaminate dedup sample publish manage operations
 DATA_built = sql/pg_curate--$(EXTVERSION).sql
 DATA = $(wildcard sql/pg_curate--*--*.sql)
 

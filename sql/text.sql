@@ -12,7 +12,7 @@ COMMENT ON FUNCTION curate.count_words(text, text) IS 'how many words a text has
 
 CREATE FUNCTION curate.text_hash(text text) RETURNS uuid
     AS 'MODULE_PATHNAME', 'curate_text_hash'
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 100;
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 400;
 COMMENT ON FUNCTION curate.text_hash(text) IS 'XXH3-128 of a text';
 
 CREATE FUNCTION curate._icu_version() RETURNS text

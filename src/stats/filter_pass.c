@@ -109,7 +109,7 @@ before_cut(const UnitReader *unit, const Cut *cut)
 
 	if (likely(unit->rank != cut->rank))
 		return unit->rank > cut->rank;
-	order = memcmp(key.data, cut->key.data, Min(key.size, cut->key.size));
+	order = cut->key.size > 0 ? memcmp(key.data, cut->key.data, Min(key.size, cut->key.size)) : 0;
 	if (order != 0)
 		return order < 0;
 	return key.size != cut->key.size ? key.size < cut->key.size : unit->line < cut->line;

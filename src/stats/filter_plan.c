@@ -187,3 +187,12 @@ plan_find_group(const FilterPlan *plan, uint64 group)
 	check_same_rows(false);
 	pg_unreachable();
 }
+
+void
+check_group_limit(int32 ngroups)
+{
+	if (ngroups > MAX_GROUPS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("group_by makes more than %d groups", MAX_GROUPS),
+				errhint("Group by a column with fewer distinct values."));
+}

@@ -60,6 +60,7 @@ extern Hash128 plan_digest(Bytes input);
 extern void plan_set_target(FilterPlan *plan, WordCount *words, int32 nwords);
 extern int32 plan_find_group(const FilterPlan *plan, uint64 group);
 extern void check_same_rows(bool same);
+extern void check_group_limit(int32 ngroups);
 
 #define RANK_SIGN (UINT64CONST(1) << 63)
 

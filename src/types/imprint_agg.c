@@ -67,7 +67,7 @@ curate_imprint_agg_step(PG_FUNCTION_ARGS)
 		return skip_row(fcinfo);
 	/* A target counted from no rows is NULL, and a NULL result would hide that mistake. */
 	if (PG_ARGISNULL(2))
-		check_target(NULL);
+		report_empty_target();
 	state = state_for(fcinfo, unigram_open(repeated_argument(fcinfo, 2)));
 	text = GETARG_BYTES(1);
 	state->total += vocabulary_count(target_vocabulary(state->target), text.data, text.size,

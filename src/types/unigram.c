@@ -74,14 +74,6 @@ check_word_count(WordCount word)
 				errmsg("count of word \"%.*s\" is negative", word.size, word.word));
 }
 
-void
-check_target(const Unigram *target)
-{
-	if (target == NULL || target->nwords == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("target is empty"),
-				errhint("Give a target that has at least one word."));
-}
-
 int64
 subtract_counts(int64 count, WordCount word)
 {

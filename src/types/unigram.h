@@ -38,13 +38,26 @@ extern Unigram *unigram_from_table(Tokenizer tokenizer, const WordTable *table);
 extern Unigram *unigram_of_text(Tokenizer tokenizer, Bytes text);
 extern void count_text(WordTable *table, Tokenizer tokenizer, Bytes text);
 extern void check_word_count(WordCount word);
-extern void check_target(const Unigram *target);
 
 extern WordCount *unigram_words(const Unigram *unigram);
 extern int32 unigram_find(const Unigram *unigram, const char *word, int32 size);
 extern int64 *unigram_counts_of(const Unigram *corpus, const Unigram *target);
 extern int compare_words(const WordCount *a, const WordCount *b);
 extern int64 subtract_counts(int64 count, WordCount word);
+
+static inline void
+report_empty_target(void)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("target is empty"),
+			errhint("Give a target that has at least one word."));
+}
+
+static inline void
+check_target(const Unigram *target)
+{
+	if (target->nwords == 0)
+		report_empty_target();
+}
 
 static inline WordCount
 unigram_word(const Unigram *unigram, int32 index)

@@ -1,0 +1,131 @@
+-- The operation uce_filter. Its driver is src/ops/uce_filter.c.
+
+CREATE FUNCTION curate._tally_step(internal, bytea, bytea, text, bytea) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_tally_step'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate._tally_step(internal, bytea, bytea, text, bytea) IS
+    'aggregate transition function';
+
+CREATE FUNCTION curate._tally_combine(internal, internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_tally_combine'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION curate._tally_combine(internal, internal) IS 'aggregate combine function';
+
+CREATE FUNCTION curate._tally_serialize(internal) RETURNS bytea
+    AS 'MODULE_PATHNAME', 'curate_tally_serialize'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._tally_serialize(internal) IS 'aggregate serial and final function';
+
+CREATE FUNCTION curate._tally_deserialize(bytea, internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_tally_deserialize'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate._tally_deserialize(bytea, internal) IS 'aggregate deserial function';
+
+CREATE AGGREGATE curate._tally(key bytea, grp bytea, text text, plan bytea) (
+    SFUNC = curate._tally_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate._tally_serialize, COMBINEFUNC = curate._tally_combine,
+    SERIALFUNC = curate._tally_serialize, DESERIALFUNC = curate._tally_deserialize,
+    PARALLEL = SAFE);
+COMMENT ON AGGREGATE curate._tally(bytea, bytea, text, bytea) IS
+    'the counts or the histogram of the units that survive a plan';
+
+CREATE FUNCTION curate._candidates(key bytea, grp bytea, text text, plan bytea) RETURNS bytea
+    AS 'MODULE_PATHNAME', 'curate_candidates'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate._candidates(bytea, bytea, text, bytea) IS
+    'the units of a document that lie near the cut';
+
+CREATE FUNCTION curate._verdict(key bytea, grp bytea, text text, plan bytea) RETURNS bytea
+    AS 'MODULE_PATHNAME', 'curate_verdict'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate._verdict(bytea, bytea, text, bytea) IS
+    'what a finished plan decides about a document';
+
+CREATE FUNCTION curate._drive_filter(
+    job curate._job, target curate.unigram, tally_sql text, candidates_sql text, verdict_sql text,
+    by_line boolean, greedy boolean, rounds integer, budget_name text, budget numeric,
+    OUT uce_before float8, OUT uce_after float8, OUT threshold float8)
+    AS 'MODULE_PATHNAME', 'curate_uce_filter'
+    LANGUAGE c STRICT;
+COMMENT ON FUNCTION curate._drive_filter(
+    curate._job, curate.unigram, text, text, text, boolean, boolean, integer, text, numeric) IS
+    'runs the passes of uce_filter';
+
+-- postgres_fdw sends an aggregate to a shard only if the query names the foreign table itself.
+CREATE FUNCTION curate._scans(corpus regclass) RETURNS TABLE (relation regclass, remote boolean)
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    leaves oid[] := ARRAY(SELECT t.relid::oid FROM pg_partition_tree(corpus) t WHERE t.isleaf);
+    scanned oid[] := ARRAY[corpus::oid];
+    plain text;
+BEGIN
+    IF EXISTS (SELECT FROM pg_catalog.pg_foreign_table f WHERE f.ftrelid = ANY (leaves)) THEN
+        -- A partition read by its own name obeys its own rules, and not its parent's.
+        IF EXISTS (SELECT FROM unnest(leaves || corpus::oid) r
+                   WHERE NOT has_table_privilege(r, 'SELECT') OR row_security_active(r))
+        THEN
+            RAISE NOTICE USING
+                MESSAGE = format('text of %s is fetched from its shards', corpus),
+                HINT = 'To score it there, you need SELECT on each partition, and no row security.';
+        ELSE
+            scanned := leaves;
+        END IF;
+    END IF;
+
+    FOR plain IN
+        SELECT DISTINCT s.srvname FROM pg_catalog.pg_foreign_table f
+        JOIN pg_catalog.pg_foreign_server s ON s.oid = f.ftserver
+        WHERE f.ftrelid = ANY (scanned)
+          AND NOT EXISTS (SELECT FROM unnest(s.srvoptions) o WHERE o ~ '^extensions=.*\mpg_curate\M')
+    LOOP
+        RAISE NOTICE USING
+            MESSAGE = format('text is fetched from server "%s"', plain),
+            HINT = 'To score it there, add pg_curate to the server''s option "extensions".';
+    END LOOP;
+    RETURN QUERY SELECT c.oid::regclass, c.relkind = 'f' FROM pg_catalog.pg_class c
+                 WHERE c.oid = ANY (scanned) ORDER BY c.oid;
+END
+$$;
+COMMENT ON FUNCTION curate._scans(regclass) IS 'the relations through which to read a corpus';
+
+CREATE FUNCTION curate._uce_filter(
+    job curate._job, OUT uce_before float8, OUT uce_after float8, OUT threshold float8)
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    budget_name text := curate._one_of(job, '{keep, keep_words, keep_units}');
+    budget numeric := curate._positive(job, budget_name, CASE WHEN budget_name <> 'keep_words' THEN 1 END);
+    by_line boolean := curate._choice(job, 'unit', '{line, document}') = 'line';
+    greedy boolean := curate._choice(job, 'method', '{greedy, one_shot}') = 'greedy';
+    rounds integer := curate._positive(job, 'rounds', 100)::integer;
+    call text := format('(curate._bytes(s.%I), %s, s.%I::text, $1)',
+                        job.id_column, curate._group_sql(job), job.text_column);
+    -- A function in a plain select list stays here. Inside an aggregate it goes to the shard.
+    per_row text[] := ARRAY[
+        'SELECT s.%1$I, curate.%2$s FROM %3$s s',
+        'SELECT s.%1$I, string_agg(curate.%2$s, ''''::bytea) FROM %3$s s GROUP BY s.%1$I
+         HAVING string_agg(curate.%2$s, ''''::bytea) IS NOT NULL'];
+    passes record;
+BEGIN
+    IF greedy AND budget_name = 'keep_units' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = 'keep_units needs method => ''one_shot''',
+            HINT = 'The greedy method takes a budget in words: keep or keep_words.';
+    END IF;
+
+    SELECT string_agg(format('SELECT curate._tally%s FROM %s s', call, s.relation), ' UNION ALL ') AS tally,
+           string_agg(format(per_row[1 + s.remote::integer], job.id_column, '_candidates' || call, s.relation),
+                      ' UNION ALL ') AS candidates,
+           string_agg(format(per_row[1 + s.remote::integer], job.id_column, '_verdict' || call, s.relation),
+                      ' UNION ALL ') AS verdict
+    INTO passes FROM curate._scans(job.corpus) s;
+
+    -- One statement, so the target and every pass share one snapshot.
+    SELECT * INTO uce_before, uce_after, threshold FROM curate._drive_filter(
+        job, curate._target(curate._option(job, 'target')::regclass, job.arguments ->> 'tokenizer'),
+        passes.tally, passes.candidates, passes.verdict, by_line, greedy, rounds, budget_name, budget);
+END
+$$;
+COMMENT ON FUNCTION curate._uce_filter(curate._job) IS 'makes the decisions of uce_filter';
+

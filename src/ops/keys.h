@@ -1,0 +1,13 @@
+/*
+ * Keys and groups as bytes.
+ */
+#ifndef CURATE_KEYS_H
+#define CURATE_KEYS_H
+
+#include "types/arguments.h"
+
+extern Bytes value_bytes(Datum value, Oid base_type);
+extern char *value_text(Datum value, Oid type);
+extern void check_key(bool isnull);
+
+#endif
