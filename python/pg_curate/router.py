@@ -76,12 +76,12 @@ class Router:
             relation.require("name", "words")
             if relation.columns["words"] not in ("curate.unigram", "unigram"):
                 raise CurateError(f"{relation.label}.words must have the type curate.unigram")
-            query = sql.SQL("SELECT name::text, words FROM {}")
+            query = sql.SQL("SELECT name::text, words FROM {} WHERE words IS NOT NULL")
             rows = conn.execute(query.format(relation.identifier)).fetchall()
         unigrams: dict[str, _Unigram] = {}
         for name, text in rows:
-            if name is None or text is None:
-                raise CurateError(f"{relation.label} has a NULL name or NULL words")
+            if name is None:
+                raise CurateError(f"{relation.label} has a NULL name, which no drafter can go by")
             if name in unigrams:
                 raise CurateError(f'{relation.label} has the domain "{name}" more than once')
             unigrams[name] = msgspec.json.decode(text, type=_Unigram)

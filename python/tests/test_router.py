@@ -78,9 +78,11 @@ def test_ranks_real_multilingual_text_as_sql_does(db, shared_data, tmp_path, tok
     assert sum(routed == language for routed, language in firsts) >= 90
 
 
-def test_ties_and_unknown_prompts_go_as_in_sql(db):
+def test_ties_null_words_and_unknown_prompts_go_as_in_sql(db):
     names = ["😀", "\uffee", "é", "b", "a", "B", ""]
-    make_domains(db, [*((name, "one two two") for name in names), ("other", "three")])
+    make_domains(
+        db, [*((name, "one two two") for name in names), ("other", "three"), ("none", None)]
+    )
     router = Router.from_database("domains")
 
     assert [route.name for route in router.route("two")] == [*reversed(names), "other"]
@@ -103,6 +105,7 @@ def test_reads_a_view_with_an_awkward_name(db, dsn, monkeypatch):
         ("ALTER TABLE domains ALTER words TYPE text", "must have the type curate.unigram"),
         ("INSERT INTO domains TABLE domains", '"law" more than once'),
         ("INSERT INTO domains VALUES ('x', curate.to_unigram('x', 'simple'))", "simple and stand"),
+        ("UPDATE domains SET words = curate.to_unigram('?')", '"law" has no words'),
         ("UPDATE domains SET name = NULL", "NULL name"),
         ("TRUNCATE domains", "at least one domain"),
     ],
@@ -147,9 +150,9 @@ def test_a_saved_router_needs_neither_a_database_nor_pytorch(tmp_path):
     (tmp_path / "router.json").write_text(FORMAT_1)
     program = (
         "import sys; from pg_curate import Router;"
-        "print(Router.load(sys.argv[1]).route('goal')[0].name, 'torch' in sys.modules)"
+        "print(Router.load('router.json').route('goal')[0].name, 'torch' in sys.modules)"
     )
-    output = subprocess.check_output([sys.executable, "-c", program, tmp_path / "router.json"])
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
     assert output.split() == [b"sport", b"False"]
 
 
