@@ -1,0 +1,141 @@
+"""Recording losses."""
+
+import json
+import math
+import shlex
+import threading
+import time
+from uuid import UUID
+
+import numpy as np
+import psycopg
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+from pg_curate import CurateError, LossWriter
+from pg_curate.training import writer as writer_module
+
+HASH = UUID(int=2**100 + 7)
+
+
+def stored(db):
+    return db.execute("SELECT step, id, loss FROM losses ORDER BY 1, 2").fetchall()
+
+
+@pytest.mark.parametrize("destination", ['"L %s"', "l.jsonl", "l.parquet"])
+@pytest.mark.parametrize(
+    ("kind", "key"), [("bigint", 2**40), ("integer", -3), ("text", "a\t'é"), ("uuid", HASH)]
+)
+def test_every_column_arrives(db, cli, destination, kind, key):
+    db.execute(f"CREATE TABLE c (id {kind} PRIMARY KEY, text text)")
+    db.execute("""SELECT curate.create_loss_table('c', '"L %s"')""")
+    with LossWriter(destination, "it's") as writer:
+        writer.write(5, [key, key], [0.1, 2.0], [3, 4], [HASH.bytes, str(HASH)], [None, (2, 9)])
+        writer.write(np.int64(6), [key], np.array([0.5], dtype=np.float32))
+    if "." in destination:
+        cli(f"""load-losses '"L %s"' {destination}""")
+    query = 'SELECT run, step, id, span::text, loss, tokens, text_hash FROM "L %s" ORDER BY 2, 5'
+    assert db.execute(query).fetchall() == [
+        ("it's", 5, key, None, 0.1, 3, HASH),
+        ("it's", 5, key, "[2,9)", 2.0, 4, HASH),
+        ("it's", 6, key, None, 0.5, None, None),
+    ]
+
+
+def test_a_locked_table_does_not_hold_up_training(docs, dsn):
+    buffer = torch.zeros(1)
+    with LossWriter("losses", "r") as writer, psycopg.connect(dsn) as locker:
+        locker.execute("LOCK losses")
+        release = threading.Timer(30, locker.commit)
+        release.start()
+        for step in range(50):
+            writer.write(step, torch.tensor([1]), buffer.fill_(step))
+        waiting = "SELECT query FROM pg_stat_activity WHERE wait_event = 'relation'"
+        while release.is_alive() and not (queries := docs.execute(waiting).fetchall()):
+            time.sleep(0.01)
+        assert release.is_alive()
+        release.cancel()
+    assert "FORMAT binary" in queries[0][0]
+    assert stored(docs) == [(step, 1, step) for step in range(50)]
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -1.0])
+def test_a_bad_loss_is_refused_with_its_id_and_the_rest_kept(docs, bad):
+    with (
+        pytest.raises(CurateError, match="for id 2 at step 0"),
+        LossWriter("losses", "r") as writer,
+    ):
+        writer.write(0, [1, 2, 3], torch.tensor([1, bad, 3]))
+        writer.write(1, [2], [4.0])
+    assert stored(docs) == [(0, 1, 1), (0, 3, 3), (1, 2, 4)]
+
+
+def test_a_row_scored_twice_in_a_step_is_written_once(docs):
+    with LossWriter("losses", "r") as writer:
+        writer.write(0, [1, 2, 1], [1.0, 2.0, 1.0])
+        writer.flush()
+        writer.write(0, [2], [2.0])
+        writer.write(1, [2], [3.0])
+    assert stored(docs) == [(0, 1, 1), (0, 2, 2), (1, 2, 3)]
+
+
+@pytest.mark.parametrize("losses", [torch.tensor(1.5), torch.ones(2, 3), [1.5], 1.5])
+def test_a_batchs_mean_or_its_token_losses_are_refused(losses):
+    with LossWriter("l.jsonl", "r") as writer, pytest.raises(CurateError, match="one "):
+        writer.write(0, [1, 2], losses)
+
+
+def test_losses_outlive_the_server(start_server, make_docs, cli, caplog, monkeypatch):
+    monkeypatch.setattr(writer_module, "_RETRY_SECONDS", 0)
+    server = start_server()
+    name = server.create_database()
+    make_docs(server.connect(name)).close()
+    with LossWriter("losses", "r", dsn=server.dsn(name)) as writer:
+        for step, action in enumerate([("-m", "fast", "stop"), ("-w", "start"), None]):
+            writer.write(step, [1], [1.0])
+            writer.flush()
+            if action:
+                server.ctl(*action)
+    with server.connect(name) as db:
+        assert [step for step, _, _ in stored(db)] == [0, 2]
+        cli(caplog.text.split("with: pg-curate ")[1] + " --dsn " + shlex.quote(server.dsn(name)))
+        assert [step for step, _, _ in stored(db)] == [0, 1, 2]
+
+
+def test_losses_that_the_table_rejects_are_kept(docs, caplog):
+    with LossWriter("losses", "r") as writer:
+        writer.write(0, ["not a number"], [1.0])
+    assert json.loads(writer.unsent.read_text())["id"] == "not a number"
+    assert "not a number" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["l.jsonl", "l.parquet"])
+def test_a_file_is_added_to_and_rewound(tmp_path, name):
+    for run in "ab":
+        with LossWriter(name, run) as writer:
+            for step in range(3):
+                writer.write(step, [1], [1.0])
+    with LossWriter(name, "a") as writer:
+        assert writer.next_step() == 3
+        writer.rewind(1)
+    path = tmp_path / name
+    rows = map(json.loads, path.read_text().splitlines()) if "json" in name else None
+    found = [(row["run"], row["step"]) for row in rows or pq.read_table(path).to_pylist()]
+    assert found == [("a", 0), ("b", 0), ("b", 1), ("b", 2)]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_torn_line_is_cut_off(tmp_path):
+    path = tmp_path / "l.jsonl"
+    path.write_text('{"run": "r", "step": 0}\n{"run": "r", "st')
+    with LossWriter(path, "r") as writer:
+        writer.write(1, [1], [1.0])
+    assert [json.loads(line)["step"] for line in path.read_text().splitlines()] == [0, 1]
+
+
+def test_a_file_of_something_else_is_left_alone(docs_file):
+    before = docs_file.read_bytes()
+    with pytest.raises(CurateError, match="not a file of losses"):
+        LossWriter(docs_file, "r")
+    assert docs_file.read_bytes() == before
