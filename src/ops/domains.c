@@ -2,7 +2,7 @@
  * The functions route and mixture.
  *
  * Each call reads the domains relation, so privileges and snapshots apply as usual, but of each
- * unigram only the header. The backend keeps the index of the last set of unigrams that it met.
+ * unigram only the header-> The backend keeps the index of the last set of unigrams that it met.
  */
 #include "postgres.h"
 
@@ -44,7 +44,7 @@ static void
 receive_domain(void *state, const Datum *values, const bool *nulls)
 {
 	Domains *domains = state;
-	Unigram header;
+	const Unigram *header;
 	MemoryContext caller;
 
 	if (nulls[1])
@@ -54,16 +54,16 @@ receive_domain(void *state, const Datum *values, const bool *nulls)
 				errmsg("relation has more than %d domains", MAX_DOMAINS));
 	header = unigram_header(values[1]);
 	if (domains->count == 0)
-		domains->tokenizer = header.tokenizer;
-	tokenizer_check_same(domains->tokenizer, header.tokenizer);
+		domains->tokenizer = header->tokenizer;
+	tokenizer_check_same(domains->tokenizer, header->tokenizer);
 
 	domains->items = repalloc(domains->items, (domains->count + 1) * sizeof(Domain));
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(domains->items));
 	domains->items[domains->count++] =
 		(Domain){.name = nulls[0] ? NULL : TextDatumGetCString(values[0]),
 				 .words = datumCopy(values[1], false, -1),
-				 .digest = header.digest,
-				 .nwords = header.nwords};
+				 .digest = header->digest,
+				 .nwords = header->nwords};
 	MemoryContextSwitchTo(caller);
 }
 

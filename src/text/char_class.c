@@ -79,9 +79,9 @@ char_class_learn(UChar32 code)
 	CharClass class = CHAR_KNOWN | u_getCombiningClass(code) << 8;
 
 	if (category & (U_GC_L_MASK | U_GC_N_MASK) || code == '_')
-		class |= CHAR_WORD;
+		class |= CHAR_WORD | CHAR_IN_WORD;
 	if (category & U_GC_M_MASK || code == ZERO_WIDTH_NON_JOINER || code == ZERO_WIDTH_JOINER)
-		class |= CHAR_EXTENDS;
+		class |= CHAR_EXTENDS | CHAR_IN_WORD;
 	if (category & (U_GC_L_MASK | U_GC_NL_MASK) && needs_dictionary(code))
 		class |= CHAR_DICTIONARY;
 	if (unorm2_hasBoundaryBefore(icu_nfkc(), code))

@@ -20,7 +20,8 @@ typedef uint16 CharClass;
 #define CHAR_BOUNDARY 0x10	 /* NFKC never joins it to what comes before */
 #define CHAR_NORMAL 0x20	 /* NFKC never replaces it */
 #define CHAR_FOLDED 0x40	 /* case folding never replaces it */
-#define CHAR_COMBINING_CLASS(class) ((class) >> 8)
+#define CHAR_IN_WORD 0x80	 /* CHAR_WORD or CHAR_EXTENDS, for one test in place of two */
+#define CHAR_COMBINING_MASK 0xFF00
 
 extern CharClass char_classes[];
 
@@ -45,6 +46,13 @@ char_class(UChar32 code)
 	CharClass class = char_classes[code];
 
 	return likely(class != 0) ? class : char_class_learn(code);
+}
+
+/* The flags of a character that normalising, with or without folding, leaves as it is. */
+static inline CharClass
+char_stable_flags(bool fold)
+{
+	return fold ? CHAR_NORMAL | CHAR_FOLDED : CHAR_NORMAL;
 }
 
 #endif

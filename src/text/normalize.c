@@ -2,7 +2,7 @@
  * NFKC and case folding, with ICU called only for the characters that would change.
  *
  * Text is a series of segments: a character at which normalisation may start afresh, and those
- * that attach to it. Most segments are normal as they stand and are copied in bulk.
+ * that attach to it. Only segments in which the scanner met a doubtful character are looked at.
  */
 #include "postgres.h"
 
@@ -22,70 +22,43 @@
 #define SEGMENT_UNITS ((MAX_MARKS + 1) * 18 * 3)
 #define SEGMENT_BYTES (SEGMENT_UNITS * 3)
 
-/* Returns the offset of the first byte outside ASCII at or after offset, or size. */
-static inline int32
-skip_ascii(const char *text, int32 offset, int32 size)
-{
-	uint64 chunk[2];
-
-	for (; offset + (int32) sizeof(chunk) <= size; offset += sizeof(chunk))
-	{
-		memcpy(chunk, text + offset, sizeof(chunk));
-		if ((chunk[0] | chunk[1]) & UINT64CONST(0x8080808080808080))
-			break;
-	}
-	while (offset < size && !IS_HIGHBIT_SET(text[offset]))
-		offset++;
-	return offset;
-}
-
 /*
- * Finds the next segment that ICU has to see, searching from *end, and sets *start and *end to
- * its bounds. This is Unicode's quick check: every character has the wanted flags, and the marks
- * are in order.
+ * Moves *offset to the end of the segment that starts there, and returns whether it may change.
+ * This is Unicode's quick check: every character is stable, and the marks are in order.
  */
 static bool
-next_changing_segment(const char *text, int32 size, CharClass wanted, int32 *start, int32 *end)
+skip_segment(const TextScan *scan, int32 *offset)
 {
-	int32 offset = *end;
-	int32 segment = offset;
+	CharClass stable = char_stable_flags(scan->fold);
+	int32 start = *offset;
 	int marks = 0;
 	int previous_order = 0;
-	bool changes = false;
+	bool may_change = false;
 
-	while (offset < size)
+	for (int32 next = start; next < scan->size && marks < MAX_MARKS; *offset = next)
 	{
-		int32 next = offset;
-		CharClass class;
-		int order;
+		CharClass class = char_class(char_next(scan->text, &next, scan->size));
+		int order = class & CHAR_COMBINING_MASK;
 
-		if (!IS_HIGHBIT_SET(text[offset]))
-		{
-			if (changes)
-				break;
-			offset = skip_ascii(text, offset, size);
-			segment = offset - 1;
-			marks = previous_order = 0;
-			continue;
-		}
-
-		class = char_class(char_next(text, &next, size));
-		order = CHAR_COMBINING_CLASS(class);
-		if (class & CHAR_BOUNDARY || marks == MAX_MARKS)
-		{
-			if (changes)
-				break;
-			segment = offset;
-			marks = previous_order = 0;
-		}
+		if (class & CHAR_BOUNDARY && *offset > start)
+			break;
 		marks += !(class & CHAR_BOUNDARY);
-		changes |= (class & wanted) != wanted || (order != 0 && order < previous_order);
+		may_change |= (class & stable) != stable || (order != 0 && order < previous_order);
 		previous_order = order;
-		offset = next;
 	}
-	*start = segment;
-	*end = offset;
-	return changes;
+	return may_change;
+}
+
+/* Returns the start of the segment of a doubtful character, which is not before earliest. */
+static int32
+segment_start(const TextScan *scan, int32 doubt, int32 earliest)
+{
+	int32 next = doubt;
+
+	/* Every character that attaches is doubtful, so the one before starts the segment. */
+	if (doubt > earliest && !(char_class(char_next(scan->text, &next, scan->size)) & CHAR_BOUNDARY))
+		U8_BACK_1((const uint8 *) scan->text, earliest, doubt);
+	return doubt;
 }
 
 /* Writes one segment's normal form to output, and returns its size. */
@@ -111,41 +84,51 @@ normalize_segment(const char *segment, int32 size, bool fold, char *output)
 	return size;
 }
 
-/* Works on blocks of a fixed size, which compilers turn into vector instructions. */
-static void
-fold_ascii(uint8 *text, int32 size)
+/* If normalising changes a scanned text, puts the padded result in output and returns true. */
+bool
+normalize_text(const TextScan *scan, Scratch *output, int32 *size)
 {
-	for (uint8 *block = text; block < text + size; block += 64)
-		for (int i = 0; i < 64; i++)
-			block[i] |= (uint8) (block[i] - 'A') < 26 ? 0x20 : 0;
-}
-
-/* Puts the padded normal form of text in output, and returns its size. */
-int32
-normalize_text(const char *text, int32 size, bool fold, Scratch *output)
-{
-	CharClass wanted = fold ? CHAR_NORMAL | CHAR_FOLDED : CHAR_NORMAL;
+	const char *text = scan->text;
 	int32 copied = 0;
-	int32 written = 0;
-	int32 start;
 	int32 end = 0;
 	char *normal;
 
-	while (next_changing_segment(text, size, wanted, &start, &end))
+	*size = 0;
+	for (int32 i = 0; i < scan->ndoubts; i++)
 	{
+		char segment[SEGMENT_BYTES];
+		int32 segment_size;
+		int32 start;
+
 		CHECK_FOR_INTERRUPTS();
-		normal = scratch_reserve(output, written + (start - copied) + SEGMENT_BYTES);
-		memcpy(normal + written, text + copied, start - copied);
-		written += start - copied;
-		written += normalize_segment(text + start, end - start, fold, normal + written);
+		if (scan->doubts[i] < end)
+			continue;
+		start = end = segment_start(scan, scan->doubts[i], end);
+		if (!skip_segment(scan, &end))
+			continue;
+		segment_size = normalize_segment(text + start, end - start, scan->fold, segment);
+		if (segment_size == end - start && memcmp(segment, text + start, segment_size) == 0)
+			continue;
+
+		normal = scratch_reserve(output, *size + (start - copied) + segment_size);
+		memcpy(normal + *size, text + copied, start - copied);
+		memcpy(normal + *size + (start - copied), segment, segment_size);
+		*size += (start - copied) + segment_size;
 		copied = end;
 	}
+	if (copied == 0)
+		return false;
 
-	normal = scratch_reserve(output, written + (size - copied) + TEXT_PADDING);
-	memcpy(normal + written, text + copied, size - copied);
-	written += size - copied;
-	memset(normal + written, 0, TEXT_PADDING);
-	if (fold)
-		fold_ascii((uint8 *) normal, written);
-	return written;
+	pad_text(output, *size, text + copied, scan->size - copied);
+	*size += scan->size - copied;
+	return true;
+}
+
+/* Lowers the ASCII of a padded text, in blocks that compilers turn into vector instructions. */
+void
+fold_ascii(char *text, int32 size)
+{
+	for (uint8 *block = (uint8 *) text; block < (uint8 *) text + size; block += 64)
+		for (int i = 0; i < 64; i++)
+			block[i] |= (uint8) (block[i] - 'A') < 26 ? 0x20 : 0;
 }

@@ -4,11 +4,9 @@
 #ifndef CURATE_NORMALIZE_H
 #define CURATE_NORMALIZE_H
 
-#include "text/scratch.h"
+#include "text/scanner.h"
 
-/* Normalised text is followed by this many zero bytes, so that it can be read in whole blocks. */
-#define TEXT_PADDING 128
-
-extern int32 normalize_text(const char *text, int32 size, bool fold, Scratch *output);
+extern bool normalize_text(const TextScan *scan, Scratch *output, int32 *size);
+extern void fold_ascii(char *text, int32 size);
 
 #endif

@@ -1,9 +1,10 @@
 /*
- * Word boundaries in normalised text.
+ * Word boundaries.
  *
  * Each block of 64 bytes becomes a mask with one bit for each byte that is part of a word. ASCII
- * is classified a block at a time, other characters are then added one by one, and the places
- * where the mask changes are the boundaries. No branch depends on the length of a word.
+ * is classified a block at a time. Other characters are taken for letters, and looked up one by one
+ * to find the few that are not. The places where the mask changes are then the boundaries, so no
+ * branch depends on the length of a word.
  */
 #include "postgres.h"
 
@@ -20,8 +21,8 @@
 
 typedef struct BlockMasks
 {
-	uint64 word;	  /* bytes of words */
-	uint64 non_ascii; /* bytes of other characters than ASCII */
+	uint64 word;  /* bytes of words */
+	uint64 leads; /* first bytes of the characters outside ASCII */
 } BlockMasks;
 
 /* The steps that have a vector form. */
@@ -32,6 +33,9 @@ typedef struct ScannerPath
 } ScannerPath;
 
 bool scanner_portable = false;
+
+static Scratch mask_space;
+static Scratch doubt_space;
 
 static void
 classify_portable(const char *text, int32 nblocks, BlockMasks *masks)
@@ -46,8 +50,8 @@ classify_portable(const char *text, int32 nblocks, BlockMasks *masks)
 			bool word =
 				((uint8) ((byte | 0x20) - 'a') < 26) | ((uint8) (byte - '0') < 10) | (byte == '_');
 
-			mask.word |= (uint64) word << i;
-			mask.non_ascii |= (uint64) (byte >> 7) << i;
+			mask.word |= (uint64) (word | (byte >= 0x80)) << i;
+			mask.leads |= (uint64) (byte >= 0xC0) << i;
 		}
 		masks[block] = mask;
 	}
@@ -104,7 +108,14 @@ word_bits(__m256i bytes)
 	__m256i underscores = _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8('_'));
 
 	return (uint32) _mm256_movemask_epi8(
-		_mm256_or_si256(letters, _mm256_or_si256(digits, underscores)));
+		_mm256_or_si256(_mm256_or_si256(letters, digits), _mm256_or_si256(underscores, bytes)));
+}
+
+/* Finds the bytes whose two highest bits are set. */
+AVX2_FUNCTION static inline uint64
+lead_bits(__m256i bytes)
+{
+	return (uint32) _mm256_movemask_epi8(_mm256_and_si256(bytes, _mm256_add_epi8(bytes, bytes)));
 }
 
 AVX2_FUNCTION static void
@@ -116,8 +127,7 @@ classify_avx2(const char *text, int32 nblocks, BlockMasks *masks)
 		__m256i high = _mm256_loadu_si256((const __m256i *) (text + 32));
 
 		masks[block].word = word_bits(low) | word_bits(high) << 32;
-		masks[block].non_ascii =
-			(uint32) _mm256_movemask_epi8(low) | (uint64) (uint32) _mm256_movemask_epi8(high) << 32;
+		masks[block].leads = lead_bits(low) | lead_bits(high) << 32;
 	}
 }
 
@@ -139,61 +149,109 @@ choose_path(void)
 	return (ScannerPath){classify_portable, list_edges_portable};
 }
 
-/* Adds the characters outside ASCII to the word masks, and returns all their classes, ORed. */
-static CharClass
-classify_non_ascii(const char *text, int32 size, bool keep_marks, BlockMasks *masks, int32 nblocks)
+/* The last block reaches into the padding, which ends the last word. */
+static int32
+count_blocks(const TextScan *scan)
 {
-	CharClass in_word = keep_marks ? CHAR_WORD | CHAR_EXTENDS : CHAR_WORD;
-	CharClass seen = 0;
+	return scan->size / BLOCK_SIZE + 1;
+}
 
+/* The class of a character of two or three bytes, if it has been met before, and otherwise zero. */
+static inline CharClass
+known_class(const uint8 *bytes)
+{
+	uint32 code = (bytes[0] & 0x1F) << 6 | (bytes[1] & 0x3F);
+
+	if (bytes[0] >= 0xE0)
+		code = code << 6 | (bytes[2] & 0x3F);
+	return unlikely(bytes[0] >= 0xF0) ? 0 : char_classes[code];
+}
+
+/* Deals with a character that may be no part of a word, or may be doubtful. Returns its class. */
+static pg_noinline CharClass
+examine_character(TextScan *scan, int32 start, CharClass in_word)
+{
+	BlockMasks *masks = (BlockMasks *) mask_space.data + start / BLOCK_SIZE;
+	CharClass stable = char_stable_flags(scan->fold);
+	int32 end = start;
+	CharClass class = char_class(char_next(scan->text, &end, scan->size));
+
+	if (!(class & in_word))
+	{
+		uint64 bytes = (UINT64CONST(1) << (end - start)) - 1;
+		int bit = start % BLOCK_SIZE;
+
+		masks[0].word &= ~(bytes << bit);
+		masks[1].word &= ~(bytes >> 1 >> (63 - bit));
+	}
+	if ((class & (stable | CHAR_COMBINING_MASK)) != stable)
+	{
+		scan->doubts = scratch_reserve(&doubt_space, (scan->ndoubts + 1) * sizeof(int32));
+		scan->doubts[scan->ndoubts++] = start;
+	}
+	return class;
+}
+
+/* Finds the bytes of words, and the characters that may not be normal. */
+void
+scan_characters(TextScan *scan)
+{
+	int32 nblocks = count_blocks(scan);
+	const uint8 *text = (const uint8 *) scan->text;
+	CharClass in_word = scan->keep_marks ? CHAR_IN_WORD : CHAR_WORD;
+	CharClass plain = in_word | char_stable_flags(scan->fold);
+	CharClass seen = 0;
+	BlockMasks *masks;
+
+	scratch_trim(&mask_space);
+	scratch_trim(&doubt_space);
+	masks = scratch_reserve(&mask_space, (nblocks + 1) * sizeof(BlockMasks));
+	masks[nblocks] = (BlockMasks){0};
+	choose_path().classify(scan->text, nblocks, masks);
+
+	scan->ndoubts = 0;
 	for (int32 block = 0; block < nblocks; block++)
 	{
-		BlockMasks *mask = &masks[block];
-
-		while (mask->non_ascii != 0)
+		for (uint64 leads = masks[block].leads; leads != 0; leads &= leads - 1)
 		{
-			int bit = __builtin_ctzll(mask->non_ascii);
-			int32 start = block * BLOCK_SIZE + bit;
-			int32 end = start;
-			CharClass class = char_class(char_next(text, &end, size));
-			uint64 bytes = (UINT64CONST(1) << (end - start)) - 1;
-			uint64 overhang = bytes >> 1 >> (63 - bit);
-			bool after_word =
-				bit > 0 ? mask->word >> (bit - 1) & 1 : block > 0 && mask[-1].word >> 63;
+			int32 start = block * BLOCK_SIZE + __builtin_ctzll(leads);
+			CharClass class = known_class(text + start);
 
-			mask->non_ascii &= ~(bytes << bit);
-			mask[1].non_ascii &= ~overhang;
-			if (class & (after_word ? in_word : CHAR_WORD))
-			{
-				mask->word |= bytes << bit;
-				mask[1].word |= overhang;
-			}
+			if (unlikely((class & (plain | CHAR_COMBINING_MASK)) != plain))
+				class = examine_character(scan, start, in_word);
 			seen |= class;
 		}
 	}
-	return seen;
+	scan->has_marks = seen & CHAR_EXTENDS;
+	scan->needs_dictionary = seen & CHAR_DICTIONARY;
 }
 
-/*
- * Puts the runs of word characters of a padded text in spans, and returns their number. With
- * keep_marks, a mark or joiner continues a word that has begun.
- */
-int32
-scan_words(const char *text, int32 size, bool keep_marks, Scratch *spans, bool *needs_dictionary)
+/* A mark cannot begin a word. Takes such marks off, and returns how many words are left. */
+static int32
+trim_leading_marks(const TextScan *scan, WordSpan *spans, int32 nspans)
 {
-	static Scratch mask_buffer;
-	ScannerPath path = choose_path();
-	/* The last block reaches into the padding, which ends the last word. */
-	int32 nblocks = size / BLOCK_SIZE + 1;
-	BlockMasks *masks = scratch_reserve(&mask_buffer, (nblocks + 1) * sizeof(BlockMasks));
-	int32 *edges = scratch_reserve(spans, (size + BLOCK_SIZE) * sizeof(int32));
-	int32 nedges;
+	int32 nwords = 0;
 
-	path.classify(text, nblocks, masks);
-	masks[nblocks] = (BlockMasks){0};
-	*needs_dictionary =
-		classify_non_ascii(text, size, keep_marks, masks, nblocks) & CHAR_DICTIONARY;
-	nedges = path.list_edges(masks, nblocks, edges);
-	scratch_trim(&mask_buffer);
-	return nedges / 2;
+	for (int32 i = 0; i < nspans; i++)
+	{
+		WordSpan span = spans[i];
+
+		for (int32 next = span.start; span.start < span.end; span.start = next)
+			if (!(char_class(char_next(scan->text, &next, span.end)) & CHAR_EXTENDS))
+				break;
+		spans[nwords] = span;
+		nwords += span.start < span.end;
+	}
+	return nwords;
+}
+
+/* Puts the words of the text that was scanned last in spans, and returns their number. */
+int32
+scan_words(const TextScan *scan, Scratch *spans)
+{
+	int32 *edges = scratch_reserve(spans, (scan->size + BLOCK_SIZE) * sizeof(int32));
+	int32 nwords = choose_path().list_edges(mask_space.data, count_blocks(scan), edges) / 2;
+
+	return scan->keep_marks && scan->has_marks ? trim_leading_marks(scan, spans->data, nwords)
+											   : nwords;
 }

@@ -87,15 +87,18 @@ piece_size(const char *text, int32 size)
 bool
 next_words(WordReader *reader)
 {
+	static Scratch copy;
 	static Scratch normal;
 	static Scratch runs;
 	static Scratch split;
 	const char *source = reader->source + reader->offset;
-	bool standard = tokenizers[reader->tokenizer].standard;
+	TextScan scan = {.keep_marks = tokenizers[reader->tokenizer].standard,
+					 .fold = tokenizers[reader->tokenizer].fold};
 	Words *words = &reader->words;
 	int32 size;
-	bool needs_dictionary;
+	char *text;
 
+	scratch_trim(&copy);
 	scratch_trim(&normal);
 	scratch_trim(&runs);
 	scratch_trim(&split);
@@ -103,14 +106,24 @@ next_words(WordReader *reader)
 		return false;
 
 	CHECK_FOR_INTERRUPTS();
-	size = piece_size(source, reader->source_size - reader->offset);
-	reader->offset += size;
+	scan.size = piece_size(source, reader->source_size - reader->offset);
+	scan.text = text = pad_text(&copy, 0, source, scan.size);
+	reader->offset += scan.size;
 
-	words->size = normalize_text(source, size, tokenizers[reader->tokenizer].fold, &normal);
-	words->text = normal.data;
-	words->count = scan_words(words->text, words->size, standard, &runs, &needs_dictionary);
+	/* Most pieces are normal as they stand, and are scanned once. */
+	scan_characters(&scan);
+	if (normalize_text(&scan, &normal, &size))
+	{
+		scan.text = text = normal.data;
+		scan.size = size;
+		scan_characters(&scan);
+	}
+	if (scan.fold)
+		fold_ascii(text, scan.size);
+
+	*words = (Words){.text = text, .size = scan.size, .count = scan_words(&scan, &runs)};
 	words->spans = runs.data;
-	if (standard && needs_dictionary)
+	if (scan.keep_marks && scan.needs_dictionary)
 	{
 		/* No two words of one byte are neighbours, and other words have two bytes or more. */
 		WordSpan *spans = scratch_reserve(&split, (words->size / 2 + 1) * sizeof(WordSpan));

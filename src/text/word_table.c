@@ -3,6 +3,8 @@
  */
 #include "postgres.h"
 
+#include <sys/mman.h>
+
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "text/hash.h"
@@ -12,8 +14,11 @@
 #define MIN_SLOTS 64
 #define MAX_SLOTS (1 << 25)
 
-/* Slots fetched ahead of their use. */
-#define BATCH_SIZE 64
+/* Words are hashed this many at a time, and their slots fetched this many words ahead. */
+#define BATCH_SIZE 256
+#define FETCH_AHEAD 24
+
+#define HUGE_PAGE_SIZE (2 * 1024 * 1024)
 
 /*
  * A long word's key has its hash in head, and in tail its place in the arena, from 1, above
@@ -37,13 +42,12 @@ is_long(WordKey key)
 	return (key.tail & 0xFF) == LONG_MARK;
 }
 
-static inline uint32
+static inline size_t
 home_slot(const WordTable *table, WordKey key)
 {
-	uint64 hash = key.head ^ key.tail * UINT64CONST(0xC2B2AE3D27D4EB4F);
-
-	hash = (hash ^ hash >> 32) * UINT64CONST(0x9E3779B97F4A7C15);
-	return (uint32) ((hash >> 32) * table->nslots >> 32);
+	return (key.head * UINT64CONST(0x9E3779B97F4A7C15) +
+			key.tail * UINT64CONST(0xC2B2AE3D27D4EB4F)) >>
+		   table->shift;
 }
 
 static pg_noinline WordKey
@@ -52,20 +56,24 @@ long_key(const char *word, int32 size)
 	return (WordKey){hash_64(word, size, 0) | 1, LONG_MARK};
 }
 
-/* The key of a word of the tokenizer's, after which 16 bytes can always be read. */
+static inline uint64
+load_64(const char *bytes)
+{
+	uint64 value;
+
+	memcpy(&value, bytes, sizeof(value));
+	return value;
+}
+
+/* The key of a short word of the tokenizer's, after which 16 bytes can always be read. */
 static inline WordKey
-padded_key(const char *word, int32 size)
+padded_key(const char *word, size_t size)
 {
 	static const uint8 ones_then_zeros[2 * INLINE_SIZE] = {255, 255, 255, 255, 255, 255, 255, 255,
 														   255, 255, 255, 255, 255, 255, 255, 255};
-	WordKey key;
-	WordKey mask;
+	const char *mask = (const char *) ones_then_zeros + INLINE_SIZE - size;
 
-	if (unlikely(size > INLINE_SIZE))
-		return long_key(word, size);
-	memcpy(&key, word, INLINE_SIZE);
-	memcpy(&mask, ones_then_zeros + INLINE_SIZE - size, INLINE_SIZE);
-	return (WordKey){key.head & mask.head, key.tail & mask.tail};
+	return (WordKey){load_64(word) & load_64(mask), load_64(word + 8) & load_64(mask + 8)};
 }
 
 static WordKey
@@ -100,7 +108,7 @@ slot_contents(const WordTable *table, const WordSlot *slot)
 static WordSlot *
 find_slot(const WordTable *table, WordKey key, const char *word, int32 size)
 {
-	for (uint32 i = home_slot(table, key);; i = (i + 1) & (table->nslots - 1))
+	for (size_t i = home_slot(table, key);; i = (i + 1) & (table->nslots - 1))
 	{
 		WordSlot *slot = &table->slots[i];
 
@@ -157,29 +165,46 @@ enter_key(WordTable *table, WordKey key, const char *word, int32 size)
 	return slot;
 }
 
-/* Moves the words that have at least the value low and less than high to their new slots. */
+/* Puts a word in a new table. The more frequent word gets the nearer slot, and is found sooner. */
 static void
-move_slots(WordTable *table, const WordSlot *old, uint32 nold, uint64 low, uint64 high)
+move_word(WordTable *table, WordSlot word)
 {
-	for (const WordSlot *slot = old; slot < old + nold; slot++)
-	{
-		WordKey key = {slot->key.head, is_long(slot->key) ? LONG_MARK : slot->key.tail};
-		uint32 i;
+	WordKey key = {word.key.head, is_long(word.key) ? LONG_MARK : word.key.tail};
 
-		CHECK_FOR_INTERRUPTS();
-		if (key.head == 0 || (uint64) slot->value < low || (uint64) slot->value >= high)
-			continue;
-		for (i = home_slot(table, key); table->slots[i].key.head != 0;)
-			i = (i + 1) & (table->nslots - 1);
-		table->slots[i] = *slot;
+	for (size_t i = home_slot(table, key); word.key.head != 0; i = (i + 1) & (table->nslots - 1))
+	{
+		WordSlot holder = table->slots[i];
+
+		if (holder.key.head == 0 || holder.value < word.value)
+		{
+			table->slots[i] = word;
+			word = holder;
+		}
 	}
+}
+
+static void
+allocate_slots(WordTable *table, uint32 nslots)
+{
+	size_t size = nslots * sizeof(WordSlot);
+	char *slots = MemoryContextAlloc(table->context, size);
+
+#ifdef MADV_HUGEPAGE
+	/* With small pages, nearly every rare word of a large table costs a page walk as well. */
+	if (size >= 2 * HUGE_PAGE_SIZE)
+		(void) madvise((void *) TYPEALIGN(HUGE_PAGE_SIZE, slots), size - HUGE_PAGE_SIZE,
+					   MADV_HUGEPAGE);
+#endif
+	table->slots = memset(slots, 0, size);
+	table->nslots = nslots;
+	table->shift = 64 - pg_leftmost_one_pos32(nslots);
 }
 
 void
 word_table_init(WordTable *table, MemoryContext context)
 {
-	*table = (WordTable){.context = context, .nslots = MIN_SLOTS};
-	table->slots = MemoryContextAllocZero(context, MIN_SLOTS * sizeof(WordSlot));
+	*table = (WordTable){.context = context};
+	allocate_slots(table, MIN_SLOTS);
 }
 
 /*
@@ -189,20 +214,21 @@ word_table_init(WordTable *table, MemoryContext context)
 void
 word_table_reserve(WordTable *table, size_t nwords)
 {
-	const uint64 frequent = 4;
 	WordSlot *old = table->slots;
 	uint32 nold = table->nslots;
-	uint32 nslots;
 
 	if (likely(2 * nwords <= nold) || nold == MAX_SLOTS)
 		return;
-	nslots = pg_nextpower2_32(Min(2 * nwords, MAX_SLOTS));
-	table->slots = MemoryContextAllocZero(table->context, nslots * sizeof(WordSlot));
-	table->nslots = nslots;
-
-	/* Frequent words move first, so that they get their home slots and are found at once. */
-	move_slots(table, old, nold, frequent, PG_UINT64_MAX);
-	move_slots(table, old, nold, 0, frequent);
+	/* A table of middling size is likely to grow on, and cheap enough to skip a size. */
+	if (nold >= 4096 && nold <= 131072)
+		nwords = Max(nwords, 2 * (size_t) nold);
+	allocate_slots(table, pg_nextpower2_32(Min(2 * nwords, MAX_SLOTS)));
+	for (uint32 i = 0; i < nold; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (old[i].key.head != 0)
+			move_word(table, old[i]);
+	}
 	pfree(old);
 }
 
@@ -237,35 +263,56 @@ word_table_list(const WordTable *table)
 	return entries;
 }
 
-/* The keys of some words, and their home slots, which are on their way into the cache. */
+/* The keys of some words, and their home slots. */
 typedef struct Batch
 {
+	const char *text;
+	const WordSpan *spans;
+	size_t count;
 	WordKey keys[BATCH_SIZE];
-	WordSlot *homes[BATCH_SIZE];
+	WordSlot *homes[BATCH_SIZE + FETCH_AHEAD];
 } Batch;
 
-static pg_attribute_always_inline void
-fetch_batch(Batch *batch, const WordTable *table, const char *text, const WordSpan *spans,
-			int count)
+/* Hashes a batch of words from the first on, and starts to fetch the first slots. */
+static void
+hash_batch(Batch *batch, const WordTable *table, const Words *words, int32 first)
 {
-	/* A copy, or the compiler reloads the fields after each store. */
+	/* Copies, or the compiler reloads the fields after each store. */
 	const WordTable local = *table;
+	const char *text = batch->text = words->text;
+	const WordSpan *spans = batch->spans = words->spans + first;
+	size_t count = batch->count = Min(BATCH_SIZE, words->count - first);
 
-	for (int i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++)
 	{
-		WordKey key = padded_key(text + spans[i].start, spans[i].end - spans[i].start);
+		const char *word = text + (uint32) spans[i].start;
+		uint32 size = spans[i].end - spans[i].start;
+		WordKey key =
+			likely(size <= INLINE_SIZE) ? padded_key(word, size) : long_key(word, (int32) size);
 
-		batch->keys[i] = key;
+		batch->keys[i].head = key.head;
 		batch->homes[i] = &local.slots[home_slot(&local, key)];
+		batch->keys[i].tail = key.tail;
+	}
+	for (size_t i = 0; i < FETCH_AHEAD; i++)
+	{
+		batch->homes[count + i] = local.slots;
 		__builtin_prefetch(batch->homes[i]);
 	}
 }
 
-/* Zero if the slot holds this short word. A long word never matches, for lack of its place. */
+/*
+ * Returns zero if word i is short and in its home slot. A long word never is, because its key lacks
+ * its place. Also fetches a later word's slot, which may lie across two cache lines.
+ */
 static inline uint64
-key_difference(const WordSlot *slot, WordKey key)
+home_difference(const Batch *batch, size_t i)
 {
-	return (slot->key.head ^ key.head) | (slot->key.tail ^ key.tail);
+	const WordSlot *home = batch->homes[i];
+
+	__builtin_prefetch(&batch->homes[i + FETCH_AHEAD]->key);
+	__builtin_prefetch(&batch->homes[i + FETCH_AHEAD]->value);
+	return (home->key.head ^ batch->keys[i].head) | (home->key.tail ^ batch->keys[i].tail);
 }
 
 /* Adds one to the value of each word. */
@@ -274,20 +321,19 @@ word_table_count(WordTable *table, const Words *words)
 {
 	Batch batch;
 
-	for (int32 done = 0; done < words->count; done += BATCH_SIZE)
+	for (int32 first = 0; first < words->count; first += BATCH_SIZE)
 	{
-		const WordSpan *spans = words->spans + done;
-		int count = Min(BATCH_SIZE, words->count - done);
+		size_t count = Min(BATCH_SIZE, words->count - first);
 
 		word_table_reserve(table, table->nwords + count);
-		fetch_batch(&batch, table, words->text, spans, count);
-		for (int i = 0; i < count; i++)
+		hash_batch(&batch, table, words, first);
+		for (size_t i = 0; i < count; i++)
 		{
 			WordSlot *slot = batch.homes[i];
 
-			if (unlikely(key_difference(slot, batch.keys[i]) != 0))
-				slot = enter_key(table, batch.keys[i], words->text + spans[i].start,
-								 spans[i].end - spans[i].start);
+			if (unlikely(home_difference(&batch, i) != 0))
+				slot = enter_key(table, batch.keys[i], batch.text + batch.spans[i].start,
+								 batch.spans[i].end - batch.spans[i].start);
 			slot->value++;
 		}
 	}
@@ -303,22 +349,26 @@ word_table_lookup(const WordTable *table, const Words *words)
 
 	scratch_trim(&scratch);
 	values = scratch_reserve(&scratch, (words->count + 1) * sizeof(uint32));
-	for (int32 done = 0; done < words->count; done += BATCH_SIZE)
+	for (int32 first = 0; first < words->count; first += BATCH_SIZE)
 	{
-		const WordSpan *spans = words->spans + done;
-		int count = Min(BATCH_SIZE, words->count - done);
+		uint32 *found = values + first;
+		uint16 displaced[BATCH_SIZE];
+		size_t ndisplaced = 0;
 
-		fetch_batch(&batch, table, words->text, spans, count);
-		for (int i = 0; i < count; i++)
+		/* Hits and empty slots come in no pattern, so only list the other words, without a branch.
+		 */
+		hash_batch(&batch, table, words, first);
+		for (size_t i = 0; i < batch.count; i++)
 		{
-			const WordSlot *slot = batch.homes[i];
-
-			/* One branch serves both a hit and an empty slot, which come in no pattern. */
-			if (unlikely(Min(key_difference(slot, batch.keys[i]), slot->key.head) != 0))
-				slot = find_slot(table, batch.keys[i], words->text + spans[i].start,
-								 spans[i].end - spans[i].start);
-			values[done + i] = (uint32) slot->value;
+			found[i] = (uint32) batch.homes[i]->value;
+			displaced[ndisplaced] = i;
+			ndisplaced += (home_difference(&batch, i) != 0) & (batch.homes[i]->key.head != 0);
 		}
+		for (const uint16 *i = displaced; i < displaced + ndisplaced; i++)
+			found[*i] =
+				(uint32) find_slot(table, batch.keys[*i], batch.text + batch.spans[*i].start,
+								   batch.spans[*i].end - batch.spans[*i].start)
+					->value;
 	}
 	return values;
 }

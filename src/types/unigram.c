@@ -4,26 +4,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "port/pg_bswap.h"
 #include "stats/count.h"
 #include "types/unigram.h"
-
-/* A word with its first bytes at hand, so that most comparisons follow no pointer. */
-typedef struct SortItem
-{
-	uint64 prefix;
-	const WordCount *word;
-} SortItem;
-
-#define ST_SORT sort_items
-#define ST_ELEMENT_TYPE SortItem
-#define ST_COMPARE(a, b)                                                                           \
-	((a)->prefix != (b)->prefix ? ((a)->prefix < (b)->prefix ? -1 : 1)                             \
-								: compare_words((a)->word, (b)->word))
-#define ST_CHECK_FOR_INTERRUPTS
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
 
 void
 check_format(const char *type, int format, int newest)
@@ -45,22 +27,14 @@ unigram_open(const void *value)
 }
 
 /* Reads the header alone, which for a large value takes one TOAST chunk. */
-Unigram
+const Unigram *
 unigram_header(Datum datum)
 {
 	const void *start = DatumGetPointer(datum);
 
 	if (VARATT_IS_EXTENDED(start))
 		start = PG_DETOAST_DATUM_SLICE(datum, 0, sizeof(Unigram) - VARHDRSZ);
-	return *unigram_open(start);
-}
-
-int
-compare_words(const WordCount *a, const WordCount *b)
-{
-	int order = memcmp(a->word, b->word, Min(a->size, b->size));
-
-	return order != 0 ? order : a->size - b->size;
+	return unigram_open(start);
 }
 
 /* Checks a word and count that a user supplied. The word is known to be valid text. */
@@ -84,91 +58,85 @@ subtract_counts(int64 count, WordCount word)
 	return count - word.count;
 }
 
-/* At least as many bytes as a word and its count take in the text form. */
+/* At least as many bytes as some words and their counts take in the text form. */
 static size_t
-text_size(const WordCount *word)
+text_size(const WordCount *words, size_t nwords)
 {
-	size_t size = word->size + sizeof("\"\": , ");
+	size_t size = 0;
 
-	for (int32 i = 0; i < word->size; i++)
-		if ((uint8) word->word[i] < ' ' || word->word[i] == '"' || word->word[i] == '\\')
-			size += strlen("u0000");
-	for (int64 rest = word->count; rest >= 10; rest /= 10)
-		size++;
+	for (const WordCount *word = words; word < words + nwords; word++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		size += word->size + sizeof("\"\": , ");
+		for (int32 i = 0; i < word->size; i++)
+			if ((uint8) word->word[i] < ' ' || word->word[i] == '"' || word->word[i] == '\\')
+				size += strlen("u0000");
+		for (int64 rest = word->count; rest >= 10; rest /= 10)
+			size++;
+	}
 	return size;
 }
 
-static SortItem *
-sort_words(const WordCount *words, size_t nwords)
+/* Checks the words, and returns room for their value, with its sizes filled in. */
+static Unigram *
+allocate(const WordCount *words, size_t nwords)
 {
-	SortItem *items = palloc(nwords * sizeof(SortItem));
-
-	for (size_t i = 0; i < nwords; i++)
-	{
-		uint64 prefix = 0;
-
-		CHECK_FOR_INTERRUPTS();
-		memcpy(&prefix, words[i].word, Min(words[i].size, (int32) sizeof(prefix)));
-		items[i] = (SortItem){pg_ntoh64(prefix), &words[i]};
-	}
-	sort_items(items, nwords);
-
-	for (size_t i = 1; i < nwords; i++)
-		if (items[i - 1].prefix == items[i].prefix &&
-			compare_words(items[i - 1].word, items[i].word) == 0)
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("word \"%.*s\" is listed twice", items[i].word->size, items[i].word->word));
-	return items;
-}
-
-/* Makes a value of words in any order. Every unigram is made, and so checked, here. */
-Unigram *
-unigram_make(Tokenizer tokenizer, WordCount *words, size_t nwords)
-{
-	Unigram header = {.format = UNIGRAM_FORMAT, .tokenizer = tokenizer};
+	Unigram header = {.format = UNIGRAM_FORMAT};
 	size_t size = sizeof(Unigram);
-	size_t text_bytes = 0;
-	SortItem *items;
-	Unigram *unigram;
-	uint32 *ends;
-	char *bytes;
-	uint32 end = 0;
 
 	for (const WordCount *word = words; word < words + nwords; word++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		check_word_count(*word);
-		if (word->count == 0)
-			continue;
 		header.total = add_counts(header.total, word->count);
-		size += sizeof(int64) + sizeof(uint32) + word->size;
-		text_bytes += text_size(word);
-		/* A value whose text form came near 1 GB could be stored, but never dumped. */
-		check_word_limits(++header.nwords, text_bytes);
+		header.nwords += word->count > 0;
+		size += word->count > 0 ? sizeof(int64) + sizeof(uint32) + word->size : 0;
 	}
+	/*
+	 * A value whose text form came near 1 GB could be stored, but never dumped. The text form is at
+	 * most six times the stored one, so it needs measuring only for a large value.
+	 */
+	check_word_limits(header.nwords, size > (size_t) MAX_WORDS_MB * 1024 * 1024 / 6
+										 ? text_size(words, nwords)
+										 : 0);
+	SET_VARSIZE(&header, size);
+	return memcpy(palloc(size), &header, sizeof(header));
+}
 
-	items = sort_words(words, nwords);
-	unigram = palloc(size);
-	*unigram = header;
-	SET_VARSIZE(unigram, size);
-	ends = (uint32 *) (unigram->counts + header.nwords);
-	bytes = (char *) (ends + header.nwords);
-	for (size_t i = 0, index = 0; i < nwords; i++)
+/* Makes a value of words in any order. Every unigram is made, and so checked, here. */
+Unigram *
+unigram_make(Tokenizer tokenizer, const WordCount *words, size_t nwords)
+{
+	Unigram *unigram = allocate(words, nwords);
+	SortedWord *sorted = sort_words(words, nwords);
+	int64 *counts = unigram->counts;
+	uint32 *ends = (uint32 *) (counts + unigram->nwords);
+	char *bytes = (char *) (ends + unigram->nwords);
+	uint32 end = 0;
+
+	for (size_t i = 0; i < nwords; i++)
 	{
-		const WordCount *word = items[i].word;
+		const WordCount *word = sorted[i].word;
 
 		CHECK_FOR_INTERRUPTS();
+		__builtin_prefetch(sorted[Min(i + 16, nwords - 1)].word);
+		__builtin_prefetch(sorted[Min(i + 8, nwords - 1)].word->word);
+		if (i > 0 && sorted[i - 1].bytes == sorted[i].bytes &&
+			compare_words(sorted[i - 1].word, word) == 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("word \"%.*s\" is listed twice", word->size, word->word));
 		if (word->count == 0)
 			continue;
 		memcpy(bytes + end, word->word, word->size);
 		end += word->size;
-		ends[index] = end;
-		unigram->counts[index++] = word->count;
+		*ends++ = end;
+		*counts++ = word->count;
 	}
-	pfree(items);
+	pfree(sorted);
 
-	unigram->digest = hash_128(&unigram->total, size - offsetof(Unigram, total), tokenizer);
+	unigram->tokenizer = tokenizer;
+	unigram->digest =
+		hash_128(&unigram->total, VARSIZE(unigram) - offsetof(Unigram, total), tokenizer);
 	return unigram;
 }
 

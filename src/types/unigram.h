@@ -5,6 +5,7 @@
 #define CURATE_UNIGRAM_H
 
 #include "stats/uce.h"
+#include "text/word_sort.h"
 #include "types/arguments.h"
 
 #define UNIGRAM_FORMAT 1
@@ -31,9 +32,9 @@ typedef struct Unigram
 
 extern void check_format(const char *type, int format, int newest);
 extern const Unigram *unigram_open(const void *value);
-extern Unigram unigram_header(Datum datum);
+extern const Unigram *unigram_header(Datum datum);
 
-extern Unigram *unigram_make(Tokenizer tokenizer, WordCount *words, size_t nwords);
+extern Unigram *unigram_make(Tokenizer tokenizer, const WordCount *words, size_t nwords);
 extern Unigram *unigram_from_table(Tokenizer tokenizer, const WordTable *table);
 extern Unigram *unigram_of_text(Tokenizer tokenizer, Bytes text);
 extern void count_text(WordTable *table, Tokenizer tokenizer, Bytes text);
@@ -42,7 +43,6 @@ extern void check_word_count(WordCount word);
 extern WordCount *unigram_words(const Unigram *unigram);
 extern int32 unigram_find(const Unigram *unigram, const char *word, int32 size);
 extern int64 *unigram_counts_of(const Unigram *corpus, const Unigram *target);
-extern int compare_words(const WordCount *a, const WordCount *b);
 extern int64 subtract_counts(int64 count, WordCount word);
 
 static inline void

@@ -68,21 +68,22 @@ PG_FUNCTION_INFO_V1(curate_unigram_total_words);
 Datum
 curate_unigram_total_words(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(unigram_header(PG_GETARG_DATUM(0)).total);
+	PG_RETURN_INT64(unigram_header(PG_GETARG_DATUM(0))->total);
 }
 
 PG_FUNCTION_INFO_V1(curate_distinct_words);
 Datum
 curate_distinct_words(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_INT64(unigram_header(PG_GETARG_DATUM(0)).nwords);
+	PG_RETURN_INT64(unigram_header(PG_GETARG_DATUM(0))->nwords);
 }
 
 PG_FUNCTION_INFO_V1(curate_unigram_tokenizer);
 Datum
 curate_unigram_tokenizer(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_TEXT_P(cstring_to_text(tokenizer_name(unigram_header(PG_GETARG_DATUM(0)).tokenizer)));
+	PG_RETURN_TEXT_P(
+		cstring_to_text(tokenizer_name(unigram_header(PG_GETARG_DATUM(0))->tokenizer)));
 }
 
 /* Returns the count of a word, which is taken as it stands. */
