@@ -35,6 +35,20 @@ WEIGHTS = {
     """,
 }
 
+# The share of its documents that each third of the topics keeps. Some topics are easier to
+# recognise than others, so every third takes a turn at every size.
+EQUAL = [[1, 1, 1]]
+UNEQUAL = [[1, 0.1, 0.02], [0.1, 0.02, 1], [0.02, 1, 0.1]]
+
+DOMAINS = """
+    CREATE TABLE domains AS SELECT topic AS name, curate.unigram_agg(text) AS words
+    FROM training WHERE place <= (ARRAY{})[number % 3 + 1] GROUP BY topic
+"""
+ROUTED_RIGHT = """
+    SELECT count(*) FROM prompts
+    WHERE topic = (SELECT name FROM curate.route(prompt, 'domains', %s) LIMIT 1)
+"""
+
 
 def held_out_uce(db: Connection, relation: str) -> tuple[str, float]:
     """Return the size of a relation in words, for printing, and its UCE on the held-out rows."""
@@ -56,9 +70,8 @@ def filter_trial(db: Connection) -> Iterator[Result]:
     yield Result("the whole corpus", *held_out_uce(db, "docs"), style=BITS)
     for name, call, goal in SELECTIONS:
         yield Result(name, *try_selection(db, call), at_most=goal, style=BITS)
-    db.execute(
-        "SELECT curate.uce_filter('docs', 'target_words', 'coarse', keep => 0.4, unit => 'document')"
-    )
+    documents = "uce_filter('docs', 'target_words', 'coarse', keep => 0.4, unit => 'document')"
+    db.execute(f"SELECT curate.{documents}")
     lines = "uce_filter('coarse', 'target_words', 'result', keep => 0.5)"
     yield Result("`greedy` documents to 40%, then lines", *try_selection(db, lines), style=BITS)
 
@@ -89,25 +102,23 @@ def routing_trial(db: Connection, prompts: int) -> Iterator[Result]:
         FROM docs ORDER BY id LIMIT {prompts};
 
         CREATE VIEW training AS
-        SELECT topic, text, dense_rank() OVER (ORDER BY topic) % 3 AS third,
+        SELECT topic, text, dense_rank() OVER (ORDER BY topic) AS number,
                percent_rank() OVER (PARTITION BY topic ORDER BY id) AS place
         FROM docs WHERE id > (SELECT max(id) FROM prompts)
     """)
-    for sizes, shares, goal in ("equal", "1, 1, 1", 0.57), ("unequal", "1, 0.1, 0.02", 0.36):
-        db.execute(f"""
-            CREATE TABLE {sizes} AS SELECT topic AS name, curate.unigram_agg(text) AS words
-            FROM training WHERE place <= (ARRAY[{shares}])[third + 1] GROUP BY topic
-        """)
-        for smoothing in "pooled", "floor":
-            query = f"""
-                SELECT count(*) FROM prompts
-                WHERE topic = (SELECT name FROM curate.route(prompt, '{sizes}', %s) LIMIT 1)
-            """
-            right = scalar(db, query, smoothing)
+    for sizes, cuts, goal in ("equal", EQUAL, 0.57), ("unequal", UNEQUAL, 0.36):
+        right = {"pooled": 0, "floor": 0}
+        for shares in cuts:
+            with db.transaction(force_rollback=True):
+                db.execute(DOMAINS.format(shares))
+                for smoothing in right:
+                    right[smoothing] += scalar(db, ROUTED_RIGHT, smoothing)
+        tries = prompts * len(cuts)
+        for smoothing, count in right.items():
             yield Result(
                 f"`{smoothing}`, {sizes} domains",
-                f"{right:,} of {prompts:,}",
-                right / prompts,
+                f"{count:,} of {tries:,}",
+                count / tries,
                 at_least=goal if smoothing == "pooled" else None,
                 style="{:.1%}",
             )

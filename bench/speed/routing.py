@@ -1,5 +1,7 @@
 """route beside the same ranking in plain SQL, and with ten times the vocabulary."""
 
+from collections.abc import Callable, Iterator
+
 from bench.common import (
     Connection,
     Result,
@@ -11,11 +13,14 @@ from bench.common import (
 )
 from bench.speed import shared
 
+ROUTE = "SELECT name FROM curate.route({}, 'domains')"
+ROUTE_LARGE = "SELECT name FROM curate.route({}, 'large_domains')"
+
 # The pooled share of a word is the same in every domain, so only the words that a domain has
 # can change its rank. That lets the query get by with one index probe for each word.
-PLAIN_ROUTE = """
+PLAIN = """
     SELECT name
-    FROM (SELECT word, count(*) AS uses FROM unnest(curate.words(%s)) AS word GROUP BY word) AS p,
+    FROM (SELECT word, count(*) AS uses FROM unnest(curate.words({})) AS word GROUP BY word) AS p,
          LATERAL (SELECT * FROM shares WHERE shares.word = p.word OFFSET 0) AS s
     GROUP BY name
     ORDER BY sum(uses * ln(1 + 0.7 * share / (0.3 * pooled_share))) DESC
@@ -39,14 +44,30 @@ SETUP = """
 """
 
 
-def time_prompts(db: Connection, query: str, prompts: list[str]) -> tuple[float, list[str]]:
-    """Return the milliseconds for each prompt, and the domain that each went to."""
+Router = Callable[[Connection, str, list[str]], list[str]]
 
-    def route_all() -> list[str]:
-        return [db.execute(query, [prompt], prepare=True).fetchall()[0][0] for prompt in prompts]
 
-    winners = route_all()
-    return 1000 * best_time(route_all) / len(prompts), winners
+def singly(db: Connection, query: str, prompts: list[str]) -> list[str]:
+    """Find each prompt's best domain with a prepared statement of its own."""
+    statement = f"{query.format('%s')} LIMIT 1"
+    return [db.execute(statement, [prompt], prepare=True).fetchall()[0][0] for prompt in prompts]
+
+
+def together(db: Connection, query: str, prompts: list[str]) -> list[str]:
+    """Find them all with one statement, which leaves out the cost of the round trips."""
+    statement = f"SELECT ({query.format('prompt')} LIMIT 1) FROM unnest(%s::text[]) AS prompt"
+    return [name for (name,) in db.execute(statement, [prompts])]
+
+
+def measure(db: Connection, name: str, route: Router, prompts: list[str]) -> Iterator[Result]:
+    def milliseconds(query: str) -> float:
+        return 1000 * best_time(lambda: route(db, query, prompts), 5) / len(prompts)
+
+    shared.require_same("the best domains", route(db, ROUTE, prompts), route(db, PLAIN, prompts))
+    ours, large, plain = map(milliseconds, (ROUTE, ROUTE_LARGE, PLAIN))
+    against = "{:.3f} against {:.3f} ms a prompt".format
+    yield Result(f"{name}: against plain SQL", against(ours, plain), plain / ours, at_least=5)
+    yield Result(f"{name}: ten times the words", against(large, ours), large / ours, at_most=1.5)
 
 
 def main(quick: bool) -> None:
@@ -56,15 +77,10 @@ def main(quick: bool) -> None:
         load_table(db, "docs", rows[300:], {"topic": "text"})
         db.execute(SETUP)
         db.execute("VACUUM ANALYZE")
-        db.prepare_threshold = 0
-        ours, winners = time_prompts(db, "SELECT name FROM curate.route(%s, 'domains')", prompts)
-        large, _ = time_prompts(db, "SELECT name FROM curate.route(%s, 'large_domains')", prompts)
-        plain, plain_winners = time_prompts(db, PLAIN_ROUTE, prompts)
-    shared.require_same("the best domains", winners, plain_winners)
-    against = "{:.2f} against {:.2f} ms".format
-    results = [
-        Result("`route` against plain SQL", against(ours, plain), plain / ours, at_least=5),
-        Result("ten times the vocabulary", against(large, ours), large / ours, at_most=1.5),
-    ]
+        db.prepare_threshold = 5
+        results = [
+            *measure(db, "in one query", together, prompts),
+            *measure(db, "a query each", singly, prompts),
+        ]
     topics = len({row["topic"] for row in rows})
-    print_results(f"Routing a prompt of 50 words among {topics} domains", results)
+    print_results(f"`route` for prompts of 50 words among {topics} domains", results)

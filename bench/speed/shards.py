@@ -88,6 +88,8 @@ def spread(db: Connection, table: str, shards: list[Server]) -> None:
             CREATE FOREIGN TABLE {table}_{number} PARTITION OF {table} FOR VALUES IN ({number})
             SERVER shard_{number} OPTIONS (table_name '{table}')
         """)
+    # Without statistics, the planner would fetch the text and aggregate it here.
+    db.execute(f"ANALYZE {table}")
 
 
 def measure(
