@@ -142,6 +142,7 @@ def snapshot(conn: Connection) -> Iterator[None]:
         conn.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         # Compiling a query over a chain of views costs more than it saves.
         conn.execute("SET LOCAL jit = off")
+        conn.execute("SET LOCAL timezone = 'UTC'")
         yield
 
 

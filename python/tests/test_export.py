@@ -136,6 +136,15 @@ def test_refuses_a_selection_whose_source_has_changed(command, docs, db, table, 
     assert [(record["id"],) for record in exported("a.jsonl")] == table("last", "id")
 
 
+def test_a_role_that_may_read_only_the_output(command, docs, db, monkeypatch):
+    role = f"{db.info.dbname}_reader"
+    db.execute("SELECT curate.dedup('docs', 'single')")
+    db.execute(f"CREATE ROLE {role} LOGIN; GRANT SELECT ON single TO {role}")
+    monkeypatch.setenv("PGUSER", role)
+    assert "cannot tell whether docs has changed" in command.fails("export", "single", "a.jsonl")
+    assert "exported 15 rows" in command("export", "single", "a.jsonl", "--allow-changed")
+
+
 @pytest.fixture
 def masked(db):
     db.execute("""

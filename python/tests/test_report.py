@@ -81,6 +81,11 @@ def binned(page):
     return [sum(int(n.replace(",", "")) for n in side) for side in zip(*counts, strict=True)]
 
 
+def sides(page):
+    (threshold,) = page["thresholds"]
+    return {(kind, "below" if x < threshold else "above") for kind, x in page["bars"]}
+
+
 def test_a_chain(docs, db, view):
     db.execute("SELECT curate.dedup('docs', 'single')")
     db.execute("SELECT curate.decontaminate('single', 'target', 'clean')")
@@ -116,11 +121,7 @@ def test_losses_fall_on_either_side_of_the_threshold(docs, db, view):
 
     assert binned(page) == [21, 20]
     assert "threshold 10" in page["text"]
-    (threshold,) = page["thresholds"]
-    assert {(kind, x < threshold) for kind, x in page["bars"]} == {
-        ("kept", True),
-        ("removed", False),
-    }
+    assert sides(page) == {("kept", "below"), ("removed", "above")}
     reasons = {row[0]: row[2] for row in page["reasons"]}
     assert reasons == {"kept": "21", "over_capacity": "20", "unscored": "1"}
     assert "0 changed, 0 missing and 1 new" in page["warnings"][0]
@@ -135,6 +136,19 @@ def test_masked_spans(docs, db, view):
     page = view("masked")
     assert set(page["marked"]) == {"light"}
     assert binned(page) == [10, 10]
+
+
+def test_span_losses_are_those_that_prune_ranked(docs, db, view):
+    db.execute("""
+        SELECT curate.create_loss_table('docs', 'losses');
+        INSERT INTO losses (run, step, id, span, loss, tokens)
+        SELECT run, step, id, '[0,6)', CASE run WHEN 'r' THEN id * step ELSE 900 END, 2
+        FROM docs, unnest('{r,other}'::text[]) run, generate_series(1, 4) step;
+        SELECT curate.prune('docs', 'losses', 'masked', quantile => 0.25, method => 'head',
+                            run => 'r', step => 3, last_steps => 2, rank_by => 'per_token')""")
+    page = view("masked")
+    assert binned(page) == [11, 31]
+    assert sides(page) == {("kept", "below"), ("removed", "above")}
 
 
 @pytest.mark.parametrize(
@@ -163,6 +177,12 @@ def test_every_operation_on_an_awkward_corpus(docs, db, command, call):
     page = Path("report.html").read_text()
     assert re.search(rf"Documents kept <b>{rows_out}</b>\s+\S+ of {rows_in}<", page)
     assert "<script" not in page
+
+
+def test_an_empty_corpus(docs, db, command):
+    db.execute("TRUNCATE docs; SELECT curate.dedup('docs', 'out')")
+    command("report", "out", "report.html", "--by", "meta.source")
+    assert "Documents kept <b>0</b>" in Path("report.html").read_text()
 
 
 def test_what_cannot_be_reported(docs, db, command):

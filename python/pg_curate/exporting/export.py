@@ -7,12 +7,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import psycopg
 from psycopg import sql
 
 from pg_curate import __version__, database
 from pg_curate.console import counted, note, progress
 from pg_curate.database import Connection, Selection
-from pg_curate.errors import CurateError
+from pg_curate.errors import CurateError, describe
 from pg_curate.exporting.query import Query
 from pg_curate.files import manifest
 from pg_curate.files.writers import Rows, writer_for
@@ -85,14 +86,28 @@ def _take(rows: Rows, size: int, bar: Any) -> Rows:
         raise CurateError("the relation gave fewer rows than it had counted")
 
 
-def _operation(conn: Connection, step: Selection, allow_changed: bool) -> dict[str, Any]:
-    drift = database.drift(conn, step)
+def _check_source(conn: Connection, step: Selection, allow_changed: bool) -> dict[str, int] | None:
+    """Return how the source has moved, or None if the caller may read only the output."""
+    try:
+        with conn.transaction():
+            drift = database.drift(conn, step)
+    except psycopg.errors.InsufficientPrivilege as error:
+        if allow_changed:
+            return None
+        raise CurateError(
+            f"cannot tell whether {step.source.label} has changed ({describe(error)}); "
+            "--allow-changed exports without knowing"
+        ) from None
     if any(drift.values()):
         counts = ", ".join(f"{drift[kind]:,} {kind}" for kind in ("changed", "missing", "new"))
         problem = f"{step.source.label} has changed since {step.output.label} was made ({counts})"
         if not allow_changed:
             raise CurateError(f"{problem}; run curate.refresh, or pass --allow-changed")
         note(f"{problem}; those rows are left out")
+    return drift
+
+
+def _operation(conn: Connection, step: Selection, allow_changed: bool) -> dict[str, Any]:
     return {
         "output": step.output.label,
         "source": step.source.label,
@@ -102,7 +117,7 @@ def _operation(conn: Connection, step: Selection, allow_changed: bool) -> dict[s
         "created_at": step.created_at,
         "extension_version": step.extension_version,
         "icu_version": step.icu_version,
-        "source_changes": drift,
+        "source_changes": _check_source(conn, step, allow_changed),
     }
 
 

@@ -1,6 +1,5 @@
 """JSON Lines, and JSON that ignores lines: one array, or indented objects one after another."""
 
-import io
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -24,7 +23,7 @@ def looks_like_json(head: str) -> bool:
     return bool(re.match(r'\s*(\[\s*)?\{\s*"(\\.|[^"\\\n])*"\s*:', head))
 
 
-def read_json(stream: io.TextIOWrapper, head: str) -> Entries:
+def read_json(stream: TextIO, head: str) -> Entries:
     if _ignores_lines(head.lstrip()):
         return _read_values(stream)
     # msgspec parses UTF-8, so decoding it first would double the work.

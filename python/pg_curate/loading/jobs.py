@@ -60,8 +60,8 @@ def at_once(
     with ProcessPoolExecutor(options.jobs, context, _start_worker, (read,)) as pool:
         # Counting first gives the rows the numbers that one job would. For the same reason,
         # files that need numbers wait for those before them that bring ids.
-        tasks = ((file, pool.submit(_count, file.input, options)) for file in files)
-        sizes = dict(_drain(tasks, options.jobs, tick))
+        counting = ((file, pool.submit(_count, file.input, options)) for file in files)
+        sizes = dict(_drain(counting, options.jobs, tick))
         for numbered, group in groupby(files, lambda file: sizes[file] > 0):
             batch = list(group)
             start = table.next_number(conn, to.table) if numbered else 0

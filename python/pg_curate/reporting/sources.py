@@ -7,7 +7,7 @@ from psycopg import sql
 from pg_curate.database import Connection, Relation, Selection
 from pg_curate.errors import CurateError
 
-SHOWN = 30
+_SHOWN = 30
 _USUAL = ("source", "topic", "domain", "dataset", "subset", "pile_set_name", "lang", "language")
 _SAMPLE_ROWS = 2000
 
@@ -19,6 +19,8 @@ class Source:
     rows_out: int
     bytes_in: int
     bytes_out: int
+    groups: int
+    """More than one in the last row, which sums those that are not shown."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ def by_source(conn: Connection, steps: list[Selection], by: str | None) -> Sourc
         for relation in (corpus, output)
     )
     query = sql.SQL("""
-        SELECT least(place, {shown} + 1), min(name), count(*), sum(rows_in)::bigint,
-               sum(rows_out)::bigint, sum(bytes_in)::bigint, sum(bytes_out)::bigint
+        SELECT min(name), sum(rows_in)::bigint, sum(rows_out)::bigint,
+               sum(bytes_in)::bigint, sum(bytes_out)::bigint, count(*)
         FROM (
             SELECT *, row_number() OVER (ORDER BY bytes_out DESC, bytes_in DESC, name) AS place
             FROM (
@@ -53,10 +55,9 @@ def by_source(conn: Connection, steps: list[Selection], by: str | None) -> Sourc
                        coalesce(sum(bytes) FILTER (WHERE NOT kept), 0) AS bytes_in,
                        coalesce(sum(bytes) FILTER (WHERE kept), 0) AS bytes_out
                 FROM ({sides}) sides GROUP BY name) totals) ranked
-        GROUP BY 1 ORDER BY 1""").format(shown=SHOWN, sides=sql.SQL(" UNION ALL ").join(sides))
-    rows = conn.execute(query).fetchall()
-    sources = [Source(row[1] if row[2] == 1 else f"{row[2]:,} others", *row[3:]) for row in rows]
-    return Sources(by, sources)
+        GROUP BY least(place, {shown} + 1) ORDER BY min(place)""")
+    rows = conn.execute(query.format(shown=_SHOWN, sides=sql.SQL(" UNION ALL ").join(sides)))
+    return Sources(by, [Source(*row) for row in rows])
 
 
 def _name(corpus: Relation, by: str) -> sql.Composed:

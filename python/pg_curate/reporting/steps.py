@@ -73,6 +73,14 @@ def _query(selection: Selection, text: str, **more: Any) -> sql.Composed:
     )
 
 
+def _find(conn: Connection, step: Step, argument: str) -> Relation | None:
+    name = step.selection.arguments[argument]
+    relation = database.find(conn, name)
+    if relation is None:
+        step.notes.append(f"{name} is gone, so what it would show is left out.")
+    return relation
+
+
 def _thresholds(selection: Selection) -> list[float]:
     threshold = selection.summary.get("threshold")
     return [] if threshold is None else [float(threshold)]
@@ -96,10 +104,7 @@ def _uce_filter(conn: Connection, step: Step) -> None:
     scores = _query(selection, "SELECT score, kept FROM {decisions}")
     unit, thresholds = "documents", _thresholds(selection)
 
-    target = database.find(conn, arguments["target"])
-    if target is None:
-        step.notes.append(f"The target {arguments['target']} is gone, so its words are not shown.")
-    else:
+    if target := _find(conn, step, "target"):
         imprints = """
             WITH target(words) AS MATERIALIZED ({words})
             SELECT (SELECT curate.imprint_agg({text}, (TABLE target)) FROM {source})::text,
@@ -119,7 +124,10 @@ def _uce_filter(conn: Connection, step: Step) -> None:
             " scored against the whole corpus."
         )
     if greedy:
-        step.caption += " Each round scores anew, and the threshold is the last round's."
+        step.caption += (
+            " Each round scores anew against less text, so the last round's threshold"
+            " need not part the two colours."
+        )
 
 
 def _costliest_words(conn: Connection, before: str | None, after: str | None) -> list[Word]:
@@ -152,29 +160,64 @@ def _line_scores(selection: Selection, imprint: str, per_word: bool) -> sql.Comp
 
 
 def _prune(conn: Connection, step: Step) -> None:
-    selection = step.selection
+    selection, arguments = step.selection, step.selection.arguments
     query = "SELECT DISTINCT threshold FROM {decisions} WHERE threshold IS NOT NULL ORDER BY 1"
     thresholds = [row[0] for row in conn.execute(_query(selection, query + " LIMIT 100"))]
-    per_token = selection.arguments["rank_by"] == "per_token"
-    scores = _query(selection, "SELECT score, kept FROM {decisions}")
-    measure = "loss, in nats" + " per token" * per_token
-    step.histogram = histogram(conn, scores, thresholds, "documents", measure)
+    scores, unit = _query(selection, "SELECT score, kept FROM {decisions}"), "documents"
+    if "masked_spans" in selection.decisions.columns:
+        losses = _find(conn, step, "losses")
+        if losses is None:
+            return
+        scores, unit = _span_losses(selection, losses), "spans"
+    measure = "loss, in nats" + " per token" * (arguments["rank_by"] == "per_token")
+    step.histogram = histogram(conn, scores, thresholds, unit, measure)
     step.caption = "Losses above the threshold go."
-    if selection.arguments["method"] == "flatten":
+    if arguments["method"] == "flatten":
         step.caption += " Below it, the lower the loss, the more are thinned out."
+
+
+def _span_losses(selection: Selection, losses: Relation) -> sql.Composed:
+    """Decisions hold only each row's mean, so read the spans' losses as prune did."""
+    query = """
+        SELECT avg(loss) AS score, kept
+        FROM (
+            SELECT d.id, l.span, NOT coalesce(d.masked_spans @> l.span, false) AS kept,
+                   min(l.loss / {divisor}) AS loss,
+                   row_number() OVER (PARTITION BY d.id, l.span ORDER BY l.step DESC) AS age
+            FROM {decisions} d
+            JOIN (SELECT id, span, loss::float8, {optional} FROM {losses}) l ON l.id = d.id
+            WHERE l.span IS NOT NULL AND d.score IS NOT NULL
+              AND (l.run = {run}) IS NOT false AND (l.step <= d.loss_step) IS NOT false
+              AND (l.text_hash = d.text_hash) IS NOT false
+            GROUP BY d.id, l.span, l.step, 3) steps
+        WHERE age <= {last_steps} GROUP BY id, span, kept"""
+    arguments = selection.arguments
+    optional = {"run": "text", "step": "bigint", "tokens": "integer", "text_hash": "uuid"}
+    columns = (
+        f"{n if n in losses.columns else 'NULL'}::{kind} AS {n}" for n, kind in optional.items()
+    )
+    return _query(
+        selection,
+        query,
+        losses=losses.identifier,
+        optional=sql.SQL(", ".join(columns)),
+        divisor=sql.SQL("nullif(l.tokens, 0)" if arguments["rank_by"] == "per_token" else "1"),
+        run=arguments.get("run"),
+        last_steps=arguments["last_steps"],
+    )
 
 
 def _decontaminate(conn: Connection, step: Step) -> None:
     query = """SELECT matched, count(*) FROM {decisions} WHERE matched IS NOT NULL
-               GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10"""
+               GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 5"""
     step.frequent = conn.execute(_query(step.selection, query)).fetchall()
 
 
 def _dedup(conn: Connection, step: Step) -> None:
     query = """
-        SELECT (SELECT left({text}, 200) FROM {source} s WHERE s.{id} = d.duplicate_of), copies
+        SELECT (SELECT left({text}, 300) FROM {source} s WHERE s.{id} = d.duplicate_of), copies
         FROM (SELECT duplicate_of, count(*) AS copies FROM {decisions}
-              WHERE duplicate_of IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10) d
+              WHERE duplicate_of IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 5) d
         ORDER BY copies DESC, duplicate_of"""
     step.frequent = conn.execute(_query(step.selection, query)).fetchall()
 
