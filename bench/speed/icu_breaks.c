@@ -30,12 +30,12 @@ now(void)
 static double
 time_pass(UBreakIterator *breaks, const UChar *end, UErrorCode *status)
 {
-	double		start = now();
+	double start = now();
 	const UChar *document = input;
 
 	while (document < end && U_SUCCESS(*status))
 	{
-		int32_t		length = u_strlen(document);
+		int32_t length = u_strlen(document);
 
 		ubrk_setText(breaks, document, length, status);
 		while (ubrk_next(breaks) != UBRK_DONE)
@@ -48,14 +48,14 @@ time_pass(UBreakIterator *breaks, const UChar *end, UErrorCode *status)
 int
 main(void)
 {
-	size_t		units = fread(input, sizeof(UChar), MAX_UNITS, stdin);
-	UErrorCode	status = units < MAX_UNITS ? U_ZERO_ERROR : U_INPUT_TOO_LONG_ERROR;
+	size_t units = fread(input, sizeof(UChar), MAX_UNITS, stdin);
+	UErrorCode status = units < MAX_UNITS ? U_ZERO_ERROR : U_INPUT_TOO_LONG_ERROR;
 	UBreakIterator *breaks = ubrk_open(UBRK_WORD, "", NULL, 0, &status);
-	double		best = 0;
+	double best = 0;
 
 	for (int pass = 0; pass < PASSES; pass++)
 	{
-		double		seconds = time_pass(breaks, input + units, &status);
+		double seconds = time_pass(breaks, input + units, &status);
 
 		if (pass == 0 || seconds < best)
 			best = seconds;
