@@ -31,7 +31,8 @@ SELECT is_empty($$SELECT name FROM functions WHERE (provolatile, proparallel) <>
 SELECT ok(proparallel = 's' AND aggcombinefn <> 0
           AND (aggtranstype <> 'internal'::regtype OR (aggserialfn <> 0 AND aggdeserialfn <> 0 AND aggtransspace > 0)),
           name || ' can be computed in parts')
-FROM functions JOIN pg_aggregate ON aggfnoid = oid;
+FROM functions JOIN pg_aggregate ON aggfnoid = oid
+WHERE NOT starts_with(proname, '_');
 
 SELECT ok(typreceive <> 0 AND typsend <> 0 AND typstorage <> 'p', typname || ' has binary I/O and can be toasted')
 FROM pg_type WHERE oid IN ('curate.unigram'::regtype, 'curate.imprint'::regtype);

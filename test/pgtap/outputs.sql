@@ -31,7 +31,7 @@ SELECT is_empty($$SELECT FROM curate.explain('best', '99') WHERE kept IS NOT NUL
 SELECT results_eq($$SELECT * FROM curate.refresh('best')$$, 'TABLE first_run', 'refresh repeats the chain');
 CREATE TABLE places AS SELECT id, ctid AS place FROM best_decisions;
 SELECT FROM curate.refresh('best');
-SELECT set_eq('SELECT id, ctid FROM best_decisions', 'TABLE places', 'and rewrites no unchanged row');
+SELECT set_eq('SELECT id, ctid AS place FROM best_decisions', 'TABLE places', 'and rewrites no unchanged row');
 
 SELECT gives($$SELECT * FROM curate.verify('once')$$, '(0,0,0)', 'verify of an unchanged source');
 UPDATE docs SET text = 'c a b' WHERE id = 1;
@@ -66,10 +66,22 @@ SELECT ok(has_table_privilege('curate_test_reader', name, 'SELECT'), 'grants sur
 FROM unnest('{best,best_decisions}'::text[]) name;
 SELECT FROM curate.uce_filter('once', 'target', 'best', keep_words => 3, replace => true);
 
+CREATE TABLE other_shape (id, text) AS VALUES ('k', 'a');
+SELECT FROM curate.dedup('docs', 'reshaped');
+ALTER VIEW reshaped OWNER TO curate_test_reader;
+GRANT SELECT (id) ON reshaped TO PUBLIC;
+SELECT FROM curate.dedup('other_shape', 'reshaped', replace => true);
+SELECT view_owner_is('reshaped', 'curate_test_reader', 'the owner survives a change of key type');
+SELECT ok(has_column_privilege('public', 'reshaped', 'id', 'SELECT'), 'and so do grants on columns');
+DROP TABLE other_shape CASCADE;
+SELECT is(rows_in, 6::bigint, 'decisions whose view was dropped with its source can be replaced')
+FROM curate.dedup('docs', 'reshaped', replace => true);
+SELECT FROM curate.drop_selection('reshaped');
+
 SELECT refuses(format($$SELECT curate.dedup('docs', %L, replace => true)$$, name), '42...', name,
                'replace never overwrites ' || name)
 FROM unnest('{target,on_top,bystander,once_decisions,docs}'::text[]) name;
-SELECT refuses(format($$SELECT curate.dedup(%L, 'once', replace => true)$$, name), '42P17', 'once',
+SELECT refuses(format($$SELECT curate.dedup(%L, 'once', replace => true)$$, name), '42P19', 'once',
                'a source that depends on the output: ' || name)
 FROM unnest('{once,best}'::text[]) name;
 SELECT refuses(format('SELECT curate.%s', format(call, name)), '42809', name, format(call, name))

@@ -88,6 +88,18 @@ $$;
 SELECT refuses(format('SELECT prune_with(%L)', loss), '22023', '4711', 'a loss of ' || loss || ', with its id')
 FROM unnest('{NaN,Infinity,-Infinity,-1}'::text[]) loss;
 
+CREATE TABLE odd (id integer, span int4range, loss float8, tokens integer);
+CREATE FUNCTION prune_odd(span int4range, tokens integer) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO odd VALUES (4711, span, 1, tokens);
+    SELECT curate.prune('many', 'odd', 'bad', quantile => 0.5, rank_by => 'per_token');
+$$;
+SELECT refuses(format('SELECT prune_odd(%L, %L)', span, tokens), '22023', '4711',
+               format('a span of %L with %L tokens', span, tokens))
+FROM (VALUES ('empty', 1), ('[0,)', 1), ('[-1,2)', 1), (NULL, 0), (NULL, -1), (NULL, NULL)) v (span, tokens);
+CREATE TABLE huge (id, step, loss) AS VALUES (1, 1, 1.7e308::float8), (1, 2, 1.7e308), (2, 1, NULL);
+SELECT gives(pruned('huge', 'quantile => 1, last_steps => 2', 'score, reason') || ' LIMIT 2',
+             '(1.7e+308,kept) (,unscored)', 'a mean does not overflow, and NULL is no loss');
+
 SELECT refuses(format($$SELECT curate.prune('facts', 'bare', 'bad'%s)$$, options), state, cause,
                'prune' || options)
 FROM (VALUES

@@ -42,6 +42,7 @@ BEGIN
 END $$;
 SELECT refuses(format('SELECT draw_by(%L)', rows), '22023', 'weight', 'weights ' || rows)
 FROM unnest(ARRAY[$$('a', -1), ('b', 2)$$, $$('a', 0)$$, $$('a', 'NaN'::float8)$$,
-                  $$('a', NULL), ('b', 1)$$, $$('a', 1), ('a', 2)$$]) rows;
+                  $$('a', NULL), ('b', 1)$$]) rows;
+SELECT refuses($q$SELECT draw_by($$('art', 1), ('art', 2)$$)$q$, '23505', 'art', 'a name with two weights');
 
 \ir end.psql

@@ -47,6 +47,9 @@ CREATE TABLE a_parent AS SELECT * FROM docs WHERE topic = 0;
 CREATE TABLE a_child () INHERITS (a_parent);
 INSERT INTO a_child SELECT * FROM docs WHERE topic = 1;
 CREATE TABLE a_varchar AS SELECT id, text::varchar(50) FROM docs;
+CREATE DOMAIN key AS bigint NOT NULL CHECK (VALUE > 0);
+CREATE DOMAIN body AS text NOT NULL;
+CREATE TABLE a_domain AS SELECT id::key, text::body FROM docs;
 CREATE TABLE a_bigint AS SELECT id::bigint, text FROM docs;
 CREATE TABLE an_altered AS SELECT 1 AS gone, * FROM docs;
 ALTER TABLE an_altered DROP gone;
@@ -58,7 +61,7 @@ FROM docs;
 
 SELECT is((run(call, source, name || '_of_' || source)).digest, digest, name || ' of ' || source)
 FROM plain, unnest('{a_view,a_matview,a_temporary,an_unlogged,a_partitioned,a_parent,a_varchar,a_bigint,
-                     an_altered,a_clashing}'::text[]) source;
+                     a_domain,an_altered,a_clashing}'::text[]) source;
 SELECT gives(format('SELECT count(*) FROM %s_of_a_clashing', name), format('(%s)', rows_out),
              name || ': clashing columns') FROM plain;
 SELECT gives($$SELECT relpersistence FROM pg_class WHERE relname ~ '^dedup_of_a_temporary(_decisions)?$'$$,
@@ -105,8 +108,8 @@ FROM operations, (VALUES
     ('docs', 'bad', $$, id_column => 'key'$$, '42703', 'key', 'a missing key column'),
     ('docs', 'bad', $$, text_column => 'body'$$, '42703', 'body', 'a missing text column'),
     ('a_sequence', 'bad', '', '42809', 'a_sequence', 'a sequence'),
-    (NULL, 'bad', '', '22004', 'corpus', 'a NULL corpus'),
-    ('docs', NULL, '', '22004', 'output', 'a NULL output'),
+    (NULL, 'bad', '', '42809', 'NULL', 'a NULL corpus'),
+    ('docs', NULL, '', '42602', 'NULL', 'a NULL output'),
     ('docs', 'nowhere.bad', '', '3F000', 'nowhere', 'a missing schema'),
     ('docs', repeat('é', 27), '', '42622', 'long', 'a name that _decisions would truncate')
 ) v (corpus, output, options, state, cause, fault);

@@ -118,4 +118,4 @@ def test_sample_names_a_group_with_too_few_words(corpus):
     with messages(corpus) as received:
         operate(corpus, "sample", "docs", "chosen", keep=0.5, group_by="topic", weights="weights")
     said = " ".join(received)
-    assert '"art"' in said and '"absent"' in said and "Law" not in said
+    assert "'art'" in said and "'absent'" in said and "Law" not in said

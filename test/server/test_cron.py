@@ -72,7 +72,7 @@ def test_overlapping_runs_beside_a_reader(cron):
 def test_a_failed_run_leaves_the_last_selection_and_its_reason(cron):
     with cron.connect(user="curator") as db:
         old = [selection(db, output) for output in ("training", "training_once")]
-        db.execute("UPDATE losses SET loss = 'NaN' WHERE id >= 1000")
+        db.execute("UPDATE losses SET loss = 'NaN' WHERE id % 2 = 0")
     start_jobs(cron, 1)
 
     with cron.connect(user="curator") as db:

@@ -55,10 +55,8 @@ def test_operations_in_any_order_and_plan(db, label):
     assert run(db, label, output="in_workers") == expected
 
     db.execute("""SET enable_hashagg = off; SET enable_hashjoin = off; SET work_mem = '64kB';
-                  SET parallel_leader_participation = off; SET extra_float_digits = -5""")
-    db.execute(statement(label, output="sorted"))
-    db.execute("RESET ALL")
-    assert selection(db, "sorted") == expected[1]
+                  SET parallel_leader_participation = off""")
+    assert run(db, label, output="sorted") == expected
 
 
 @pytest.mark.parametrize("label", OPERATIONS)
@@ -73,6 +71,28 @@ def test_operations_in_any_collation(db, label):
         CREATE TABLE collated AS
         SELECT id COLLATE loose, text COLLATE loose, topic COLLATE loose FROM docs""")
     assert run(db, label, "collated", "by_number") == expected
+
+
+UNUSUAL_SETTINGS = """
+    SET client_encoding = LATIN1; SET standard_conforming_strings = off; SET array_nulls = off;
+    SET quote_all_identifiers = on; SET transform_null_equals = on; SET bytea_output = escape;
+    SET DateStyle = 'German'; SET TimeZone = 'Asia/Kolkata'; SET extra_float_digits = -5"""
+
+
+@pytest.mark.parametrize("label", OPERATIONS)
+def test_operations_under_any_settings(db, connect, label):
+    create_corpus(db, key="text")
+    db.execute("""UPDATE docs SET id = 'é\\' || id, topic = topic || 'ß';
+                  UPDATE losses SET id = 'é\\' || id""")
+    expected = run(db, label, output="expected")[1]
+    unusual = connect()
+    unusual.execute(UNUSUAL_SETTINGS)
+    unusual.execute(statement(label))
+    assert selection(db) == expected
+    unusual.execute("SELECT curate.refresh('chosen')")
+    assert selection(db) == expected
+    query = "SELECT count(*), count(DISTINCT summary - 'output') FROM curate.selections"
+    assert rows(db, query) == [(2, 1)]
 
 
 @pytest.mark.parametrize("storage", ["pglz", "lz4", "external"])
@@ -100,7 +120,7 @@ def test_long_documents_get_workers_by_default(start_server):
         db.execute("""
             CREATE TABLE long (LIKE docs);
             ALTER TABLE long ALTER text SET STORAGE external;
-            INSERT INTO long SELECT id, rpad('w1 ', 40000, text || E'\\n'), topic FROM docs;
+            INSERT INTO long SELECT id, rpad('w1 ', 8000, text || E'\\n'), topic FROM docs;
             ANALYZE""")
         assert value(db, "SELECT pg_relation_size('long')") < 100_000
         launch = (

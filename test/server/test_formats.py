@@ -66,6 +66,8 @@ def test_a_dumped_selection(server):
         assert operations == ["decontaminate", "dedup", "prune", "sample", "uce_filter"]
         for output, digest in digests:
             expected = rows(db, "SELECT id, text FROM expected WHERE output = %s", output)
-            assert expected and dict(rows(db, f"SELECT id, text FROM {output}")) == dict(expected)
+            assert expected and dict(rows(db, f"SELECT id::text, text FROM {output}")) == dict(
+                expected
+            )
             assert rows(db, "SELECT * FROM curate.verify(%s)", output) == [(0, 0, 0)]
             assert column(db, "SELECT digest::text FROM curate.refresh(%s)", output)[-1] == digest

@@ -95,3 +95,24 @@ def peak_megabytes(db):
     if not status.exists():
         pytest.skip("peak memory is read from /proc")
     return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) / 1024
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT curate.to_unigram(repeat('a', 17 * 1024 * 1024))",
+        """SELECT curate.unigram_from_counts(n || repeat('a', 1000000), 1)
+           FROM generate_series(1, 2000) n""",
+        "SELECT curate.uce_filter('many', 'many', 'chosen', keep => 0.5, group_by => 'id')",
+        "SELECT curate.route('a', 'domains')",
+    ],
+    ids=["run without a space", "bytes of a unigram", "groups", "domains"],
+)
+def test_input_past_a_limit_is_refused(db, statement):
+    db.execute("""
+        CREATE VIEW many AS SELECT id, 'a' AS text FROM generate_series(1, 100001) id;
+        CREATE VIEW domains AS
+        SELECT id::text AS name, curate.to_unigram(text) AS words FROM many""")
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded):
+        db.execute(statement)
+    assert peak_megabytes(db) < 1500

@@ -1,5 +1,6 @@
 """A coordinator whose partitions lie on two shard servers."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -100,6 +101,19 @@ def test_imprints_are_counted_on_the_shards(corpus, shards):
     plan = column(corpus, f"EXPLAIN VERBOSE {query}")
     assert sum("Remote SQL: SELECT curate.imprint_agg" in line for line in plan) == len(RANGES)
     assert value(corpus, query) == value(corpus, f"SELECT curate.uce_agg(text, {target}) FROM docs")
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_every_pass_runs_on_the_shards(corpus, shards, shard_servers, analyzed):
+    if analyzed:
+        corpus.execute("ANALYZE sharded")
+    shards[0].execute(f"ALTER DATABASE {shards[0].info.dbname} SET log_statement = 'all'")
+    corpus.execute("SELECT postgres_fdw_disconnect_all()")
+    start = len(shard_servers[0].log())
+    for label in ("greedy_lines", "greedy_groups", "one_shot"):
+        corpus.execute(statement(label, "sharded", label))
+    asked = re.findall(r"SELECT (.*) FROM public\.docs", shard_servers[0].log()[start:])
+    assert asked and [columns for columns in asked if "curate." not in columns] == []
 
 
 def test_shards_work_at_the_same_time(corpus, shards):

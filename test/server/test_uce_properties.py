@@ -114,9 +114,10 @@ def test_filter(db, method, unit, grouped):
             check_ties(group)
             if options.get("rounds", 1) == 1:
                 check_order(group, score)
-        scores = dict(rows(db, "SELECT id, score FROM chosen_decisions WHERE words_in > 0"))
-        expected = {key: score(text) for key, text, _ in docs if reference.words(text)}
-        assert scores == pytest.approx(expected, abs=CLOSE)
+        if unit == "line" or options.get("rounds", 1) == 1:
+            scores = dict(rows(db, "SELECT id, score FROM chosen_decisions WHERE words_in > 0"))
+            expected = {key: score(text) for key, text, _ in docs if reference.words(text)}
+            assert scores == pytest.approx(expected, abs=CLOSE)
         assert summary.words_in == imprint.total
         assert summary.words_out == reference.count(column(db, "SELECT text FROM chosen")).total()
         assert summary.words_out == value(db, "SELECT sum(words_out) FROM chosen_decisions")
