@@ -58,7 +58,7 @@ lint-rest: all
 	$(VENV)/ruff format --check
 	cd python && $(VENV)/mypy --strict
 	shellcheck $(SHELL_FILES)
-	$(VENV)/pgspot $(DATA_built)
+	$(VENV)/python scripts/check_install_script.py $(DATA_built)
 
 fuzz:
 	scripts/setup fuzz
