@@ -10,6 +10,7 @@ TOPICS = schema text unigram imprint relations domains losses records job \
 DATA_built = sql/pg_curate--$(EXTVERSION).sql
 DATA = $(wildcard sql/pg_curate--*--*.sql)
 
+# pg_regress looks in sql/ first, so no test may share its name with a topic.
 REGRESS = $(sort $(basename $(notdir $(wildcard test/sql/*.sql))))
 REGRESS_OPTS = --inputdir=test --load-extension=pg_curate --encoding=UTF8 --no-locale
 

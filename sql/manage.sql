@@ -37,6 +37,8 @@ AS $$
 DECLARE
     selection curate.selections := curate._selection(output);
 BEGIN
+    PERFORM curate._check_column(selection.source, selection.arguments ->> option, NULL)
+    FROM unnest(ARRAY['id_column', 'text_column']) option;
     EXECUTE format(
         'SELECT count(*) FILTER (WHERE s.present AND d.id IS NOT NULL
                                  AND s.text_hash IS DISTINCT FROM d.text_hash),

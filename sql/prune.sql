@@ -18,9 +18,16 @@ DECLARE
     losses regclass := curate._option(job, 'losses')::regclass;
     run text := job.arguments ->> 'run';
     step bigint := (job.arguments ->> 'step')::bigint;
-    survey record;
+    all_losses bigint;
+    span_losses bigint;
+    first_run text;
+    last_run text;
 BEGIN
-    PERFORM curate._check_key(losses, 'id');
+    PERFORM curate._check_column(losses, 'id', CASE
+        WHEN c.base_type IN ('text'::regtype, 'varchar'::regtype) THEN '{text, varchar}'
+        WHEN c.base_type = 'uuid'::regtype THEN '{uuid}'
+        ELSE '{bigint, integer, smallint}' END::regtype[])
+    FROM curate._columns(job.corpus) c WHERE c.name = job.id_column;
     PERFORM curate._check_column(losses, 'loss', '{float8, real, numeric, bigint, integer, smallint}');
     PERFORM curate._check_column(losses, needed.name, NULL)
     FROM (VALUES ('run', run IS NOT NULL), ('step', step IS NOT NULL),
@@ -36,28 +43,29 @@ BEGIN
                  ('text_hash', 'uuid')) o (name, type)
     LEFT JOIN curate._columns(losses) c USING (name);
 
-    EXECUTE format('SELECT count(*) AS rows, count(span) AS spans, min(run COLLATE "C") AS first_run,
-                           max(run COLLATE "C") AS last_run FROM (%s) l', query) INTO survey;
-    IF survey.first_run <> survey.last_run THEN
+    EXECUTE format('SELECT count(*), count(span), min(run COLLATE "C"), max(run COLLATE "C")
+                    FROM (%s) l', query)
+    INTO all_losses, span_losses, first_run, last_run;
+    IF first_run <> last_run THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('%s holds the losses of several runs', losses),
-            DETAIL = format('Two of them are "%s" and "%s".', survey.first_run, survey.last_run),
+            DETAIL = format('Two of them are "%s" and "%s".', first_run, last_run),
             HINT = 'Choose one with the option run.';
-    ELSIF survey.rows = 0 AND run IS NOT NULL THEN
+    ELSIF all_losses = 0 AND run IS NOT NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('%s has no losses of run "%s"%s', losses, run, ' up to step ' || step);
-    ELSIF survey.rows = 0 THEN
+    ELSIF all_losses = 0 THEN
         RAISE WARNING USING
             MESSAGE = format('%s has no losses%s, so every row is unscored', losses, ' up to step ' || step);
     END IF;
 
-    by_span := survey.spans > 0;
+    by_span := span_losses > 0;
     IF by_span THEN
         query := query || ' AND span IS NOT NULL';
     END IF;
-    IF by_span AND survey.spans < survey.rows THEN
+    IF by_span AND span_losses < all_losses THEN
         RAISE NOTICE USING MESSAGE = format('ranking the losses of spans, and ignoring %s of whole rows',
-                                            survey.rows - survey.spans);
+                                            all_losses - span_losses);
     END IF;
 END
 $$;
@@ -78,6 +86,7 @@ BEGIN
         PERFORM curate._check_unique(job.corpus, job.id_column);
     END IF;
 
+    -- Text keys join in the corpus's collation, whatever the losses have.
     -- Where tokens were not recorded, bytes are good enough for the warning about unequal lengths.
     RETURN format(
         'SELECT s.id, s.grp, s.text_hash,
@@ -86,12 +95,13 @@ BEGIN
          FROM (SELECT s.%2$I AS id, %3$s AS grp, curate.text_hash(s.%4$I::text),
                       octet_length(s.%4$I::text) AS bytes
                FROM %5$s s ORDER BY s.%2$I) s
-         LEFT JOIN (%6$s) l ON l.id = s.id
+         LEFT JOIN (%6$s) l ON l.id%8$s = s.id
          ORDER BY %7$s',
         CASE job.arguments ->> 'rank_by' WHEN 'sum' THEN 'coalesce(l.tokens, s.bytes)' ELSE 'l.tokens' END,
         job.id_column, curate._group_sql(job), job.text_column, job.corpus, losses,
         concat_ws(', ', CASE WHEN job.arguments ->> 'group_by' IS NOT NULL THEN 's.grp' END,
-                  CASE WHEN job.arguments ->> 'capacity' IS NOT NULL THEN 's.text_hash' END, 's.id'));
+                  CASE WHEN job.arguments ->> 'capacity' IS NOT NULL THEN 's.text_hash' END, 's.id'),
+        '::text' || substring(curate._check_key(job.corpus, job.id_column) FROM ' COLLATE .*'));
 END
 $$;
 COMMENT ON FUNCTION curate._prune_query(curate._job, text) IS

@@ -73,15 +73,22 @@ END
 $$;
 COMMENT ON FUNCTION curate._create_view(curate._job, regclass, boolean) IS 'defines an output''s view';
 
-CREATE FUNCTION curate._grants(relation regclass) RETURNS SETOF text
+CREATE FUNCTION curate._restoring(old_view regclass, corpus regclass) RETURNS SETOF text
     LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format('GRANT %s ON %s TO %s %s', a.privilege_type, relation,
+    SELECT format('COMMENT ON VIEW %s IS %L', old_view, obj_description(old_view, 'pg_class'))
+    UNION ALL
+    SELECT format('GRANT %s %s ON %s TO %s %s', a.privilege_type, acls.columns, old_view,
                   CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END,
                   CASE WHEN a.is_grantable THEN 'WITH GRANT OPTION' END)
-    FROM pg_catalog.pg_class c, aclexplode(c.relacl) a WHERE c.oid = relation
+    FROM (SELECT NULL, c.relacl FROM pg_catalog.pg_class c WHERE c.oid = old_view
+          UNION ALL
+          SELECT format('(%I)', c.attname), c.attacl FROM pg_catalog.pg_attribute c
+          WHERE c.attrelid = old_view AND curate._has_column(corpus, c.attname::text)) acls (columns, acl),
+         aclexplode(acls.acl) a
 $$;
-COMMENT ON FUNCTION curate._grants(regclass) IS 'the statements that give a relation its grants';
+COMMENT ON FUNCTION curate._restoring(regclass, regclass) IS
+    'the statements that give a view its comment and grants again, once it reads another corpus';
 
 CREATE FUNCTION curate._reshape(job curate._job, fresh regclass) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -97,14 +104,17 @@ DECLARE
     dropped text := (SELECT string_agg(format('DROP IF EXISTS %I', name), ', ')
                      FROM jsonb_array_elements_text(curate._record(job.old_decisions) -> 'columns') name
                      WHERE NOT curate._has_column(fresh, name));
-    grants text[] := '{}';
+    owner regrole := (SELECT c.relowner FROM pg_catalog.pg_class c
+                      WHERE c.oid = coalesce(job.old_view, job.old_decisions));
+    restoring text[] := ARRAY[]::text[];
+    new_view regclass;
     statement text;
 BEGIN
     IF job.old_view IS NOT NULL THEN
         -- Readers lock the view before the decisions. The same order here avoids a deadlock.
         EXECUTE format('ALTER VIEW %s SET (security_barrier)', job.old_view);
         IF retyped IS NOT NULL OR old_shape <> (curate._shape(job.corpus))[:cardinality(old_shape)] THEN
-            grants := ARRAY(SELECT curate._grants(job.old_view));
+            restoring := ARRAY(SELECT curate._restoring(job.old_view, job.corpus));
             EXECUTE format('DROP VIEW %s', job.old_view);
         END IF;
     END IF;
@@ -115,11 +125,13 @@ BEGIN
     IF added IS NOT NULL THEN
         EXECUTE format('ALTER TABLE %s %s', job.old_decisions, added);
     END IF;
-    PERFORM curate._create_view(job, job.old_decisions, curate._has_column(fresh, 'removed_lines'));
+    new_view := curate._create_view(job, job.old_decisions, curate._has_column(fresh, 'removed_lines'));
+    -- A view reads with its owner's rights, which must not become the caller's.
+    EXECUTE format('ALTER VIEW %s OWNER TO %s', new_view, owner);
     IF dropped IS NOT NULL THEN
         EXECUTE format('ALTER TABLE %s %s', job.old_decisions, dropped);
     END IF;
-    FOREACH statement IN ARRAY grants LOOP
+    FOREACH statement IN ARRAY restoring LOOP
         EXECUTE statement;
     END LOOP;
 END

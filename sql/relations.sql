@@ -64,20 +64,21 @@ CREATE FUNCTION curate._check_unique(relation regclass, column_name text) RETURN
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    bad record;
+    key text;
+    copies bigint;
 BEGIN
     EXECUTE format('SELECT r.%1$I::text AS key, count(*) AS copies FROM %2$s r GROUP BY r.%1$I
                     HAVING count(*) > 1 OR r.%1$I IS NULL ORDER BY r.%1$I NULLS FIRST LIMIT 1',
-                   column_name, relation) INTO bad;
-    IF bad.copies IS NULL THEN
+                   column_name, relation) INTO key, copies;
+    IF copies IS NULL THEN
         RETURN;
-    ELSIF bad.key IS NULL THEN
+    ELSIF key IS NULL THEN
         RAISE not_null_violation USING
             MESSAGE = 'corpus has a NULL key',
             HINT = 'Name a unique column without NULLs in id_column.';
     END IF;
     RAISE unique_violation USING
-        MESSAGE = format('corpus has %s rows with key %s', bad.copies, bad.key),
+        MESSAGE = format('corpus has %s rows with key %s', copies, key),
         HINT = 'Name a unique column without NULLs in id_column.';
 END
 $$;

@@ -1,6 +1,7 @@
 \echo Use "CREATE EXTENSION pg_curate" to load this file. \quit
 
--- Names that start with an underscore are internal, and may change in any release.
+-- Names that start with an underscore are internal, and may change in any release. The exceptions
+-- are in records.sql.
 
 DO $$
 BEGIN

@@ -7,5 +7,16 @@
 #include "postgres.h"
 
 #include "fmgr.h"
+#include "ops/pushdown.h"
 
 PG_MODULE_MAGIC;
+
+#if PG_VERSION_NUM < 160000
+void _PG_init(void); /* NOLINT(bugprone-reserved-identifier) */
+#endif
+
+void
+_PG_init(void)
+{
+	pushdown_install_hook();
+}

@@ -21,6 +21,19 @@ integer_bytes(int64 value)
 	return (Bytes){(const char *) bytes, sizeof(uint64)};
 }
 
+/* Minus zero equals zero, and every NaN equals every other. */
+static Bytes
+float_bytes(double value)
+{
+	int64 bits = 0;
+
+	if (isnan(value))
+		bits = -1;
+	else if (value != 0)
+		memcpy(&bits, &value, sizeof(bits));
+	return integer_bytes(bits);
+}
+
 char *
 value_text(Datum value, Oid type)
 {
@@ -70,6 +83,12 @@ value_bytes(Datum value, Oid base_type)
 		case VARCHAROID:
 		case BYTEAOID:
 			return datum_bytes(value);
+		case BPCHAROID:
+			return datum_bytes(DirectFunctionCall1(rtrim1, value));
+		case FLOAT4OID:
+			return float_bytes(DatumGetFloat4(value));
+		case FLOAT8OID:
+			return float_bytes(DatumGetFloat8(value));
 		default:
 			return other_bytes(value, base_type);
 	}

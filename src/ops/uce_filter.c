@@ -14,6 +14,7 @@
 #include "ops/decisions.h"
 #include "ops/edits.h"
 #include "ops/shares.h"
+#include "ops/pushdown.h"
 #include "ops/query.h"
 #include "port/pg_bitutils.h"
 #include "stats/filter_cuts.h"
@@ -78,8 +79,17 @@ run_pass(Driver *driver, const char *sql, int ncolumns, RowCallback callback)
 
 	begin_varlena(&plan);
 	plan_write(&driver->plan, &plan);
-	query_rows((RowQuery){sql, end_varlena(&plan), ncolumns, types + 2 - ncolumns}, callback,
-			   driver);
+	prefer_pushdown = true;
+	PG_TRY();
+	{
+		query_rows((RowQuery){sql, end_varlena(&plan), ncolumns, types + 2 - ncolumns}, callback,
+				   driver);
+	}
+	PG_FINALLY();
+	{
+		prefer_pushdown = false;
+	}
+	PG_END_TRY();
 	pfree(plan.data);
 }
 

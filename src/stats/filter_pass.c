@@ -229,48 +229,37 @@ take_candidate(Bytes *input, const FilterPlan *plan)
 	return candidate;
 }
 
-/* Ranges of lines, written as the distances from each bound to the next. */
-typedef struct RangeWriter
-{
-	StringInfoData bytes;
-	int32 start; /* the range that may still grow */
-	int32 end;
-	int32 written; /* the last bound in bytes */
-} RangeWriter;
-
+/* Adds lines to those that a verdict removes. There is room for *capacity bounds. */
 static void
-flush_range(RangeWriter *writer)
+remove_lines(Verdict *verdict, int32 *capacity, int32 start, int32 end)
 {
-	if (writer->start == writer->end)
+	if (start >= end)
 		return;
-	put_number(&writer->bytes, writer->start - writer->written);
-	put_number(&writer->bytes, writer->end - writer->start);
-	writer->written = writer->end;
-}
-
-static void
-add_range(RangeWriter *writer, int32 start, int32 end)
-{
-	if (start != writer->end)
+	if (verdict->nbounds > 0 && verdict->bounds[verdict->nbounds - 1] == start)
 	{
-		flush_range(writer);
-		writer->start = start;
+		verdict->bounds[verdict->nbounds - 1] = end;
+		return;
 	}
-	writer->end = end;
+	if (verdict->nbounds == *capacity)
+	{
+		*capacity *= 2;
+		verdict->bounds = repalloc(verdict->bounds, *capacity * sizeof(int32));
+	}
+	verdict->bounds[verdict->nbounds++] = start;
+	verdict->bounds[verdict->nbounds++] = end;
 }
 
-/*
- * Fills in a verdict line by line. Lines without words go if they lie before the first kept line
- * or after the last, so what follows a kept line is only settled by the next one, or by the end.
- */
+/* Fills in a verdict line by line. Lines without words stay only between kept lines. */
 static void
-judge_lines(UnitReader *unit, Verdict *verdict, RangeWriter *removed)
+judge_lines(UnitReader *unit, Verdict *verdict)
 {
 	Filter *filter = unit->filter;
 	Bytes text = unit->document->text;
-	RangeWriter settled = *removed;
+	int32 capacity = 16;
 	int32 last_kept = 0;
+	int32 bounds_before_last_kept = 0;
 
+	verdict->bounds = palloc(capacity * sizeof(int32));
 	bag_clear(&filter->document);
 	while (next_unit(unit))
 	{
@@ -278,22 +267,20 @@ judge_lines(UnitReader *unit, Verdict *verdict, RangeWriter *removed)
 		if (survives(unit))
 		{
 			if (last_kept == 0)
-				add_range(removed, 1, unit->line);
-			settled = *removed;
+				remove_lines(verdict, &capacity, 1, unit->line);
+			bounds_before_last_kept = verdict->nbounds;
 			last_kept = unit->line;
 			verdict->words_out += filter->unit.size;
 		}
 		else if (last_kept > 0)
-			add_range(removed, unit->line, unit->line + 1);
+			remove_lines(verdict, &capacity, unit->line, unit->line + 1);
 	}
 
-	settled.bytes.data = removed->bytes.data;
-	settled.bytes.maxlen = removed->bytes.maxlen;
-	*removed = settled;
-	/* A final newline ends the last line, and starts no other. */
-	add_range(removed, last_kept + 1,
-			  unit->next_line + (text.size > 0 && text.data[text.size - 1] != '\n'));
-	flush_range(removed);
+	/* All that follows the last kept line goes as one range. A final newline starts no line. */
+	verdict->nbounds = bounds_before_last_kept;
+	if (text.data != NULL && text.size > 0)
+		remove_lines(verdict, &capacity, last_kept + 1,
+					 unit->next_line + (text.data[text.size - 1] != '\n'));
 
 	verdict->words_in = filter->document.size;
 	if (verdict->words_in > 0)
@@ -306,12 +293,10 @@ filter_write_verdict(Filter *filter, const Document *document, StringInfo output
 {
 	UnitReader unit = read_units(filter, document);
 	Verdict verdict = {.has_text = document->text.data != NULL};
-	RangeWriter removed = {0};
 
 	check_all_cut(filter);
-	initStringInfo(&removed.bytes);
 	if (filter->plan.by_line)
-		judge_lines(&unit, &verdict, &removed);
+		judge_lines(&unit, &verdict);
 	else if (next_unit(&unit))
 	{
 		verdict.words_in = filter->unit.size;
@@ -328,14 +313,15 @@ filter_write_verdict(Filter *filter, const Document *document, StringInfo output
 	put_fixed(output, score_rank(verdict.score), sizeof(Rank));
 	put_number(output, verdict.words_in);
 	put_number(output, verdict.words_out);
-	put_bytes(output, (Bytes){removed.bytes.data, removed.bytes.len});
+	put_number(output, verdict.nbounds / 2);
+	for (int32 i = 0; i < verdict.nbounds; i++)
+		put_number(output, verdict.bounds[i] - (i > 0 ? verdict.bounds[i - 1] : 0));
 }
 
 Verdict
 take_verdict(Bytes *input)
 {
 	Verdict verdict = {.has_text = take_number(input, 1)};
-	Bytes ranges;
 
 	if (verdict.has_text)
 		memcpy(&verdict.text_hash, take_raw(input, sizeof(Hash128)), sizeof(Hash128));
@@ -343,13 +329,9 @@ take_verdict(Bytes *input)
 	verdict.words_in = take_number(input, PG_INT32_MAX);
 	verdict.words_out = take_number(input, PG_INT32_MAX);
 
-	ranges = take_bytes(input);
-	verdict.bounds = palloc(ranges.size * sizeof(int32));
-	for (int32 bound = 0; ranges.size > 0; verdict.nbounds++)
-	{
-		bound += (int32) take_number(&ranges, PG_INT32_MAX - bound);
-		verdict.bounds[verdict.nbounds] = bound;
-	}
-	wire_check(verdict.nbounds % 2 == 0);
+	verdict.nbounds = 2 * (int32) take_number(input, (int64) input->size / 2);
+	verdict.bounds = palloc(verdict.nbounds * sizeof(int32));
+	for (int32 i = 0, bound = 0; i < verdict.nbounds; i++)
+		verdict.bounds[i] = bound += (int32) take_number(input, PG_INT32_MAX - bound);
 	return verdict;
 }

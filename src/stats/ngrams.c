@@ -36,12 +36,10 @@ typedef struct NgramIndex
 } NgramIndex;
 
 static void
-rolling_init(RollingHash *hash, int ngram)
+rolling_init(RollingHash *hash)
 {
-	hash->nwords = 0;
-	hash->prefixes[0] = 0;
-	hash->powers[0] = 1;
-	for (int i = 1; i <= ngram; i++)
+	*hash = (RollingHash){.powers = {1}};
+	for (int i = 1; i <= MAX_NGRAM; i++)
 		hash->powers[i] = hash->powers[i - 1] * MULTIPLIER;
 }
 
@@ -126,7 +124,7 @@ patterns_add(Patterns *patterns, Bytes text)
 	WordReader reader = read_words(TOKENIZER_STANDARD_CASEFOLD, text.data, text.size);
 	RollingHash hash;
 
-	rolling_init(&hash, patterns->ngram);
+	rolling_init(&hash);
 	while (next_words(&reader))
 	{
 		for (int32 i = 0; i < reader.words.count; i++)
@@ -250,7 +248,7 @@ find_shared_words(Bytes index_bytes, Bytes text, StringInfo words)
 	WordReader reader = read_words(TOKENIZER_STANDARD_CASEFOLD, text.data, text.size);
 	RollingHash hash;
 
-	rolling_init(&hash, index.ngram);
+	rolling_init(&hash);
 	while (next_words(&reader))
 	{
 		for (int32 i = 0; i < reader.words.count; i++)

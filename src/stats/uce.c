@@ -107,7 +107,6 @@ removal_term(const Coverage *coverage, int32 index, int64 times)
 double
 removal_delta(const Coverage *coverage, const Bag *bag)
 {
-	uint32 memo_times = coverage->memo ? MEMO_TIMES : 0;
 	int64 before = coverage->corpus.total + coverage->missing;
 	int64 after = before - bag->size;
 	int64 sum = 0;
@@ -118,7 +117,7 @@ removal_delta(const Coverage *coverage, const Bag *bag)
 		int32 index = (int32) bag->ids[i] - 1;
 		uint32 times = bag->times[index + 1];
 
-		if (likely(times <= memo_times))
+		if (likely(coverage->memo != NULL && times <= MEMO_TIMES))
 		{
 			int64 *memo = &coverage->memo[(size_t) (times - 1) * coverage->nwords + index];
 

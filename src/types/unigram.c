@@ -6,6 +6,10 @@
 #include "miscadmin.h"
 #include "stats/count.h"
 #include "types/unigram.h"
+#include "utils/timestamp.h"
+
+#define RECENT_HEADERS 1021
+#define RECENT_MILLISECONDS 1000
 
 void
 check_format(const char *type, int format, int newest)
@@ -26,15 +30,40 @@ unigram_open(const void *value)
 	return unigram;
 }
 
-/* Reads the header alone, which for a large value takes one TOAST chunk. */
+/*
+ * Reads the header alone. It lasts until the next call.
+ *
+ * For a value in TOAST that takes one chunk, and nothing if its pointer was met just before. A
+ * pointer can come to mean another value only after all four billion OIDs have been used again.
+ */
 const Unigram *
 unigram_header(Datum datum)
 {
-	const void *start = DatumGetPointer(datum);
+	static struct
+	{
+		struct varatt_external pointer;
+		TimestampTz read_at;
+		int64 header[sizeof(Unigram) / sizeof(int64)];
+	} recent[RECENT_HEADERS], *entry;
+	const struct varlena *value = (const struct varlena *) DatumGetPointer(datum);
+	struct varatt_external pointer;
+	TimestampTz now;
 
-	if (VARATT_IS_EXTENDED(start))
-		start = PG_DETOAST_DATUM_SLICE(datum, 0, sizeof(Unigram) - VARHDRSZ);
-	return unigram_open(start);
+	if (!VARATT_IS_EXTERNAL_ONDISK(value))
+		return unigram_open(PG_DETOAST_DATUM(datum));
+
+	memcpy(&pointer, VARDATA_EXTERNAL(value), sizeof(pointer));
+	entry = &recent[pointer.va_valueid % RECENT_HEADERS];
+	now = GetCurrentTimestamp();
+	if (memcmp(&entry->pointer, &pointer, sizeof(pointer)) != 0 ||
+		TimestampDifferenceExceeds(entry->read_at, now, RECENT_MILLISECONDS))
+	{
+		value = PG_DETOAST_DATUM_SLICE(datum, 0, sizeof(Unigram) - VARHDRSZ);
+		memcpy(entry->header, value, sizeof(Unigram));
+		entry->pointer = pointer;
+		entry->read_at = now;
+	}
+	return unigram_open(entry->header);
 }
 
 /* Checks a word and count that a user supplied. The word is known to be valid text. */
