@@ -1,5 +1,5 @@
 /*
- * The input functions of both types. They must refuse input with an ordinary error, or make a
+ * The input functions of a type. They must refuse input with an ordinary error, or make a
  * value that survives both of its external forms and that the other functions can use.
  */
 #include "postgres.h"
