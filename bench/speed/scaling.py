@@ -12,7 +12,7 @@ from bench.speed.shared import time_query, time_ratio
 # Each job with the number of runs that it gets at ten times the data.
 JOBS = {
     "`uce_agg`": (shared.UCE_AGG, 3),
-    "`one_shot` documents": (shared.ONE_SHOT, 2),
+    "`one_shot` documents": (shared.ONE_SHOT, 1),
     "`greedy` lines": (shared.GREEDY, 1),
 }
 
