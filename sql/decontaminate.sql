@@ -26,7 +26,8 @@ CREATE FUNCTION curate._decontaminate(job curate._job) RETURNS void
 AS $$
 DECLARE
     target regclass := curate._option(job, 'target')::regclass;
-    columns text[] := ARRAY(SELECT jsonb_array_elements_text(curate._option(job, 'target_columns')::jsonb));
+    columns text[] := ARRAY(
+        SELECT jsonb_array_elements_text(curate._option(job, 'target_columns')::jsonb));
 BEGIN
     IF cardinality(columns) = 0 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'target_columns cannot be empty';

@@ -13,7 +13,8 @@ BEGIN
                      CASE WHEN text_hash IS NOT NULL AND row_number() OVER copies > 1
                           THEN first_value(id) OVER copies END AS duplicate_of
               FROM (SELECT s.%I AS id, curate.text_hash(s.%I::text) FROM %s s OFFSET 0) s
-              WINDOW copies AS (PARTITION BY text_hash ORDER BY curate._bytes(id) ROWS UNBOUNDED PRECEDING)) s
+              WINDOW copies AS (PARTITION BY text_hash ORDER BY curate._bytes(id)
+                                ROWS UNBOUNDED PRECEDING)) s
         $query$, job.id_column, job.text_column, job.corpus));
 END
 $$;

@@ -21,7 +21,8 @@ CREATE FUNCTION curate.mixture(domains regclass, target regclass)
     RETURNS TABLE (name text, weight float8, uce float8)
     LANGUAGE sql STABLE STRICT ROWS 20
 BEGIN ATOMIC
-    SELECT * FROM curate._mixture(domains, curate._target(target, curate._domains_tokenizer(domains)));
+    SELECT *
+    FROM curate._mixture(domains, curate._target(target, curate._domains_tokenizer(domains)));
 END;
 COMMENT ON FUNCTION curate.mixture(regclass, regclass) IS
     'the weights of the domains that serve a target best';

@@ -66,7 +66,8 @@ DECLARE
 BEGIN
     IF cardinality(given) <> 1 THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('%s needs exactly one of %s', job.operation, array_to_string(names, ', '));
+            MESSAGE = format('%s needs exactly one of %s',
+                             job.operation, array_to_string(names, ', '));
     END IF;
     RETURN given[1];
 END
@@ -130,7 +131,9 @@ COMMENT ON FUNCTION curate._check_corpus(curate._job) IS 'refuses a corpus that 
 CREATE FUNCTION curate._lock_output(schema_name text, view_name text) RETURNS void
     LANGUAGE sql
     RETURN pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtextextended(
-        pg_catalog.format('pg_curate %I.%I', CASE schema_name WHEN 'pg_temp' THEN pg_catalog.pg_backend_pid()::text ELSE schema_name END, view_name), 0));
+        pg_catalog.format('pg_curate %I.%I',
+                          CASE schema_name WHEN 'pg_temp' THEN pg_catalog.pg_backend_pid()::text
+                               ELSE schema_name END, view_name), 0));
 COMMENT ON FUNCTION curate._lock_output(text, text) IS
     'makes writers of one name take turns, even before it exists';
 
@@ -148,11 +151,13 @@ BEGIN
     job.old_view := (SELECT c.oid FROM pg_catalog.pg_class c
                      WHERE c.relnamespace = namespace AND c.relname = job.view_name);
     namesake := coalesce(job.old_view, (SELECT c.oid FROM pg_catalog.pg_class c
-                                        WHERE c.relnamespace = namespace AND c.relname = job.table_name));
+                                        WHERE c.relnamespace = namespace
+                                          AND c.relname = job.table_name));
     IF namesake IS NULL THEN
         RETURN job;
     ELSIF job.old_view IS NOT NULL THEN
-        job.old_decisions := (SELECT s.decisions FROM curate.selections s WHERE s.output = namesake);
+        job.old_decisions := (SELECT s.decisions FROM curate.selections s
+                              WHERE s.output = namesake);
     ELSIF curate._record(namesake) IS NOT NULL
         AND NOT EXISTS (SELECT FROM curate.selections s WHERE s.decisions = namesake)
     THEN
@@ -164,7 +169,7 @@ BEGIN
         RAISE duplicate_table USING
             MESSAGE = format('relation %s already exists', namesake),
             HINT = CASE WHEN job.old_decisions IS NULL
-                        THEN 'It is not an output of that name, so it is never replaced. Choose another name.'
+                        THEN 'It is not an output of that name, so choose another name.'
                         ELSE 'Pass replace => true to replace it.' END;
     ELSIF EXISTS (SELECT FROM pg_catalog.pg_class c WHERE c.oid IN (job.old_view, job.old_decisions)
                   AND NOT pg_has_role(c.relowner, 'USAGE'))
@@ -181,7 +186,8 @@ BEGIN
     -- This mode stops other writers and lets readers by.
     EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', job.old_decisions);
     IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
-        AND curate._latest_comment(job.old_decisions) IS DISTINCT FROM obj_description(job.old_decisions, 'pg_class')
+        AND curate._latest_comment(job.old_decisions)
+            IS DISTINCT FROM obj_description(job.old_decisions, 'pg_class')
     THEN
         RAISE serialization_failure USING
             MESSAGE = format('%s was replaced after this transaction began', namesake);
@@ -197,7 +203,8 @@ COMMENT ON FUNCTION curate._claim_output(curate._job, boolean) IS
     'locks an output, and finds what it replaces';
 
 CREATE FUNCTION curate._begin(
-    operation text, corpus regclass, output text, default_schema text, replace boolean, arguments jsonb)
+    operation text, corpus regclass, output text, default_schema text, replace boolean,
+    arguments jsonb)
     RETURNS curate._job
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -211,7 +218,8 @@ BEGIN
     job.text_column := curate._option(job, 'text_column');
     SELECT * INTO job.schema_name, job.view_name
     FROM curate._new_name(output, '_decisions',
-                          CASE WHEN curate._is_temporary(corpus) THEN 'pg_temp' ELSE default_schema END);
+                          CASE WHEN curate._is_temporary(corpus) THEN 'pg_temp'
+                               ELSE default_schema END);
     IF job.schema_name = pg_my_temp_schema()::regnamespace::text THEN
         job.schema_name := 'pg_temp';
     END IF;
@@ -222,10 +230,11 @@ BEGIN
             MESSAGE = format('permission denied for schema %I', job.schema_name);
     END IF;
     job := curate._claim_output(job, replace);
-    -- The view reads every column, so find out now if the caller may not. This also locks the corpus.
+    -- The view reads every column, so find out now if the caller may not.
     EXECUTE format('SELECT s.* FROM %s s WHERE false', corpus);
     RETURN job;
 END
 $$;
-COMMENT ON FUNCTION curate._begin(text, regclass, text, text, boolean, jsonb) IS 'starts an operation';
+COMMENT ON FUNCTION curate._begin(text, regclass, text, text, boolean, jsonb) IS
+    'starts an operation';
 

@@ -1,7 +1,8 @@
 -- Losses, and the rule that prunes by them
 
 CREATE FUNCTION curate.keep_probability(
-    loss float8, quantile numeric, method text DEFAULT 'flatten', min_probability numeric DEFAULT 0.25)
+    loss float8, quantile numeric, method text DEFAULT 'flatten',
+    min_probability numeric DEFAULT 0.25)
     RETURNS float8
     AS 'MODULE_PATHNAME', 'curate_keep_probability'
     LANGUAGE c WINDOW IMMUTABLE PARALLEL SAFE;
@@ -43,7 +44,8 @@ BEGIN
             step bigint NOT NULL,
             id %2$s NOT NULL,
             span int4range CONSTRAINT span_is_bounded
-                CHECK (NOT (isempty(span) OR lower_inf(span) OR upper_inf(span)) AND lower(span) >= 0),
+                CHECK (NOT (isempty(span) OR lower_inf(span) OR upper_inf(span))
+                       AND lower(span) >= 0),
             loss float8 NOT NULL CONSTRAINT loss_is_finite_and_not_negative
                 CHECK (loss >= 0 AND loss < 'Infinity'),
             tokens integer CONSTRAINT tokens_are_not_negative CHECK (tokens >= 0),
@@ -54,7 +56,8 @@ BEGIN
         CREATE VIEW %3$I.%4$I AS
         SELECT run, id, span, first_step, last_step, steps, first_loss, last_loss, mean_loss, slope,
                CASE WHEN last_loss < 700 THEN exp(-last_loss) ELSE 0 END AS memorised
-        FROM (SELECT run, id, span, min(step) AS first_step, max(step) AS last_step, count(*) AS steps,
+        FROM (SELECT run, id, span, min(step) AS first_step, max(step) AS last_step,
+                     count(*) AS steps,
                      (array_agg(loss ORDER BY step))[1] AS first_loss,
                      (array_agg(loss ORDER BY step DESC))[1] AS last_loss,
                      avg(loss) AS mean_loss, regr_slope(loss, step::float8) AS slope

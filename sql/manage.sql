@@ -23,14 +23,16 @@ BEGIN
         FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
         WHERE c.oid = link;
         selection := curate._selection(link);
-        RETURN NEXT curate._run(selection.operation, selection.source, curate._name(link), NULL, true,
-                                selection.arguments);
+        RETURN NEXT curate._run(
+            selection.operation, selection.source, curate._name(link), NULL, true,
+            selection.arguments);
     END LOOP;
 END
 $$;
 COMMENT ON FUNCTION curate.refresh(regclass) IS 'runs the operations that lead to an output again';
 
-CREATE FUNCTION curate.verify(output regclass, OUT changed bigint, OUT missing bigint, OUT new bigint)
+CREATE FUNCTION curate.verify(
+    output regclass, OUT changed bigint, OUT missing bigint, OUT new bigint)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
     SET min_parallel_table_scan_size = 0 SET jit = off
 AS $$
@@ -43,14 +45,16 @@ BEGIN
         'SELECT count(*) FILTER (WHERE s.present AND d.id IS NOT NULL
                                  AND s.text_hash IS DISTINCT FROM d.text_hash),
                 count(*) FILTER (WHERE s.present IS NULL), count(*) FILTER (WHERE d.id IS NULL)
-         FROM (SELECT s.%I AS id, curate.text_hash(s.%I::text), true AS present FROM %s s OFFSET 0) s
+         FROM (SELECT s.%I AS id, curate.text_hash(s.%I::text), true AS present
+               FROM %s s OFFSET 0) s
          FULL JOIN %s d ON d.id = s.id',
         selection.arguments ->> 'id_column', selection.arguments ->> 'text_column',
         selection.source, selection.decisions)
     INTO changed, missing, new;
 END
 $$;
-COMMENT ON FUNCTION curate.verify(regclass) IS 'how an output''s source has moved since it was made';
+COMMENT ON FUNCTION curate.verify(regclass) IS
+    'how an output''s source has moved since it was made';
 
 CREATE FUNCTION curate.explain(output regclass, id text)
     RETURNS TABLE (step integer, output regclass, operation text, kept boolean, reason text,

@@ -8,7 +8,8 @@ CREATE FUNCTION curate._drive_prune(
     AS 'MODULE_PATHNAME', 'curate_prune'
     LANGUAGE c STRICT;
 COMMENT ON FUNCTION curate._drive_prune(
-    curate._job, text, boolean, boolean, numeric, integer, text, float8, boolean, boolean, bigint) IS
+    curate._job, text, boolean, boolean, numeric, integer, text, float8,
+    boolean, boolean, bigint) IS
     'ranks the losses, and applies the rule';
 
 CREATE FUNCTION curate._chosen_losses(job curate._job, OUT query text, OUT by_span boolean)
@@ -28,7 +29,8 @@ BEGIN
         WHEN c.base_type = 'uuid'::regtype THEN '{uuid}'
         ELSE '{bigint, integer, smallint}' END::regtype[])
     FROM curate._columns(job.corpus) c WHERE c.name = job.id_column;
-    PERFORM curate._check_column(losses, 'loss', '{float8, real, numeric, bigint, integer, smallint}');
+    PERFORM curate._check_column(losses, 'loss',
+                                 '{float8, real, numeric, bigint, integer, smallint}');
     PERFORM curate._check_column(losses, needed.name, NULL)
     FROM (VALUES ('run', run IS NOT NULL), ('step', step IS NOT NULL),
                  ('tokens', job.arguments ->> 'rank_by' = 'per_token')) needed (name, used)
@@ -36,7 +38,8 @@ BEGIN
 
     -- Any relation with id and loss will do, so the other columns may be absent.
     SELECT format('SELECT * FROM (SELECT l.id, l.loss::float8, %s FROM %s l) l WHERE true%s%s',
-                  string_agg(format('%s::%s AS %I', coalesce('l.' || c.name, 'NULL'), o.type, o.name), ', '),
+                  string_agg(format('%s::%s AS %I', coalesce('l.' || c.name, 'NULL'),
+                                    o.type, o.name), ', '),
                   losses, ' AND run = ' || quote_literal(run), ' AND step <= ' || step)
     INTO query
     FROM (VALUES ('run', 'text'), ('step', 'bigint'), ('span', 'int4range'), ('tokens', 'integer'),
@@ -56,7 +59,8 @@ BEGIN
             MESSAGE = format('%s has no losses of run "%s"%s', losses, run, ' up to step ' || step);
     ELSIF all_losses = 0 THEN
         RAISE WARNING USING
-            MESSAGE = format('%s has no losses%s, so every row is unscored', losses, ' up to step ' || step);
+            MESSAGE = format('%s has no losses%s, so every row is unscored',
+                             losses, ' up to step ' || step);
     END IF;
 
     by_span := span_losses > 0;
@@ -64,12 +68,14 @@ BEGIN
         query := query || ' AND span IS NOT NULL';
     END IF;
     IF by_span AND span_losses < all_losses THEN
-        RAISE NOTICE USING MESSAGE = format('ranking the losses of spans, and ignoring %s of whole rows',
-                                            all_losses - span_losses);
+        RAISE NOTICE USING
+            MESSAGE = format('ranking the losses of spans, and ignoring %s of whole rows',
+                             all_losses - span_losses);
     END IF;
 END
 $$;
-COMMENT ON FUNCTION curate._chosen_losses(curate._job) IS 'a query for the losses that prune is to use';
+COMMENT ON FUNCTION curate._chosen_losses(curate._job) IS
+    'a query for the losses that prune is to use';
 
 CREATE FUNCTION curate._prune_query(job curate._job, losses text) RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -80,8 +86,10 @@ BEGIN
         SELECT FROM pg_catalog.pg_index i
         JOIN pg_catalog.pg_class c ON c.oid = i.indrelid
         JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
-        WHERE c.oid = job.corpus AND a.attname = job.id_column AND (c.relkind = 'p' OR NOT c.relhassubclass)
-          AND i.indisunique AND i.indisvalid AND i.indimmediate AND i.indnkeyatts = 1 AND i.indpred IS NULL)
+        WHERE c.oid = job.corpus AND a.attname = job.id_column
+          AND (c.relkind = 'p' OR NOT c.relhassubclass)
+          AND i.indisunique AND i.indisvalid AND i.indimmediate
+          AND i.indnkeyatts = 1 AND i.indpred IS NULL)
     THEN
         PERFORM curate._check_unique(job.corpus, job.id_column);
     END IF;
@@ -97,10 +105,12 @@ BEGIN
                FROM %5$s s ORDER BY s.%2$I) s
          LEFT JOIN (%6$s) l ON l.id%8$s = s.id
          ORDER BY %7$s',
-        CASE job.arguments ->> 'rank_by' WHEN 'sum' THEN 'coalesce(l.tokens, s.bytes)' ELSE 'l.tokens' END,
+        CASE job.arguments ->> 'rank_by'
+            WHEN 'sum' THEN 'coalesce(l.tokens, s.bytes)' ELSE 'l.tokens' END,
         job.id_column, curate._group_sql(job), job.text_column, job.corpus, losses,
         concat_ws(', ', CASE WHEN job.arguments ->> 'group_by' IS NOT NULL THEN 's.grp' END,
-                  CASE WHEN job.arguments ->> 'capacity' IS NOT NULL THEN 's.text_hash' END, 's.id'),
+                  CASE WHEN job.arguments ->> 'capacity' IS NOT NULL THEN 's.text_hash' END,
+                  's.id'),
         '::text' || substring(curate._check_key(job.corpus, job.id_column) FROM ' COLLATE .*'));
 END
 $$;
@@ -121,7 +131,8 @@ DECLARE
 BEGIN
     -- One statement, so the survey of the losses and the ranking share one snapshot.
     RETURN (SELECT curate._drive_prune(
-                job, curate._prune_query(job, l.query), l.by_span, by_capacity, amount, last_steps, method,
+                job, curate._prune_query(job, l.query), l.by_span, by_capacity, amount,
+                last_steps, method,
                 curate._option(job, 'min_probability')::float8, per_token, keep_unscored,
                 curate._option(job, 'seed')::bigint)
             FROM curate._chosen_losses(job) l);

@@ -67,8 +67,10 @@ CREATE VIEW curate.selections AS
            record ->> 'extension_version' AS extension_version,
            record ->> 'icu_version' AS icu_version
     FROM pg_catalog.pg_rewrite r
-    CROSS JOIN LATERAL (SELECT i.input FROM curate._view_inputs i WHERE i.view = r.ev_class OFFSET 0) decisions
-    CROSS JOIN LATERAL (SELECT i.input FROM curate._view_inputs i WHERE i.view = r.ev_class OFFSET 0) source
+    CROSS JOIN LATERAL (SELECT i.input FROM curate._view_inputs i
+                        WHERE i.view = r.ev_class OFFSET 0) decisions
+    CROSS JOIN LATERAL (SELECT i.input FROM curate._view_inputs i
+                        WHERE i.view = r.ev_class OFFSET 0) source
     CROSS JOIN LATERAL curate._record(decisions.input::regclass) AS record
     WHERE r.oid IN (SELECT d.objid FROM pg_catalog.pg_depend d
                     WHERE d.classid = 'pg_catalog.pg_rewrite'::regclass
@@ -88,7 +90,8 @@ BEGIN
     SELECT * INTO selection FROM curate.selections s WHERE s.output = _selection.output;
     IF NOT FOUND THEN
         RAISE wrong_object_type USING
-            MESSAGE = format('%s is not the output of an operation', coalesce(output::text, 'NULL')),
+            MESSAGE = format('%s is not the output of an operation',
+                             coalesce(output::text, 'NULL')),
             HINT = 'The view curate.selections lists the outputs.';
     END IF;
     RETURN selection;

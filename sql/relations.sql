@@ -41,7 +41,8 @@ BEGIN
     IF NOT FOUND THEN
         RAISE undefined_column USING
             MESSAGE = format('column "%s" of relation %s does not exist', column_name, relation),
-            DETAIL = (SELECT format('Its columns are: %s.', string_agg(c.name, ', ' ORDER BY c.place))
+            DETAIL = (SELECT format('Its columns are: %s.',
+                                    string_agg(c.name, ', ' ORDER BY c.place))
                       FROM curate._columns(relation) c);
     ELSIF found_column.base_type <> ALL (types) THEN
         RAISE datatype_mismatch USING
@@ -57,7 +58,8 @@ COMMENT ON FUNCTION curate._check_column(regclass, text, regtype[]) IS
 
 CREATE FUNCTION curate._check_key(relation regclass, column_name text) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
-    RETURN curate._check_column(relation, column_name, '{bigint, integer, smallint, text, varchar, uuid}');
+    RETURN curate._check_column(relation, column_name,
+                                '{bigint, integer, smallint, text, varchar, uuid}');
 COMMENT ON FUNCTION curate._check_key(regclass, text) IS 'the type of a column that can be a key';
 
 CREATE FUNCTION curate._check_unique(relation regclass, column_name text) RETURNS void
@@ -111,7 +113,8 @@ BEGIN
     schema_name := CASE cardinality(parts) WHEN 2 THEN parts[1] ELSE default_schema END;
     IF schema_name IS NULL THEN
         RAISE invalid_schema_name USING MESSAGE = 'no schema has been selected to create in';
-    ELSIF octet_length(relation_name || suffix) > current_setting('max_identifier_length')::integer THEN
+    ELSIF octet_length(relation_name || suffix)
+        > current_setting('max_identifier_length')::integer THEN
         RAISE name_too_long USING
             MESSAGE = format('name "%s" is too long', relation_name),
             DETAIL = format('With "%s" it must fit in %s bytes.',
@@ -170,7 +173,8 @@ BEGIN
                        curate.tokenizer(nothing), target) INTO words;
     END IF;
     -- Adding nothing makes sure that the tokenizers agree.
-    RETURN coalesce(CASE WHEN tokenizer IS NULL THEN words ELSE curate.add(words, nothing) END, nothing);
+    RETURN coalesce(CASE WHEN tokenizer IS NULL THEN words ELSE curate.add(words, nothing) END,
+                    nothing);
 END
 $$;
 COMMENT ON FUNCTION curate._target(regclass, text) IS 'the words of a target relation';

@@ -77,7 +77,8 @@ BEGIN
         SELECT DISTINCT s.srvname FROM pg_catalog.pg_foreign_table f
         JOIN pg_catalog.pg_foreign_server s ON s.oid = f.ftserver
         WHERE f.ftrelid = ANY (scanned)
-          AND NOT EXISTS (SELECT FROM unnest(s.srvoptions) o WHERE o ~ '^extensions=.*\mpg_curate\M')
+          AND NOT EXISTS (SELECT FROM unnest(s.srvoptions) o
+                          WHERE o ~ '^extensions=.*\mpg_curate\M')
     LOOP
         RAISE NOTICE USING
             MESSAGE = format('text is fetched from server "%s"', plain),
@@ -95,7 +96,8 @@ CREATE FUNCTION curate._uce_filter(
 AS $$
 DECLARE
     budget_name text := curate._one_of(job, '{keep, keep_words, keep_units}');
-    budget numeric := curate._positive(job, budget_name, CASE WHEN budget_name <> 'keep_words' THEN 1 END);
+    budget numeric := curate._positive(job, budget_name,
+                                       CASE WHEN budget_name <> 'keep_words' THEN 1 END);
     by_line boolean := curate._choice(job, 'unit', '{line, document}') = 'line';
     greedy boolean := curate._choice(job, 'method', '{greedy, one_shot}') = 'greedy';
     rounds integer := curate._positive(job, 'rounds', 100)::integer;
@@ -114,17 +116,21 @@ BEGIN
             HINT = 'The greedy method takes a budget in words: keep or keep_words.';
     END IF;
 
-    SELECT string_agg(format('SELECT curate._tally%s FROM %s s', call, s.relation), ' UNION ALL ') AS tally,
-           string_agg(format(per_row[1 + s.remote::integer], job.id_column, '_candidates' || call, s.relation),
+    SELECT string_agg(format('SELECT curate._tally%s FROM %s s', call, s.relation),
+                      ' UNION ALL ') AS tally,
+           string_agg(format(per_row[1 + s.remote::integer],
+                             job.id_column, '_candidates' || call, s.relation),
                       ' UNION ALL ') AS candidates,
-           string_agg(format(per_row[1 + s.remote::integer], job.id_column, '_verdict' || call, s.relation),
+           string_agg(format(per_row[1 + s.remote::integer],
+                             job.id_column, '_verdict' || call, s.relation),
                       ' UNION ALL ') AS verdict
     INTO passes FROM curate._scans(job.corpus) s;
 
     -- One statement, so the target and every pass share one snapshot.
     SELECT * INTO uce_before, uce_after, threshold FROM curate._drive_filter(
         job, curate._target(curate._option(job, 'target')::regclass, job.arguments ->> 'tokenizer'),
-        passes.tally, passes.candidates, passes.verdict, by_line, greedy, rounds, budget_name, budget);
+        passes.tally, passes.candidates, passes.verdict, by_line, greedy, rounds,
+        budget_name, budget);
 END
 $$;
 COMMENT ON FUNCTION curate._uce_filter(curate._job) IS 'makes the decisions of uce_filter';
