@@ -1,0 +1,1 @@
+"""Experiments that train small models on what pg_curate selects and routes."""
