@@ -103,6 +103,9 @@ ALTER TABLE target RENAME TO benchmark;
 SELECT refuses($$SELECT curate.refresh('best')$$, '42P01', 'target', 'a target is remembered by its name');
 
 SELECT refuses($$SELECT curate.drop_selection('single')$$, '2BP01', 'single', 'an output in use is not dropped');
+ALTER TABLE moved.pages RENAME text TO body;
+SELECT refuses(format($$SELECT curate.%s('single')$$, f), '42703', 'column "text"', f || ' after a column is renamed')
+FROM unnest('{verify,refresh}'::text[]) f;
 DROP VIEW on_top;
 SELECT FROM curate.drop_selection('best');
 SELECT is_empty($$SELECT FROM pg_class WHERE relname IN ('best', 'verdicts')$$, 'drop_selection drops both');

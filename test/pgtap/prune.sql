@@ -113,6 +113,9 @@ FROM (VALUES
     ($$, quantile => 1, rank_by => 'per_token'$$, '42703', 'tokens'),
     ($$, quantile => 1, run => 'a'$$, '42703', 'run'), (', quantile => 1, step => 1', '42703', 'step')
 ) v (options, state, cause);
+CREATE TABLE by_name AS SELECT id::text, loss FROM bare;
+SELECT refuses($$SELECT curate.prune('facts', 'by_name', 'bad', quantile => 0.5)$$, '42804', 'text',
+               'losses with another type of key');
 SELECT refuses($$SELECT curate.prune('facts', 'copies', 'bad', quantile => 0.5)$$, '42703', 'loss',
                'losses without a loss column');
 

@@ -81,6 +81,13 @@ SELECT is((run(call, $$"Odd %s ""schema"""."My 'docs' %I; --"$$, name || '_odd_g
           (run(call, 'docs', name || '_groups', $$, group_by => 'topic'$$)).digest, name || ' groups by one')
 FROM plain WHERE name IN ('uce_filter', 'prune', 'sample');
 
+CREATE TABLE spelled (id, text, amount, zero, padded, day, tags) AS VALUES
+    (1, 'a', 1.0, '0'::float8, 'x'::bpchar, date '2026-01-01', '{1}'::integer[]),
+    (2, 'a', 1.00, '-0', 'x ', '2026-01-01', '{1}');
+SELECT is((run(replace(call, 'keep => 0.5', 'keep_words => 1'), 'spelled', name || '_by_' || grp,
+               format(', group_by => %L', grp))).rows_out, 1::bigint, name || ': equal values are one group: ' || grp)
+FROM operations, unnest('{amount,zero,padded,day,tags}'::text[]) grp WHERE name IN ('uce_filter', 'sample');
+
 CREATE TABLE by_text AS SELECT 'key ''' || id AS id, text, id AS loss FROM docs;
 CREATE TABLE by_uuid AS SELECT md5(id::text)::uuid AS id, text, id AS loss FROM docs;
 CREATE TABLE by_bigint AS SELECT id - 9223372036854775807 AS id, text, id AS loss FROM docs;
