@@ -158,10 +158,7 @@ BEGIN
     ELSIF job.old_view IS NOT NULL THEN
         job.old_decisions := (SELECT s.decisions FROM curate.selections s
                               WHERE s.output = namesake);
-    ELSIF curate._record(namesake) IS NOT NULL
-        AND NOT EXISTS (SELECT FROM curate.selections s WHERE s.decisions = namesake)
-    THEN
-        -- DROP ... CASCADE took the view, and left its decisions.
+    ELSIF curate._is_orphan(namesake) THEN
         job.old_decisions := namesake;
     END IF;
 

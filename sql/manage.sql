@@ -70,6 +70,16 @@ $$;
 COMMENT ON FUNCTION curate.explain(regclass, text) IS
     'what each operation that leads to an output decided about one document';
 
+CREATE FUNCTION curate.explain(output regclass, id anyelement)
+    RETURNS TABLE (step integer, output regclass, operation text, kept boolean, reason text,
+                   score float8, details jsonb)
+    LANGUAGE sql STABLE ROWS 3 SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT * FROM curate.explain($1, $2::text)
+$$;
+COMMENT ON FUNCTION curate.explain(regclass, anyelement) IS
+    'what each operation that leads to an output decided about one document';
+
 CREATE FUNCTION curate._decision(decisions regclass, id text) RETURNS jsonb
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1
 AS $$
@@ -88,7 +98,12 @@ CREATE FUNCTION curate.drop_selection(output regclass) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    EXECUTE format('DROP VIEW %s; DROP TABLE %s', output, (curate._selection(output)).decisions);
+    IF curate._is_orphan(output) THEN
+        EXECUTE format('DROP TABLE %s', output);
+    ELSE
+        EXECUTE format('DROP VIEW %s; DROP TABLE %s',
+                       output, (curate._selection(output)).decisions);
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION curate.drop_selection(regclass) IS 'drops an output''s view and its decisions';

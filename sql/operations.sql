@@ -6,7 +6,7 @@ CREATE FUNCTION curate.uce_filter(
     target regclass,
     output text,
     keep numeric DEFAULT NULL,
-    keep_words bigint DEFAULT NULL,
+    keep_words numeric DEFAULT NULL,
     keep_units numeric DEFAULT NULL,
     unit text DEFAULT 'line',
     method text DEFAULT 'greedy',
@@ -26,7 +26,7 @@ CREATE FUNCTION curate.uce_filter(
             'group_by', group_by, 'tokenizer', tokenizer, 'id_column', id_column,
             'text_column', text_column));
 COMMENT ON FUNCTION curate.uce_filter(
-    regclass, regclass, text, numeric, bigint, numeric, text, text, integer, text, text, text,
+    regclass, regclass, text, numeric, numeric, numeric, text, text, integer, text, text, text,
     text, boolean) IS
     'removes the lines or documents that raise UCE most';
 
@@ -35,7 +35,7 @@ CREATE FUNCTION curate.prune(
     losses regclass,
     output text,
     quantile numeric DEFAULT NULL,
-    capacity bigint DEFAULT NULL,
+    capacity numeric DEFAULT NULL,
     run text DEFAULT NULL,
     step bigint DEFAULT NULL,
     last_steps integer DEFAULT 1,
@@ -59,7 +59,7 @@ CREATE FUNCTION curate.prune(
             'group_by', group_by, 'seed', seed, 'id_column', id_column,
             'text_column', text_column));
 COMMENT ON FUNCTION curate.prune(
-    regclass, regclass, text, numeric, bigint, text, bigint, integer, text, numeric, text, text,
+    regclass, regclass, text, numeric, numeric, text, bigint, integer, text, numeric, text, text,
     text, bigint, text, text, boolean) IS
     'drops the highest losses, and thins the lowest';
 
@@ -104,7 +104,7 @@ CREATE FUNCTION curate.sample(
     corpus regclass,
     output text,
     keep numeric DEFAULT NULL,
-    keep_words bigint DEFAULT NULL,
+    keep_words numeric DEFAULT NULL,
     group_by text DEFAULT NULL,
     weights regclass DEFAULT NULL,
     seed bigint DEFAULT 0,
@@ -121,5 +121,5 @@ CREATE FUNCTION curate.sample(
             'weights', curate._name(weights), 'seed', seed, 'tokenizer', tokenizer,
             'id_column', id_column, 'text_column', text_column));
 COMMENT ON FUNCTION curate.sample(
-    regclass, text, numeric, bigint, text, regclass, bigint, text, text, text, boolean) IS
+    regclass, text, numeric, numeric, text, regclass, bigint, text, text, text, boolean) IS
     'keeps random documents, up to a budget of words';

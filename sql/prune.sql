@@ -57,10 +57,6 @@ BEGIN
     ELSIF all_losses = 0 AND run IS NOT NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('%s has no losses of run "%s"%s', losses, run, ' up to step ' || step);
-    ELSIF all_losses = 0 THEN
-        RAISE WARNING USING
-            MESSAGE = format('%s has no losses%s, so every row is unscored',
-                             losses, ' up to step ' || step);
     END IF;
 
     by_span := span_losses > 0;
@@ -122,7 +118,7 @@ CREATE FUNCTION curate._prune(job curate._job) RETURNS float8
 AS $$
 DECLARE
     by_capacity boolean := curate._one_of(job, '{quantile, capacity}') = 'capacity';
-    amount numeric := CASE WHEN by_capacity THEN curate._positive(job, 'capacity', NULL)
+    amount numeric := CASE WHEN by_capacity THEN curate._positive(job, 'capacity', 1e18)
                            ELSE curate._option(job, 'quantile')::numeric END;
     last_steps integer := curate._positive(job, 'last_steps', NULL)::integer;
     method text := curate._choice(job, 'method', '{flatten, head}');

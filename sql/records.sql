@@ -81,6 +81,13 @@ CREATE VIEW curate.selections AS
 COMMENT ON VIEW curate.selections IS 'every output, and how it was made';
 GRANT SELECT ON curate.selections TO PUBLIC;
 
+CREATE FUNCTION curate._is_orphan(decisions regclass) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN curate._record(decisions) IS NOT NULL
+        AND NOT EXISTS (SELECT FROM curate.selections s WHERE s.decisions = _is_orphan.decisions);
+COMMENT ON FUNCTION curate._is_orphan(regclass) IS
+    'is this a table of decisions whose view was dropped, as by CASCADE?';
+
 CREATE FUNCTION curate._selection(output regclass) RETURNS curate.selections
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$

@@ -24,11 +24,36 @@ $$;
 COMMENT ON FUNCTION curate._restoring(regclass, regclass) IS
     'the statements that give a view its comment and grants again, once it reads another corpus';
 
+-- A source cannot lose or reorder the columns that a view reads, so they pair up by position.
+CREATE FUNCTION curate._follow_renames(old_view regclass, source regclass) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    old_names text[] := ARRAY(SELECT c.name FROM curate._columns(old_view) c ORDER BY c.place);
+    new_names text[] := ARRAY(SELECT c.name FROM curate._columns(source) c ORDER BY c.place);
+    statement text;
+BEGIN
+    -- Two columns may have swapped names, so each goes by way of a spare one.
+    FOR statement IN
+        SELECT format(steps.template, old_view, c.old, 'pg_curate ' || c.place, c.new)
+        FROM unnest(old_names, new_names) WITH ORDINALITY c (old, new, place),
+             (VALUES (1, 'ALTER VIEW %1$s RENAME %2$I TO %3$I'),
+                     (2, 'ALTER VIEW %1$s RENAME %3$I TO %4$I')) steps (step, template)
+        WHERE c.old <> c.new ORDER BY steps.step
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION curate._follow_renames(regclass, regclass) IS
+    'gives a view''s columns the names that they have in its source now';
+
 CREATE FUNCTION curate._reshape(job curate._job, fresh regclass) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    old_shape text[] := curate._shape(job.old_view);
+    old_shape text[];
+    dependents text;
     retyped text := (SELECT string_agg(format('ALTER %I TYPE %s USING NULL', n.name, n.type), ', ')
                      FROM curate._columns(fresh) n
                      JOIN curate._columns(job.old_decisions) o USING (name)
@@ -50,8 +75,22 @@ BEGIN
     IF job.old_view IS NOT NULL THEN
         -- Readers lock the view before the decisions. The same order here avoids a deadlock.
         EXECUTE format('ALTER VIEW %s SET (security_barrier)', job.old_view);
+        IF (curate._selection(job.old_view)).source = job.corpus THEN
+            PERFORM curate._follow_renames(job.old_view, job.corpus);
+        END IF;
+        old_shape := curate._shape(job.old_view);
         IF retyped IS NOT NULL
             OR old_shape <> (curate._shape(job.corpus))[:cardinality(old_shape)] THEN
+            SELECT string_agg(i.view::regclass::text, ', ' ORDER BY i.view) INTO dependents
+            FROM curate._view_inputs i WHERE i.input = job.old_view;
+            IF dependents IS NOT NULL THEN
+                RAISE dependent_objects_still_exist USING
+                    MESSAGE = format('cannot change the columns of %s, which other views read',
+                                     job.old_view),
+                    DETAIL = format('It has (%s), and is read by %s.',
+                                    array_to_string(old_shape, ', '), dependents),
+                    HINT = 'Use a corpus that starts with those columns, or another output.';
+            END IF;
             restoring := ARRAY(SELECT curate._restoring(job.old_view, job.corpus));
             EXECUTE format('DROP VIEW %s', job.old_view);
         END IF;

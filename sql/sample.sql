@@ -65,7 +65,7 @@ DECLARE
     -- The words to keep out of a number of words.
     budget text := CASE WHEN by_share
                         THEN format('floor(%s * %%s)', curate._positive(job, 'keep', 1))
-                        ELSE curate._positive(job, 'keep_words', NULL)::text END;
+                        ELSE floor(curate._positive(job, 'keep_words', 1e18))::text END;
     budgets text := format('SELECT grp, name, words, %s AS budget FROM groups',
                            format(budget, 'words'));
 BEGIN

@@ -97,7 +97,7 @@ AS $$
 DECLARE
     budget_name text := curate._one_of(job, '{keep, keep_words, keep_units}');
     budget numeric := curate._positive(job, budget_name,
-                                       CASE WHEN budget_name <> 'keep_words' THEN 1 END);
+                                       CASE budget_name WHEN 'keep_words' THEN 1e18 ELSE 1 END);
     by_line boolean := curate._choice(job, 'unit', '{line, document}') = 'line';
     greedy boolean := curate._choice(job, 'method', '{greedy, one_shot}') = 'greedy';
     rounds integer := curate._positive(job, 'rounds', 100)::integer;

@@ -99,6 +99,7 @@ typedef struct Driver
 	LossPool pool;
 	Losses copies;
 
+	bool any_loss;
 	Losses thresholds; /* one for each group; NaN if it has no losses */
 	int64 lengths[32]; /* how many losses cover about 2^i tokens */
 } Driver;
@@ -255,6 +256,7 @@ receive_loss(void *state, const Datum *values, const bool *nulls)
 	else if (tokens > 0)
 		driver->lengths[pg_leftmost_one_pos32(tokens)]++;
 	losses_append(&driver->losses, loss);
+	driver->any_loss = true;
 }
 
 /* Warns if the longest tenth of the rows are about eight times as long as the shortest tenth. */
@@ -381,6 +383,9 @@ curate_prune(PG_FUNCTION_ARGS)
 	if (driver.reading)
 		finish_row(&driver);
 	finish_group(&driver);
+	if (driver.reading && !driver.any_loss)
+		ereport(WARNING, errmsg("no row has a loss, so every row is unscored or stale"),
+				errhint("Check that the losses have this corpus's ids and texts."));
 	warn_of_unequal_lengths(&driver);
 	decisions_write(&driver.decisions, decide, &driver);
 
