@@ -165,3 +165,16 @@ def test_warns_of_sums_over_unequal_lengths(db, tokens, rank_by, warns):
     with messages(db) as received:
         operate(db, "prune", "docs", "losses", "chosen", quantile=0.5, rank_by=rank_by)
     assert any(message.startswith("WARNING") for message in received) == warns
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "warns"), [("id", "text", False), ("id + 9", "text", True), ("id", "''", True)]
+)
+def test_warns_when_no_loss_can_be_used(db, key, text, warns):
+    db.execute(f"""
+        CREATE TABLE docs AS SELECT id, 'w' AS text FROM generate_series(1, 5) id;
+        CREATE TABLE losses AS
+        SELECT {key} AS id, 1.0 AS loss, curate.text_hash({text}) FROM docs""")
+    with messages(db) as received:
+        operate(db, "prune", "docs", "losses", "chosen", quantile=0.5)
+    assert any("no row has a loss" in message for message in received) == warns
