@@ -10,7 +10,7 @@ from bench.facts.search import RESULTS, Lab
 from bench.facts.training import Outcome, Run
 
 QUANTILES = {0.5: (0.32, 0.35, 0.38, 0.41, 0.44), 1.0: (0.7, 0.73, 0.76, 0.79)}
-ONLINE_QUANTILES = {0.5: (0.26, 0.32, 0.38, 0.44), 1.0: (0.73, 0.76, 0.79)}
+ONLINE_QUANTILES = {0.5: (0.32, 0.38, 0.44), 1.0: (0.73, 0.76, 0.79)}
 
 UNPRUNED, LARGE = "No pruning", "No pruning, 10× the parameters"
 HEAD, FLATTEN, NARROWED = "`head`", "`flatten`", "`capacity`, narrowed"
@@ -42,18 +42,16 @@ def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
         return lab.tune(f"β = {beta:g}, {name}", run, setting, grid)
 
     plain, rounds = Run(beta), Run(beta, prune="rounds")
-    long, large = replace(plain, steps=4 * plain.steps), replace(plain, width=48, hidden=304)
     head = tune(HEAD, replace(rounds, method="head"), "quantile", QUANTILES[beta])
     flatten = tune(FLATTEN, rounds, "quantile", QUANTILES[beta])
     online = tune("online", replace(plain, prune="online"), "quantile", ONLINE_QUANTILES[beta])
     unpruned = tune("no pruning", plain, "rate", (0.008, 0.016, 0.032, 0.064, 0.128))
-    random_facts = replace(rounds, method="head", rank="fact noise")
     return {
         UNPRUNED: unpruned,
-        "No pruning, 4× the steps": tune("4× the steps", long, "rate", (0.016, 0.032, 0.064)),
-        LARGE: tune("10× the parameters", large, "rate", (0.004, 0.008, 0.016)),
+        "No pruning, 4× the steps": replace(plain, steps=4 * plain.steps, rate=0.032),
+        LARGE: replace(plain, width=48, hidden=304, rate=0.008),
         "Random rows": replace(head, rank="row noise", rate=unpruned.rate),
-        "Random facts": tune("random facts", random_facts, "capacity", (0.4, 0.6, 0.8, 1.0)),
+        "Random facts": replace(rounds, method="head", rank="fact noise", capacity=0.8),
         HEAD: head,
         FLATTEN: flatten,
         "`flatten`, floor 0": replace(flatten, min_probability=0.0),
@@ -95,16 +93,10 @@ def phone_book(lab: Lab) -> list[Result]:
 
 def bear(lab: Lab) -> list[Result]:
     plain = Run(None, width=32, hidden=128, batch=64)
-    unpruned = lab.tune("BEAR, no pruning", plain, "rate", (0.004, 0.008, 0.016))
+    unpruned = lab.tune("BEAR, no pruning", plain, "rate", (0.008, 0.016, 0.032))
     rounds = replace(unpruned, prune="rounds")
     flatten = lab.tune(f"BEAR, {FLATTEN}", rounds, "quantile", (0.7, 0.8, 0.9))
-    head = replace(flatten, method="head")
-    runs = {
-        UNPRUNED: unpruned,
-        "Random spans": replace(head, rank="row noise"),
-        HEAD: head,
-        FLATTEN: flatten,
-    }
+    runs = {UNPRUNED: unpruned, HEAD: replace(flatten, method="head"), FLATTEN: flatten}
     found = {name: lab.repeat(run) for name, run in runs.items()}
     print_table(
         "BEAR",

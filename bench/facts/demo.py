@@ -8,8 +8,8 @@ import psycopg
 from bench.facts.corpora import PEOPLE, ROWS
 from bench.facts.training import ROUNDS, Run, train
 
-# The best of the rates that `make bench-facts` tries without pruning.
-UNPRUNED_RATE = 0.032
+# For each β, the best of the rates that `make bench-facts` tries without pruning.
+UNPRUNED_RATES = {0.5: 0.064, 1.0: 0.032}
 
 
 def main() -> None:
@@ -24,11 +24,11 @@ def main() -> None:
         "\nothers. It is four times what the model can hold. With pruning, the model's losses"
         f"\ngo to PostgreSQL {ROUNDS} times, and curate.prune picks the rows to train on next."
     )
-    for beta in (0.5, 1.0):
-        plain = Run(beta, seed=1, rate=UNPRUNED_RATE)
+    for beta, rate in UNPRUNED_RATES.items():
+        plain = Run(beta, seed=1, rate=rate)
         runs = {
             "no pruning": plain,
-            "no pruning, four times as long": replace(plain, steps=4 * plain.steps),
+            "no pruning, four times as long": replace(plain, steps=4 * plain.steps, rate=0.032),
             "pruned by loss": Run(beta, seed=1, prune="rounds", narrow=True),
         }
         print(f"\n{f'Person i has rows in proportion to i^-{beta:g}':<44}steps  facts memorised")
