@@ -9,7 +9,7 @@ from bench.facts.corpora import BITS_PER_NUMBER
 from bench.facts.search import RESULTS, Lab
 from bench.facts.training import Outcome, Run
 
-QUANTILES = {0.5: (0.32, 0.35, 0.38, 0.41, 0.44), 1.0: (0.7, 0.73, 0.76, 0.79)}
+QUANTILES = {0.5: (0.33, 0.37, 0.41, 0.45), 1.0: (0.7, 0.73, 0.76, 0.79)}
 ONLINE_QUANTILES = {0.5: (0.32, 0.38, 0.44), 1.0: (0.73, 0.76, 0.79)}
 
 UNPRUNED, LARGE = "No pruning", "No pruning, 10× the parameters"
@@ -45,7 +45,7 @@ def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
     head = tune(HEAD, replace(rounds, method="head"), "quantile", QUANTILES[beta])
     flatten = tune(FLATTEN, rounds, "quantile", QUANTILES[beta])
     online = tune("online", replace(plain, prune="online"), "quantile", ONLINE_QUANTILES[beta])
-    unpruned = tune("no pruning", plain, "rate", (0.008, 0.016, 0.032, 0.064, 0.128))
+    unpruned = tune("no pruning", plain, "rate", (0.016, 0.032, 0.064, 0.128))
     return {
         UNPRUNED: unpruned,
         "No pruning, 4× the steps": replace(plain, steps=4 * plain.steps, rate=0.032),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.common import read_rows
-from bench.facts.model import Shape, Tokens
+from bench.facts.model import Shape
 
 LETTERS, DIGITS = 4, 6
 BITS_PER_NUMBER = DIGITS * math.log2(10)
@@ -24,7 +24,7 @@ class Corpus:
     """Each field but `rows` has one entry a fact. The masks cover every token but the first."""
 
     texts: list[str]
-    tokens: Tokens
+    tokens: NDArray[np.int64]
     trained: NDArray[np.bool_]
     answer: NDArray[np.bool_]
     # The fact that each row states. A row's id is its index.
@@ -47,7 +47,7 @@ def phone_book(beta: float, random: np.random.Generator) -> Corpus:
     """Random names with random numbers. The i-th person's share of the rows falls as i^-β."""
     names = np.unravel_index(random.choice(26**LETTERS, PEOPLE, replace=False), [26] * LETTERS)
     numbers = random.integers(10, size=(PEOPLE, DIGITS))
-    tokens = np.hstack([np.transpose(names) + 10, numbers]).astype(np.int32)
+    tokens = np.hstack([np.transpose(names) + 10, numbers])
     alphabet = string.digits + string.ascii_lowercase
     texts = ["".join(alphabet[token] for token in entry) for entry in tokens]
     digits = tokens[:, 1:] < 10
@@ -83,7 +83,7 @@ def bear() -> Corpus:
         if text.find(fact["subject"]) < start and len(encoded) <= BEAR_CONTEXT:
             usable.append((fact, encoded, (start, start + len(fact["object"]))))
 
-    tokens = np.zeros((len(usable), BEAR_CONTEXT + 1), np.int32)
+    tokens = np.zeros((len(usable), BEAR_CONTEXT + 1), np.int64)
     answer = np.zeros((len(usable), BEAR_CONTEXT), bool)
     for i, (_, encoded, (start, end)) in enumerate(usable):
         tokens[i, 1 : len(encoded) + 1] = encoded.ids

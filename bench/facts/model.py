@@ -1,21 +1,14 @@
-"""A one-layer transformer trained by AdamW. The arithmetic is in transformer.c."""
+"""A causal transformer of one layer, small enough that a CPU can fill its capacity."""
 
-import ctypes
-import functools
-import math
-import subprocess
-import tempfile
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
 
-Floats = NDArray[np.float32]
-Tokens = NDArray[np.int32]
-
-MOMENTUM, SMOOTHING = 0.9, 0.99
+HEAD_WIDTH = 4
+# Up to so many positions, plain products are faster than PyTorch's attention kernel.
+SHORT_CONTEXT = 16
 
 
 @dataclass(frozen=True)
@@ -28,84 +21,64 @@ class Shape:
     width: int
     hidden: int
 
-    @property
-    def layers(self) -> dict[str, tuple[int, int]]:
-        """The matrices, in the order of the Weights struct."""
-        return {
-            "token": (self.vocabulary, self.width),
-            "position": (self.context, self.width),
-            "qkv": (self.width, 3 * self.width),
-            "mix": (self.width, self.width),
-            "up": (self.width, self.hidden),
-            "down": (self.hidden, self.width),
-            "head": (self.width, self.outputs),
-        }
+
+class Transformer(nn.Module):
+    """Activations are feature × position × row: only the rows are many enough to fill vectors."""
+
+    def __init__(self, shape: Shape, seed: int) -> None:
+        super().__init__()
+        generator = torch.Generator().manual_seed(seed)
+
+        def matrix(rows: int, columns: int, spread: float | None = None) -> nn.Parameter:
+            noise = torch.randn(rows, columns, generator=generator)
+            return nn.Parameter(noise * (spread or columns**-0.5))
+
+        self.token = matrix(shape.width, shape.vocabulary, spread=1)
+        self.position = matrix(shape.width, shape.context, spread=1)
+        self.qkv = matrix(3 * shape.width, shape.width)
+        self.mix = matrix(shape.width, shape.width)
+        self.up = matrix(shape.hidden, shape.width)
+        self.down = matrix(shape.width, shape.hidden)
+        self.head = matrix(shape.outputs, shape.width)
 
     @property
-    def parameters(self) -> int:
-        return sum(map(math.prod, self.layers.values()))
+    def size(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
 
-    def split(self, flat: Floats) -> dict[str, Floats]:
-        """View a vector of weights or gradients as its matrices."""
-        ends = np.cumsum([math.prod(size) for size in self.layers.values()])
-        parts = zip(self.layers.items(), np.split(flat, ends[:-1]), strict=True)
-        return {name: part.reshape(size) for (name, size), part in parts}
+    def forward(self, tokens: Tensor, weights: Tensor) -> Tensor:
+        """Sum each row's token losses, with a weight for every token but the first."""
+        used = weights.any(dim=0).nonzero()
+        first, end = int(used[0]), int(used[-1]) + 1
+        tokens, weights = tokens.T[: end + 1], weights.T[first:end]
 
-
-@functools.cache
-def compile_kernel(shape: Shape) -> Callable[..., None]:
-    """Build transformer.c for this shape and this processor."""
-    sizes = [f"-D{name.upper()}={size}" for name, size in asdict(shape).items()]
-    flags = ["-O3", "-march=native", "-fno-math-errno", "-shared", "-fPIC"]
-    source = Path(__file__).with_name("transformer.c")
-    with tempfile.TemporaryDirectory() as folder:
-        library = f"{folder}/transformer.so"
-        subprocess.run(["gcc", *flags, *sizes, "-o", library, source, "-lm"], check=True)
-        kernel = ctypes.CDLL(library).evaluate
-    kernel.argtypes = [*[ctypes.c_void_p] * 2, ctypes.c_int, *[ctypes.c_void_p] * 4]
-    kernel.restype = None
-    return kernel
+        x = self.token.index_select(1, tokens[:-1].flatten()).unflatten(1, (end, -1))
+        x = x + self.position[:, :end, None]
+        q, k, v = _linear(self.qkv, _norm(x)).unflatten(0, (3, HEAD_WIDTH, -1))
+        x = x[:, first:] + _linear(self.mix, _attend(q[:, :, first:], k, v))
+        x = x + _linear(self.down, _linear(self.up, _norm(x)).relu())
+        logits = _linear(self.head, _norm(x))
+        losses = functional.cross_entropy(logits[None], tokens[None, first + 1 :], reduction="none")
+        return (losses[0] * weights).sum(dim=0)
 
 
-def aligned_zeros(size: int) -> Floats:
-    """The kernel loads whole vectors, which must start on a multiple of 64 bytes."""
-    spare = np.zeros(size + 16, np.float32)
-    start = -spare.ctypes.data % 64 // 4
-    return spare[start : start + size]
+def _linear(matrix: Tensor, x: Tensor) -> Tensor:
+    return (matrix @ x.flatten(1)).unflatten(1, x.shape[1:])
 
 
-class Model:
-    def __init__(self, shape: Shape, random: np.random.Generator) -> None:
-        self.kernel = compile_kernel(shape)
-        self.weights, self.gradient, self.mean, self.square = (
-            aligned_zeros(shape.parameters) for _ in range(4)
-        )
-        self.steps = 0
-        for name, matrix in shape.split(self.weights).items():
-            spread = 1 if name in ("token", "position") else len(matrix) ** -0.5
-            matrix[:] = random.normal(0, spread, matrix.shape)
+def _norm(x: Tensor) -> Tensor:
+    return x * ((x * x).mean(dim=0) + 1e-5).rsqrt()
 
-    def losses(self, tokens: Tokens, emphasis: Floats, differentiate: bool = False) -> Floats:
-        """The loss of each token but the first, or 0 where its emphasis is 0."""
-        losses = np.zeros(emphasis.shape, np.float32)
-        arrays = (
-            np.ascontiguousarray(tokens[:, :-1], np.int32),
-            np.ascontiguousarray(tokens[:, 1:], np.int32),
-            np.ascontiguousarray(emphasis, np.float32),
-            losses,
-        )
-        gradient = self.gradient.ctypes.data if differentiate else None
-        self.kernel(
-            self.weights.ctypes.data, gradient, len(tokens), *(a.ctypes.data for a in arrays)
-        )
-        return losses
 
-    def step(self, tokens: Tokens, emphasis: Floats, rate: float, decay: float) -> None:
-        """Take one AdamW step down the sum of emphasis × loss."""
-        self.losses(tokens, emphasis, differentiate=True)
-        self.steps += 1
-        self.mean += (1 - MOMENTUM) * (self.gradient - self.mean)
-        self.square += (1 - SMOOTHING) * (self.gradient**2 - self.square)
-        unbias = math.sqrt(1 - SMOOTHING**self.steps) / (1 - MOMENTUM**self.steps)
-        self.weights *= 1 - rate * decay
-        self.weights -= rate * unbias * self.mean / (np.sqrt(self.square) + 1e-8)
+def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Each is feature × head × position × row. The queries are those of the last positions."""
+    asking, known = queries.shape[2], keys.shape[2]
+    future = torch.full((known, known), -torch.inf).triu(1)[-asking:]
+    if known > SHORT_CONTEXT:
+        q, k, v = (part.permute(3, 1, 2, 0).contiguous() for part in (queries, keys, values))
+        attended = functional.scaled_dot_product_attention(q, k, v, future)
+        return attended.permute(3, 1, 2, 0).flatten(0, 1)
+    scores = future[:, :, None]
+    for query, key in zip(queries * HEAD_WIDTH**-0.5, keys, strict=True):
+        scores = scores.addcmul(query[:, :, None], key[:, None])
+    shares = scores.softmax(dim=2)
+    return torch.cat([(shares * value[:, None]).sum(dim=2) for value in values])

@@ -10,16 +10,17 @@ import torch
 from numpy.typing import NDArray
 
 from bench.facts import corpora
-from bench.facts.model import Floats, Model
+from bench.facts.model import Transformer
 from bench.facts.store import Store, open_store
 from pg_curate.training import OnlineSelector, span_weights
 from pg_curate.training.rounds import narrowed_capacity
 
 ROUNDS = 9
 WARM_UP, COOL_DOWN = 0.02, 0.4
-WEIGHT_DECAY = 0.01
+BETAS, WEIGHT_DECAY = (0.9, 0.99), 0.01
 
 Indices = NDArray[np.intp]
+Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,20 @@ class Training:
         self.corpus = (
             corpora.bear() if run.beta is None else corpora.phone_book(run.beta, self.random)
         )
-        self.shape = self.corpus.shape(run.width, run.hidden)
-        self.model = Model(self.shape, self.random)
+        self.model = Transformer(self.corpus.shape(run.width, run.hidden), run.seed)
+        self.optimizer = torch.optim.AdamW(
+            self.model.parameters(), betas=BETAS, weight_decay=WEIGHT_DECAY, fused=True
+        )
         self.rows = np.arange(len(self.corpus.rows))
-        self.passes = 0
+        self.steps = self.passes = 0
 
+    @torch.inference_mode()
     def answer_losses(self, facts: Indices | slice = slice(None)) -> Floats:
-        return self.model.losses(self.corpus.tokens[facts], self.corpus.answer[facts]).sum(axis=1)
+        tokens, answer = (
+            torch.from_numpy(a[facts]) for a in (self.corpus.tokens, self.corpus.answer)
+        )
+        parts = map(self.model, tokens.split(self.run.batch), answer.split(self.run.batch))
+        return torch.cat(list(parts)).numpy()
 
     def batches(self, rows: Indices) -> Iterator[Indices]:
         """Shuffle the rows anew for each epoch, without end."""
@@ -80,13 +88,22 @@ class Training:
     def learn(self, rows: Indices, kept: NDArray[np.bool_] | None = None) -> None:
         """Take a step. `kept` says for each of the rows whether its answer counts."""
         facts = self.corpus.rows[rows]
-        emphasis = self.corpus.trained[facts]
+        weights = torch.from_numpy(self.corpus.trained[facts]).float()
         if kept is not None:
             in_fact = torch.from_numpy(self.corpus.answer[facts])
-            emphasis = emphasis * span_weights(in_fact, torch.from_numpy(kept[:, None])).numpy()
-        done = self.model.steps / self.run.steps
+            weights *= span_weights(in_fact, torch.from_numpy(kept[:, None]))
+        # Copies of a fact go through the model once, with their weights added.
+        distinct, copy_of = np.unique(facts, return_inverse=True)
+        weights = torch.zeros_like(weights).index_add(0, torch.from_numpy(copy_of), weights)
+
+        done = self.steps / self.run.steps
         rate = self.run.rate * min(done / WARM_UP, 1, (1 - done) / COOL_DOWN)
-        self.model.step(self.corpus.tokens[facts], emphasis, rate, WEIGHT_DECAY)
+        self.optimizer.param_groups[0]["lr"] = rate
+        self.optimizer.zero_grad()
+        tokens = torch.from_numpy(self.corpus.tokens[distinct])
+        self.model(tokens, weights[: len(distinct)]).sum().backward()
+        self.optimizer.step()
+        self.steps += 1
         self.passes += 3 * len(rows)
 
     def unpruned(self, steps: int) -> None:
@@ -117,7 +134,7 @@ class Training:
                 self.learn(rows, kept[rows] if self.corpus.spans else None)
 
     def select(self, store: Store) -> NDArray[np.bool_]:
-        run, step, facts = self.run, self.model.steps, self.corpus.rows
+        run, step, facts = self.run, self.steps, self.corpus.rows
         losses = self.answer_losses()
         if run.rank == "loss":
             # Copies share one loss, but the cost is that of a job which scores each row.
@@ -129,7 +146,7 @@ class Training:
             ranked = np.random.default_rng([run.seed, 1]).random(len(losses))[facts]
         limit: dict[str, float | None] = {"quantile": run.quantile}
         if run.quantile is None:
-            capacity = round(run.capacity * store.capacity(self.shape.parameters))
+            capacity = round(run.capacity * store.capacity(self.model.size))
             if run.narrow:
                 capacity = narrowed_capacity(capacity, memorised(losses), step / run.steps)
             limit = {"capacity": capacity}
@@ -144,6 +161,7 @@ def memorised(losses: Floats) -> float:
 
 def train(run: Run, dsn: str) -> Outcome:
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
     training = Training(run)
     start = time.process_time()
     if run.prune == "off":
@@ -154,4 +172,4 @@ def train(run: Run, dsn: str) -> Outcome:
         with open_store(dsn, training.corpus) as store:
             training.in_rounds(store)
     facts = memorised(training.answer_losses())
-    return Outcome(facts, training.shape.parameters, training.passes, time.process_time() - start)
+    return Outcome(facts, training.model.size, training.passes, time.process_time() - start)
