@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+import os
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def add_commands(subparsers: Any) -> None:
 def _load_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     many: dict[str, Any] = {"action": "append", "default": []}
-    add("table", metavar="TABLE", help="made if it does not exist")
+    add("table", metavar="TABLE", type=_table, help="made if it does not exist")
     add("files", metavar="FILE", nargs="+", help=_FILES_HELP)
     add("--text-field", metavar="FIELD", help="the text; several are joined by spaces", **many)
     ids = parser.add_mutually_exclusive_group().add_argument
@@ -36,6 +37,7 @@ def _load_options(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=("json", "parquet", "csv", "text"), help="default: told by content")
     add("--encoding", type=_encoding, help="for text that is not Unicode, such as cp1252")
     add("--delimiter", type=_delimiter, help=r"for CSV; \t is a tab (default: told by content)")
+    add("--header", type=_names, metavar="A,B,...", help="the fields of CSV that has no header")
     add(
         "--split",
         choices=("line", "paragraph", "file"),
@@ -54,6 +56,7 @@ def _load(args: argparse.Namespace) -> None:
             format=args.format,
             encoding=args.encoding,
             delimiter=args.delimiter,
+            header=args.header,
             split=args.split,
             text_fields=tuple(args.text_field),
         ),
@@ -90,7 +93,7 @@ def _export(args: argparse.Namespace) -> None:
 def _report_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("output", metavar="OUTPUT", help="an operation's output")
-    add("path", metavar="PATH.html", type=Path)
+    add("path", metavar="PATH.html", type=_page)
     add("--by", metavar="COLUMN", help="the column, or meta.FIELD, that names a document's source")
 
 
@@ -101,14 +104,32 @@ def _report(args: argparse.Namespace) -> None:
 
 
 def _losses_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", metavar="TABLE", help="made by curate.create_loss_table")
-    parser.add_argument("files", metavar="FILE", nargs="+", help=_FILES_HELP)
+    add = parser.add_argument
+    add("table", metavar="TABLE", type=_table, help="made by curate.create_loss_table")
+    add("files", metavar="FILE", nargs="+", help=_FILES_HELP)
 
 
 def _losses(args: argparse.Namespace) -> None:
     from pg_curate.loading.losses import load_losses
 
     print(load_losses(args.dsn, args.table, args.files))
+
+
+def _table(text: str) -> str:
+    """With TABLE forgotten, a shell's glob would put the first file in its place."""
+    if os.path.exists(text) and ("/" in text or "." in text):
+        raise argparse.ArgumentTypeError(f'"{text}" is a file or folder; name the table first')
+    return text
+
+
+def _page(text: str) -> Path:
+    if not text.lower().endswith((".html", ".htm")):
+        raise argparse.ArgumentTypeError(f'"{text}" must end in .html')
+    return Path(text)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(","))
 
 
 def _positive(text: str) -> int:

@@ -75,3 +75,18 @@ def test_works_without_pytorch(command, write, db, table):
 def test_every_public_name_imports():
     pytest.importorskip("transformers")
     assert [getattr(pg_curate, name).__name__ for name in pg_curate.__all__] == pg_curate.__all__
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["load", "a.jsonl", "b.jsonl"], "name the table first"),
+        (["load-losses", "a.jsonl", "b.jsonl"], "name the table first"),
+        (["report", "docs", "a.jsonl"], "must end in .html"),
+    ],
+)
+def test_a_file_in_the_wrong_place(command, write, capsys, args, message):
+    write("a.jsonl", [{"text": "a"}])
+    with pytest.raises(SystemExit):
+        command(*args)
+    assert message in capsys.readouterr().err

@@ -216,3 +216,9 @@ def test_memory_is_flat(command, db):
         command.peak_megabytes("export", name, "a.parquet") for name in ("small", "large")
     )
     assert large - small < 40  # The larger has 120 MB more.
+
+
+def test_overwrites_only_its_own_files(command, docs, write):
+    source = write("docs.jsonl", [{"text": "the only copy"}])
+    assert "is no earlier export" in command.fails("export", "docs", source)
+    assert exported(source) == [{"text": "the only copy"}]

@@ -263,5 +263,17 @@ def test_memory_is_flat(command, tmp_path, table, name):
         path.unlink()
         return megabytes
 
-    assert peak(7000) - peak(1000) < 30  # The larger file has 120 MB more.
-    assert table(columns="count(*)") == [(8000,)]
+    # The larger file has 160 MB more. Arrow's allocator keeps up to 30 MB before it levels off.
+    assert peak(9000) - peak(1000) < 60
+    assert table(columns="count(*)") == [(10_000,)]
+
+
+@pytest.mark.parametrize("content", ['1,"a, b"\n2,text\n', "1;a, b\n2;text\n", "1\ta, b\n2\ttext"])
+def test_csv_without_a_header(command, write, table, content):
+    command("load", "docs", write("a.dat", content), "--header", "id,text")
+    assert table(columns="id, text") == [(1, "a, b"), (2, "text")]
+
+
+def test_says_when_an_array_of_records_becomes_one_row(command, write):
+    file = write("a.json", [{"data": [{"text": "a"}, {"text": "b"}]}])
+    assert 'the 2 items of "data" make one' in command("load", "docs", file, "--text-field", "data")

@@ -192,3 +192,17 @@ def test_what_cannot_be_reported(docs, db, command):
     db.execute("DROP TABLE target")
     command("report", "cut", "report.html")
     assert "target is gone" in Path("report.html").read_text()
+
+
+def test_keys_are_not_quantities_and_a_short_sample_says_so(docs, db, view):
+    db.execute("UPDATE docs SET id = id + 12000")
+    db.execute("SELECT curate.dedup('docs', 'single')")
+    db.execute("SELECT curate.sample('single', 'some', keep_words => 1e6)")
+    page = view("some")
+    assert "duplicate_of 12000" in page["text"]
+    assert "of the 1,000,000 words" in page["warnings"][0]
+
+
+def test_a_field_that_no_row_has(docs, db, command):
+    db.execute("SELECT curate.dedup('docs', 'single')")
+    assert "meta.nope" in command.fails("report", "single", "r.html", "--by", "meta.nope")

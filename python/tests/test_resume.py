@@ -1,7 +1,10 @@
 """However often a load runs, and however it ends, each row arrives once."""
 
 import os
+import signal
+import subprocess
 import time
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -97,3 +100,28 @@ def test_two_loads_at_once(command, shards, table):
     processes = [command.start("load", "docs", "in") for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]
     assert table(columns="id, text") == NUMBERED
+
+
+def test_says_when_loaded_files_had_other_options(command, write, table):
+    file = write("a.jsonl", [{"text": "short", "body": "long"}])
+    command("load", "docs", file)
+    assert "other options" not in command("load", "docs", file, "--jobs", 2)
+    assert "other options (--text-field)" in command("load", "docs", file, "--text-field", "body")
+    assert table(columns="text") == [("short",)]
+
+
+def test_ctrl_c_while_workers_start(command, shards):
+    process = command.start(
+        "load", "docs", "in", "--jobs", 2, stderr=subprocess.PIPE, start_new_session=True
+    )
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+    if not children.exists():
+        process.communicate()
+        pytest.skip("needs /proc to see the workers")
+    # The first child is multiprocessing's resource tracker.
+    while len(children.read_text().split()) < 3:
+        assert process.poll() is None
+        time.sleep(0.01)
+    time.sleep(0.1)
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.communicate()[1] == b"pg-curate: interrupted\n"

@@ -35,6 +35,10 @@ def export(dsn: str | None, name: str, path: Path, options: ExportOptions) -> st
     if options.shards > 1:
         stem = path.name.removesuffix(extension)
         names = [f"{stem}-{n:05}-of-{options.shards:05}{extension}" for n in range(options.shards)]
+    earlier = _earlier_files(path)
+    for file in (path.with_name(shard) for shard in names if shard not in earlier):
+        if file.exists() and file.stat().st_size:
+            raise CurateError(f"{file} exists and is no earlier export; move it, or change PATH")
 
     with database.connect(dsn) as conn, database.snapshot(conn):
         relation = database.resolve(conn, name)
@@ -72,7 +76,7 @@ def export(dsn: str | None, name: str, path: Path, options: ExportOptions) -> st
                 files=shards,
                 operations=operations,
             )
-            published = _publish(Path(folder), path, record)
+            published = _publish(Path(folder), path, record, earlier)
     rows, files = counted(total, "row"), counted(len(names), "file")
     return f"exported {rows} of {relation.label} to {files}, listed in {published}"
 
@@ -121,16 +125,20 @@ def _operation(conn: Connection, step: Selection, allow_changed: bool) -> dict[s
     }
 
 
-def _publish(folder: Path, path: Path, record: manifest.Manifest) -> Path:
+def _earlier_files(path: Path) -> set[str]:
+    listing = manifest.path_for(path)
+    return {shard.name for shard in manifest.read(listing).files} if listing.exists() else set()
+
+
+def _publish(folder: Path, path: Path, record: manifest.Manifest, earlier: set[str]) -> Path:
     """Replace an earlier export. While there is a manifest, its files are all there."""
     target = manifest.path_for(path)
-    earlier = manifest.read(target).files if target.exists() else []
     record.write(folder / target.name)
     target.unlink(missing_ok=True)
     for shard in record.files:
         (folder / shard.name).replace(path.with_name(shard.name))
     # Shards of another count would be read as more data.
-    for name in {shard.name for shard in earlier} - {shard.name for shard in record.files}:
+    for name in earlier - {shard.name for shard in record.files}:
         if manifest.path_for(path.with_name(name)) == target:
             path.with_name(name).unlink(missing_ok=True)
     (folder / target.name).replace(target)

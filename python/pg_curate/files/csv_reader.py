@@ -52,7 +52,10 @@ class Layout:
 def find_layout(head: str, options: ReadOptions) -> Layout:
     csv.field_size_limit(MAX_RECORD_CHARS)
     wanted = {name.casefold() for name in options.text_fields or sum(TEXT_NAMES, ())}
-    layouts = [_try(head, delimiter, wanted) for delimiter in options.delimiter or _DELIMITERS]
+    layouts = [
+        _try(head, delimiter, wanted, options.header)
+        for delimiter in options.delimiter or _DELIMITERS
+    ]
     best = max(layouts, key=lambda x: (x.named, len(x.header) > 1, x.regular, len(x.header)))
     if len(best.header) == 1 and not options.delimiter:
         return replace(best, delimiter=_NO_DELIMITER)
@@ -61,10 +64,13 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
     return best
 
 
-def _try(head: str, delimiter: str, wanted: set[str]) -> Layout:
+def _try(head: str, delimiter: str, wanted: set[str], given: tuple[str, ...] | None) -> Layout:
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
     filled = ((reader.line_num, row) for row in reader if _width(row))
     rows = list(islice(filled, _SAMPLE_ROWS))
+    if given:
+        regular = sum(len(row) == len(given) for _, row in rows) / max(len(rows), 1)
+        return Layout(delimiter, list(given), 0, False, True, regular)
     if rows and re.match("sep=", rows[0][1][0]):
         del rows[0]
     if not rows:

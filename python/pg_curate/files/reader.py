@@ -74,7 +74,11 @@ class Reader:
             return "parquet"
         if looks_like_json(self._head):
             return "json"
-        if named == "csv" or find_layout(self._head, self._options).is_evident:
+        if (
+            named == "csv"
+            or self._options.header
+            or find_layout(self._head, self._options).is_evident
+        ):
             return "csv"
         if named is None and any(map(looks_like_json, self._head.splitlines()[:10])):
             return "json"  # Its first line is malformed, which is no reason to load it as prose.

@@ -41,6 +41,8 @@ class ReadOptions:
     format: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    header: tuple[str, ...] | None = None
+    """The fields of a CSV file whose first row is data."""
     split: str = "line"
     fallback: str = "text"
     """The format of a file whose content and name say nothing."""

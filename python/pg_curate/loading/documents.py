@@ -89,7 +89,7 @@ def _column_types(conn: Connection, first: Survey | None, options: LoadOptions) 
 def _load_files(
     conn: Connection, dsn: str | None, to: Destination, files: list[Input], options: LoadOptions
 ) -> str:
-    todo = ledger.pending(conn, to.ledger, files)
+    todo = ledger.pending(conn, to.ledger, files, options)
     total, done, said = Counts(), set(), set()
     while rest := [file for file in todo if file not in done]:
         try:

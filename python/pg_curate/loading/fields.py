@@ -21,6 +21,23 @@ class LoadOptions:
     skip_bad: bool = False
     jobs: int = 1
 
+    def shaping(self) -> dict[str, Any]:
+        """Return the options that were given and decide what a row holds, by their flags."""
+        read = self.read
+        options = {
+            "text-field": list(read.text_fields),
+            "id-field": self.id_field,
+            "no-id": self.no_id,
+            "column": sorted(self.columns),
+            "set": self.constants,
+            "format": read.format,
+            "encoding": read.encoding,
+            "delimiter": read.delimiter,
+            "header": list(read.header or ()),
+            "split": read.split != "line" and read.split,
+        }
+        return {flag: value for flag, value in options.items() if value}
+
 
 @dataclass(frozen=True)
 class Fields:

@@ -60,18 +60,27 @@ def at_once(
     with ProcessPoolExecutor(options.jobs, context, _start_worker, (read,)) as pool:
         # Counting first gives the rows the numbers that one job would. For the same reason,
         # files that need numbers wait for those before them that bring ids.
-        counting = ((file, pool.submit(_count, file.input, options)) for file in files)
+        counting = ((file, _submit(pool, _count, file.input, options)) for file in files)
         sizes = dict(_drain(counting, options.jobs, tick))
         for numbered, group in groupby(files, lambda file: sizes[file] > 0):
             batch = list(group)
             start = table.next_number(conn, to.table) if numbered else 0
             firsts = accumulate((sizes[file] for file in batch), initial=start)
             tasks = (
-                (file, pool.submit(_load, dsn, to, file, options, first))
+                (file, _submit(pool, _load, dsn, to, file, options, first))
                 for file, first in zip(batch, firsts, strict=False)
             )
             for file, (counts, notes) in _drain(tasks, options.jobs, tick):
                 yield file, counts, notes
+
+
+def _submit(pool: ProcessPoolExecutor, *call: Any) -> Future[Any]:
+    """A worker that this starts inherits the mask, so Ctrl-C waits until it can exit quietly."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return pool.submit(*call)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _drain(
@@ -100,6 +109,7 @@ def _start_worker(read: Any) -> None:
     global _progress
     _progress = read
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -3,15 +3,19 @@
 import os
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
 import xxhash
 from psycopg import sql
+from psycopg.types.json import Jsonb
 
 from pg_curate.console import note, progress
 from pg_curate.database import Connection, Relation
 from pg_curate.errors import CurateError
 from pg_curate.files.paths import Input
+from pg_curate.files.records import repair
+from pg_curate.loading.fields import LoadOptions
 
 
 @dataclass(frozen=True)
@@ -39,48 +43,64 @@ class Counts:
         self.rejected += other.rejected
 
 
-def pending(conn: Connection, ledger: Relation | None, files: list[Input]) -> list[Pending]:
+def pending(
+    conn: Connection, ledger: Relation, files: list[Input], options: LoadOptions
+) -> list[Pending]:
     """Leave out the files that are loaded. Content decides, so moving a file changes nothing."""
-    query = sql.SQL("SELECT path, bytes, modified_ns, checksum, copy FROM {}")
-    loaded = conn.execute(query.format(ledger.identifier)).fetchall() if ledger else []
+    query = sql.SQL("SELECT path, bytes, modified_ns, checksum, copy, options FROM {}")
+    loaded = conn.execute(query.format(ledger.identifier)).fetchall()
     by_path = {row[0]: row[1:4] for row in loaded if row[2] is not None}
     by_content: dict[UUID, list[tuple[str, int]]] = defaultdict(list)
-    for path, _, _, checksum, copy in loaded:
+    for path, _, _, checksum, copy, _ in loaded:
         by_content[checksum].append((path, copy))
 
     given = {_path(file) for file in files if not file.piped}
     moved: Counter[UUID] = Counter()
-    todo = []
+    todo, skipped = [], set()
     for file in files:
         path, status = _path(file), file.path.stat()
-        if (known := by_path.get(path)) and known[:2] == (status.st_size, status.st_mtime_ns):
-            continue
-        checksum = _checksum(file)
-        if known and known[2] == checksum:
-            continue
-        if known and ledger:
+        known = by_path.get(path)
+        untouched = known and known[:2] == (status.st_size, status.st_mtime_ns)
+        checksum = known[2] if known and untouched else _checksum(file)
+        if known and known[2] != checksum:
             raise CurateError(
                 f"{file.label} has changed since it was loaded; to add its rows again, "
                 f"first delete its row from {ledger.label}"
             )
         twins = by_content[checksum]
         elsewhere = [other for other, _ in twins if other not in given]
-        if moved[checksum] < len(elsewhere):
+        if known:
+            skipped.add(checksum)
+        elif moved[checksum] < len(elsewhere):
             note(f"{file.label}: already loaded from {elsewhere[moved[checksum]]}")
             moved[checksum] += 1
-            continue
-        copy = 1 + max((copy for _, copy in twins), default=0)
-        twins.append((path, copy))
-        given.add(path)
-        modified = None if file.piped else status.st_mtime_ns
-        todo.append(Pending(file, path, status.st_size, modified, checksum, copy))
+            skipped.add(checksum)
+        else:
+            copy = 1 + max((copy for _, copy in twins), default=0)
+            twins.append((path, copy))
+            given.add(path)
+            modified = None if file.piped else status.st_mtime_ns
+            todo.append(Pending(file, path, status.st_size, modified, checksum, copy))
+    _note_other_options([row[5] for row in loaded if row[3] in skipped], options.shaping())
     return todo
 
 
-def record(conn: Connection, ledger: Relation, file: Pending, counts: Counts) -> None:
+def _note_other_options(earlier: list[dict[str, Any]], now: dict[str, Any]) -> None:
+    """This is no error, since a folder that grows may get a new --set value with each run."""
+    flags = {flag for then in earlier for flag in then | now if then.get(flag) != now.get(flag)}
+    if flags:
+        note(
+            f"files that are already loaded had other options (--{', --'.join(sorted(flags))}), "
+            "and their rows stay as they are; to load them anew, drop the table first"
+        )
+
+
+def record(
+    conn: Connection, ledger: Relation, file: Pending, counts: Counts, options: LoadOptions
+) -> None:
     row = (
         *(file.path, file.bytes, file.modified_ns, file.checksum, file.copy),
-        *(counts.rows, counts.repaired, counts.rejected),
+        *(counts.rows, counts.repaired, counts.rejected, Jsonb(repair(options.shaping()))),
     )
     literals = sql.SQL(", ").join(map(sql.Literal, row))
     conn.execute(sql.SQL("INSERT INTO {} VALUES ({})").format(ledger.identifier, literals))

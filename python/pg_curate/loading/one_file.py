@@ -122,7 +122,7 @@ def load_file(
                 rejects.seek(0)
                 saved = (pickle.load(rejects) for _ in range(counts.rejected))
                 copy_rows(conn, to.rejects.identifier, to.rejects.columns, saved, None)
-            ledger.record(conn, to.ledger, file, counts)
+            ledger.record(conn, to.ledger, file, counts, options)
     except psycopg.errors.DeadlockDetected:
         # Another job has the same ids in another order. Once it is through, they can be named.
         return load_file(conn, to, file, found, options, first_number, advance)
@@ -149,6 +149,13 @@ def _match_columns(
     notes = [] if found.sample else ["has no records"]
     if chosen.text != ("text",) and not options.read.text_fields:
         notes.append(f'took the field "{chosen.text[0]}" as the text')
+    if len(found.sample) == 1 and len(chosen.text) == 1:
+        items = fields.lookup(found.sample[0], chosen.text[0])
+        if isinstance(items, list) and len(items) > 1:
+            notes.append(
+                f'is one record, so the {len(items):,} items of "{chosen.text[0]}" make one text; '
+                "for a row each, load a file that holds that array alone"
+            )
     others = set(fields.names(found.sample)) - {chosen.id, *chosen.text, *columns.values()}
     if "meta" not in table.columns and others - {"text_hash"}:
         notes.append(f'{table.label} has no column "meta" for {", ".join(sorted(others))}')

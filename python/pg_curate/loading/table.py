@@ -17,8 +17,8 @@ _SIDE_TABLES = {
     "loads": """
         path text NOT NULL, bytes bigint NOT NULL, modified_ns bigint, checksum uuid NOT NULL,
         copy integer NOT NULL, rows bigint NOT NULL, repaired bigint NOT NULL,
-        rejected bigint NOT NULL, loaded_at timestamptz NOT NULL DEFAULT now(),
-        PRIMARY KEY (checksum, copy)""",
+        rejected bigint NOT NULL, options jsonb NOT NULL,
+        loaded_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (checksum, copy)""",
     "rejects": "path text NOT NULL, line bigint NOT NULL, problem text NOT NULL, content text",
 }
 

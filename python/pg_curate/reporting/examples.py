@@ -52,6 +52,8 @@ def examples(conn: Connection, step: Selection, reason: str) -> list[Example]:
 def _example(row: dict[str, Any]) -> Example:
     text = row["text"]
     details = {name: row[name] for name in _DETAILS if row.get(name) is not None}
+    if "duplicate_of" in details:
+        details["duplicate_of"] = str(details["duplicate_of"])  # A key is not a quantity.
     if row["kept"] and row.get("removed_lines"):
         return Example(str(row["id"]), details, _lines(text, row["removed_lines"]), True)
     spans = [(span.lower, span.upper) for span in row.get("masked_spans") or ()]

@@ -57,7 +57,10 @@ def by_source(conn: Connection, steps: list[Selection], by: str | None) -> Sourc
                 FROM ({sides}) sides GROUP BY name) totals) ranked
         GROUP BY least(place, {shown} + 1) ORDER BY min(place)""")
     rows = conn.execute(query.format(shown=_SHOWN, sides=sql.SQL(" UNION ALL ").join(sides)))
-    return Sources(by, [Source(*row) for row in rows])
+    found = [Source(*row) for row in rows]
+    if by not in corpus.columns and [source.name for source in found] == [None]:
+        raise CurateError(f'no row of {corpus.label} has a value for "{by}"')
+    return Sources(by, found)
 
 
 def _name(corpus: Relation, by: str) -> sql.Composed:

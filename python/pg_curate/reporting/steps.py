@@ -222,7 +222,19 @@ def _dedup(conn: Connection, step: Step) -> None:
     step.frequent = conn.execute(_query(step.selection, query)).fetchall()
 
 
+def _sample(conn: Connection, step: Step) -> None:
+    arguments, summary = step.selection.arguments, step.selection.summary
+    budget = int(arguments.get("keep_words") or arguments["keep"] * summary["words_in"])
+    if arguments.get("group_by") and not arguments.get("weights"):
+        return  # Each group has a budget of its own.
+    if summary["words_out"] < 0.95 * budget:
+        step.notes.append(
+            f"The sample has {summary['words_out']:,} of the {budget:,} words that were asked for."
+        )
+
+
 _DETAILS = {
+    "sample": _sample,
     "uce_filter": _uce_filter,
     "prune": _prune,
     "decontaminate": _decontaminate,
