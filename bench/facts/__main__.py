@@ -10,7 +10,6 @@ from bench.facts.search import RESULTS, Lab
 from bench.facts.training import Outcome, Run
 
 QUANTILES = {0.5: (0.33, 0.37, 0.41, 0.45), 1.0: (0.7, 0.73, 0.76, 0.79)}
-ONLINE_QUANTILES = {0.5: (0.32, 0.38, 0.44), 1.0: (0.73, 0.76, 0.79)}
 
 UNPRUNED, LARGE = "No pruning", "No pruning, 10× the parameters"
 HEAD, FLATTEN, NARROWED = "`head`", "`flatten`", "`capacity`, narrowed"
@@ -44,7 +43,6 @@ def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
     plain, rounds = Run(beta), Run(beta, prune="rounds")
     head = tune(HEAD, replace(rounds, method="head"), "quantile", QUANTILES[beta])
     flatten = tune(FLATTEN, rounds, "quantile", QUANTILES[beta])
-    online = tune("online", replace(plain, prune="online"), "quantile", ONLINE_QUANTILES[beta])
     unpruned = tune("no pruning", plain, "rate", (0.016, 0.032, 0.064, 0.128))
     return {
         UNPRUNED: unpruned,
@@ -56,7 +54,7 @@ def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
         FLATTEN: flatten,
         "`flatten`, floor 0": replace(flatten, min_probability=0.0),
         "`flatten`, floor 0.5": replace(flatten, min_probability=0.5),
-        "Online": online,
+        "Online": replace(flatten, prune="online"),
         "`capacity`": rounds,
         NARROWED: replace(rounds, narrow=True),
     }
@@ -96,7 +94,7 @@ def bear(lab: Lab) -> list[Result]:
     unpruned = lab.tune("BEAR, no pruning", plain, "rate", (0.008, 0.016, 0.032))
     rounds = replace(unpruned, prune="rounds")
     flatten = lab.tune(f"BEAR, {FLATTEN}", rounds, "quantile", (0.7, 0.8, 0.9))
-    runs = {UNPRUNED: unpruned, HEAD: replace(flatten, method="head"), FLATTEN: flatten}
+    runs = {UNPRUNED: unpruned, FLATTEN: flatten}
     found = {name: lab.repeat(run) for name, run in runs.items()}
     print_table(
         "BEAR",

@@ -118,7 +118,8 @@ class Training:
         def draw() -> tuple[list[int], Floats, None]:
             rows = next(batches)
             self.passes += len(rows)
-            return rows.tolist(), self.answer_losses(self.corpus.rows[rows]), None
+            distinct, copy_of = np.unique(self.corpus.rows[rows], return_inverse=True)
+            return rows.tolist(), self.answer_losses(distinct)[copy_of], None
 
         for _ in range(run.steps):
             self.learn(np.array(selector.gather(draw, run.batch)))
