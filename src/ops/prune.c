@@ -79,11 +79,11 @@ typedef struct Driver
 	Oid key_base_type;
 	bool by_span;
 	bool by_capacity;
+	bool per_token;
+	bool keep_unscored;
 	Datum amount; /* the quantile or the capacity, as a numeric */
 	int last_steps;
 	PruneRule rule;
-	bool per_token;
-	bool keep_unscored;
 	uint64 stream;
 
 	/* The row being read. */

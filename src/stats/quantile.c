@@ -3,7 +3,7 @@
  *
  * The bits of numbers that are not negative sort as the numbers do. So six sequential passes, each
  * of which counts one digit among the losses that share the digits found so far, find any position
- * without sorting.
+ * without sorting. The passes leave the file as soon as those losses fit in memory.
  */
 #include "postgres.h"
 
@@ -81,14 +81,40 @@ count_digits(DigitCounts *pass, const uint64 *values, size_t count)
 }
 
 static void
-count_file_digits(DigitCounts *pass, const LossPool *pool)
+rewind_file(const LossPool *pool)
 {
-	size_t bytes;
-
 	if (BufFileSeek(pool->file, 0, 0, SEEK_SET) != 0)
 		ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind temporary file"));
-	while ((bytes = BufFileRead(pool->file, pool->buffer, pool->capacity * sizeof(uint64))) > 0)
-		count_digits(pass, pool->buffer, bytes / sizeof(uint64));
+}
+
+static void
+count_file_digits(DigitCounts *pass, const LossPool *pool)
+{
+	uint64 block[BLCKSZ / sizeof(uint64)];
+	size_t bytes;
+
+	rewind_file(pool);
+	while ((bytes = BufFileRead(pool->file, block, sizeof(block))) > 0)
+		count_digits(pass, block, bytes / sizeof(uint64));
+}
+
+/* Moves the losses that have the digits found so far to the buffer, and drops the rest. */
+static void
+unspill(LossPool *pool, const DigitCounts *pass)
+{
+	uint64 block[BLCKSZ / sizeof(uint64)];
+	size_t bytes;
+
+	rewind_file(pool);
+	while ((bytes = BufFileRead(pool->file, block, sizeof(block))) > 0)
+	{
+		CHECK_FOR_INTERRUPTS();
+		for (size_t i = 0; i < bytes / sizeof(uint64); i++)
+			if ((block[i] & pass->prefix_mask) == pass->prefix)
+				pool->buffer[pool->buffered++] = block[i];
+	}
+	BufFileClose(pool->file);
+	pool->file = NULL;
 }
 
 /* Returns the loss at a position, from 0, in ascending order, and empties the pool. */
@@ -116,6 +142,8 @@ loss_pool_take(LossPool *pool, int64 position)
 			position -= pass.counts[digit++];
 		pass.prefix |= digit << pass.shift;
 		pass.prefix_mask |= (uint64) (NDIGITS - 1) << pass.shift;
+		if (pool->file != NULL && (size_t) pass.counts[digit] <= pool->capacity)
+			unspill(pool, &pass);
 	}
 
 	if (pool->file != NULL)
