@@ -133,6 +133,12 @@ def best_time(
     return min(times)
 
 
+def in_turns(timers: Sequence[Callable[[], float]], turns: int) -> list[float]:
+    """Return each timer's best. Taking turns spreads a shared machine's slow spells over all."""
+    times = [[timer() for timer in timers] for _ in range(turns)]
+    return list(map(min, zip(*times, strict=True)))
+
+
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a Markdown table under a heading, padded so that it reads well in a terminal too."""
     cells = [list(header), *([str(cell) for cell in row] for row in rows)]

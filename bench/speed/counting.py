@@ -1,9 +1,20 @@
 """Counting the words of web text, beside DuckDB and plain PostgreSQL."""
 
+from functools import partial
+
 import duckdb
 import pyarrow as pa
 
-from bench.common import Result, Row, best_time, load_table, megabytes, print_results, start_server
+from bench.common import (
+    Result,
+    Row,
+    best_time,
+    in_turns,
+    load_table,
+    megabytes,
+    print_results,
+    start_server,
+)
 from bench.speed import shared
 from bench.speed.shared import speedup, time_query
 
@@ -21,7 +32,7 @@ DUCKDB_COUNT = r"""
 def time_duckdb(rows: list[Row]) -> float:
     with duckdb.connect(config={"threads": 1}) as duck:
         duck.from_arrow(pa.table({"text": [row["text"] for row in rows]})).create("docs")
-        return best_time(lambda: duck.execute(DUCKDB_COUNT).fetchall())
+        return best_time(lambda: duck.execute(DUCKDB_COUNT).fetchall(), 1)
 
 
 def main(quick: bool) -> None:
@@ -30,17 +41,17 @@ def main(quick: bool) -> None:
     with start_server(shared.ONE_PROCESS) as server, server.connect() as db:
         load_table(db, "docs", rows)
         shared.load_target(db)
-        ours = {
-            "unigram_agg": time_query(db, shared.UNIGRAM_AGG.format("docs"), 9),
-            "uce_agg": time_query(db, shared.UCE_AGG.format("docs"), 9),
-        }
-        reading = time_query(db, READ_ONLY, 9)
         db.execute("SET work_mem = '256MB'")
-        plain = time_query(db, shared.PLAIN_COUNT.format("docs"), 1)
-    duck = time_duckdb(rows)
+        fast = (shared.UNIGRAM_AGG.format("docs"), shared.UCE_AGG.format("docs"), READ_ONLY)
+        timers = [
+            *(partial(time_query, db, query, 5) for query in fast),
+            partial(time_query, db, shared.PLAIN_COUNT.format("docs"), 1),
+            partial(time_duckdb, rows),
+        ]
+        unigram, uce, reading, plain, duck = in_turns(timers, 3)
 
     results = []
-    for name, seconds in ours.items():
+    for name, seconds in (("unigram_agg", unigram), ("uce_agg", uce)):
         share = speedup(f"`{name}` against only reading the text", size, seconds, reading, None)
         results += [
             speedup(f"`{name}` against DuckDB {duckdb.__version__}", size, seconds, duck, 10),

@@ -1,7 +1,7 @@
 """The prune rule over millions of losses, beside the least that PostgreSQL needs for the job."""
 
 from bench.common import Connection, best_time, print_results, start_server
-from bench.speed.shared import time_query, time_ratio
+from bench.speed.shared import time_queries, time_ratio
 
 WINDOW = "SELECT sum(value) FROM (SELECT {} OVER () AS value FROM {}_losses) AS ranked"
 KEEP_PROBABILITY = "curate.keep_probability(loss, 0.5)"
@@ -40,14 +40,14 @@ def main(quick: bool) -> None:
     with start_server("autovacuum = off") as server, server.connect() as db:
         make_facts(db, "tenth", rows // 10)
         make_facts(db, "facts", rows)
-        count = time_query(db, WINDOW.format("count(*)", "facts"))
-        window_tenth = time_query(db, WINDOW.format(KEEP_PROBABILITY, "tenth"))
-        window = time_query(db, WINDOW.format(KEEP_PROBABILITY, "facts"))
-        prune_tenth = time_query(db, PRUNE.format("tenth"), 2)
-        prune = time_query(db, PRUNE.format("facts"), 2)
+        windows = [WINDOW.format(call, "facts") for call in ("count(*)", "max(loss)")]
+        windows += [WINDOW.format(KEEP_PROBABILITY, table) for table in ("tenth", "facts")]
+        count, highest, window_tenth, window = time_queries(db, windows, 7)
+        prune_tenth, prune = time_queries(db, map(PRUNE.format, ("tenth", "facts")), 2)
         insert = time_insert(db, 2)
     results = [
         time_ratio("`keep_probability` against `count(*) OVER ()`", window, count, at_most=1.5),
+        time_ratio("`keep_probability` against `max(loss) OVER ()`", window, highest),
         time_ratio("`keep_probability`: all against a tenth", window, window_tenth, at_most=12),
         time_ratio("`prune` against `INSERT ... SELECT`", prune, insert, at_most=2),
         time_ratio("`prune`: all against a tenth", prune, prune_tenth, at_most=12),

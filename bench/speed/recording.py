@@ -70,8 +70,8 @@ def main(quick: bool) -> None:
     tokenizer = AutoTokenizer.from_pretrained(PRETRAINED)
     # The name, the model with its tokenizer, rows in a step, steps in a block, and seconds.
     cases = [
-        ("distilgpt2", (AutoModelForCausalLM.from_pretrained(PRETRAINED), tokenizer), 2, 1, 18),
-        ("1 layer of width 32", small_model([row["text"] for row in rows], tokenizer), 64, 5, 10),
+        ("distilgpt2", (AutoModelForCausalLM.from_pretrained(PRETRAINED), tokenizer), 2, 1, 50),
+        ("1 layer of width 32", small_model([row["text"] for row in rows], tokenizer), 64, 5, 20),
     ]
     results = []
     with start_server() as server:

@@ -1,11 +1,13 @@
 """route beside the same ranking in plain SQL, and with ten times the vocabulary."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from bench.common import (
     Connection,
     Result,
     best_time,
+    in_turns,
     load_table,
     print_results,
     read_rows,
@@ -61,10 +63,12 @@ def together(db: Connection, query: str, prompts: list[str]) -> list[str]:
 
 def measure(db: Connection, name: str, route: Router, prompts: list[str]) -> Iterator[Result]:
     def milliseconds(query: str) -> float:
-        return 1000 * best_time(lambda: route(db, query, prompts), 5) / len(prompts)
+        # The first run warms the cache, which holds one relation of domains at a time.
+        return 1000 * best_time(lambda: route(db, query, prompts), 2) / len(prompts)
 
     shared.require_same("the best domains", route(db, ROUTE, prompts), route(db, PLAIN, prompts))
-    ours, large, plain = map(milliseconds, (ROUTE, ROUTE_LARGE, PLAIN))
+    timers = [partial(milliseconds, query) for query in (ROUTE, ROUTE_LARGE, PLAIN)]
+    ours, large, plain = in_turns(timers, 5)
     against = "{:.3f} against {:.3f} ms a prompt".format
     yield Result(f"{name}: against plain SQL", against(ours, plain), plain / ours, at_least=5)
     yield Result(f"{name}: ten times the words", against(large, ours), large / ours, at_most=1.5)

@@ -3,17 +3,27 @@
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
-from bench.common import Result, Server, load_table, megabytes, print_results, scalar, start_server
+from bench.common import (
+    Result,
+    Server,
+    in_turns,
+    load_table,
+    megabytes,
+    print_results,
+    scalar,
+    start_server,
+)
 from bench.speed import shared
 from bench.speed.shared import time_query, time_ratio
 
-# Each job with the number of runs that it gets at ten times the data.
+# Each job with the number of runs that it gets.
 JOBS = {
-    "`uce_agg`": (shared.UCE_AGG, 3),
-    "`one_shot` documents": (shared.ONE_SHOT, 1),
-    "`greedy` lines": (shared.GREEDY, 1),
+    "`uce_agg`": (shared.UCE_AGG, 5),
+    "`one_shot` documents": (shared.ONE_SHOT, 3),
+    "`greedy` lines": (shared.GREEDY, 2),
 }
 
 
@@ -33,17 +43,22 @@ def private_megabytes(pid: int) -> float:
     return int(re.findall(r"RssAnon:\s*(\d+) kB", status)[0]) * 1024 / 1e6
 
 
-def measure(server: Server, name: str, query: str, repeats: int) -> Iterator[Result]:
-    with server.connect() as db:
-        pid = db.info.backend_pid
-        db.execute(f"SET {shared.ONE_PROCESS}")
-        small = time_query(db, query.format("docs"))
-        large, memory = watch(
-            lambda: time_query(db, query.format("tenfold"), repeats),
-            lambda: private_megabytes(pid),
-        )
-        db.execute("SET max_parallel_workers_per_gather = 1")
-        parallel = time_query(db, query.format("tenfold"), repeats)
+def measure(server: Server, name: str, query: str, turns: int) -> Iterator[Result]:
+    with server.connect() as one, server.connect() as two:
+        pid, peaks = one.info.backend_pid, []
+        one.execute(f"SET {shared.ONE_PROCESS}")
+        two.execute("SET max_parallel_workers_per_gather = 1")
+
+        def time_large() -> float:
+            work = partial(time_query, one, query.format("tenfold"), 1)
+            seconds, peak = watch(work, lambda: private_megabytes(pid))
+            peaks.append(peak)
+            return seconds
+
+        time_small = partial(time_query, one, query.format("docs"), 1)
+        time_parallel = partial(time_query, two, query.format("tenfold"), 1)
+        small, large, parallel = in_turns([time_small, time_large, time_parallel], turns)
+    memory = max(peaks)
     yield time_ratio(f"{name}: ten times the data against once", large, small, at_most=11)
     yield time_ratio(f"{name}: one process against two", large, parallel, at_least=1.7)
     yield Result(f"{name}: private memory", "peak", memory, at_most=256, style="{:.0f} MB")

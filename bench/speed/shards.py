@@ -5,7 +5,7 @@ import socket
 import socketserver
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from psycopg import sql
 
@@ -14,6 +14,7 @@ from bench.common import (
     Result,
     Server,
     best_time,
+    in_turns,
     load_table,
     megabytes,
     print_results,
@@ -34,8 +35,8 @@ SHARDED_UCE = """
 """
 JOBS = {
     "sharded UCE": (SHARDED_UCE, 3),
-    "`one_shot` documents": (shared.ONE_SHOT, 1),
-    "`greedy` lines": (shared.GREEDY, 1),
+    "`one_shot` documents": (shared.ONE_SHOT, 3),
+    "`greedy` lines": (shared.GREEDY, 2),
 }
 
 
@@ -45,7 +46,7 @@ def relay(server: Server, traffic: list[int]) -> Iterator[None]:
 
     class Forward(socketserver.BaseRequestHandler):
         def handle(self) -> None:
-            with socket.socket(socket.AF_UNIX) as upstream:
+            with socket.socket(socket.AF_UNIX) as upstream, suppress(ConnectionError):
                 upstream.connect(str(server.folder / ".s.PGSQL.5432"))
                 other = {upstream: self.request, self.request: upstream}
                 while True:
@@ -93,7 +94,7 @@ def spread(db: Connection, table: str, shards: list[Server]) -> None:
 
 
 def measure(
-    db: Connection, name: str, query: str, repeats: int, traffic: list[int], size: float
+    db: Connection, name: str, query: str, turns: int, traffic: list[int], size: float
 ) -> Iterator[Result]:
     answers = []
 
@@ -102,9 +103,9 @@ def measure(
         traffic.clear()
 
     def time_on(table: str) -> float:
-        return best_time(lambda: answers.append(scalar(db, query.format(table))), repeats, reset)
+        return best_time(lambda: answers.append(scalar(db, query.format(table))), 1, reset)
 
-    one, two = time_on("on_one"), time_on("on_two")
+    one, two = in_turns([lambda: time_on("on_one"), lambda: time_on("on_two")], turns)
     sent = sum(traffic) / 1e6
     shared.require_same(name, *answers)
     yield time_ratio(f"{name}: one shard against two", one, two, at_least=1.6)

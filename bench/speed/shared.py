@@ -1,10 +1,14 @@
 """The corpus, queries and ways of timing that several topics use."""
 
+from collections.abc import Iterable
+from functools import partial
+
 from bench.common import (
     Connection,
     Result,
     Row,
     best_time,
+    in_turns,
     load_table,
     read_rows,
     scalar,
@@ -62,6 +66,11 @@ def drop_result(db: Connection) -> None:
 def time_query(db: Connection, query: str, repeats: int = 3) -> float:
     """Time a query at its best. If it makes the selection "result", it starts without one."""
     return best_time(lambda: db.execute(query), repeats, reset=lambda: drop_result(db))
+
+
+def time_queries(db: Connection, queries: Iterable[str], turns: int) -> list[float]:
+    """Time each of the queries at its best, running them in turns."""
+    return in_turns([partial(time_query, db, query, 1) for query in queries], turns)
 
 
 def speedup(what: str, size: float, ours: float, theirs: float, at_least: float | None) -> Result:
