@@ -6,7 +6,7 @@ OBJS = $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c))
 
 # The install script is these files, in this order.
 TOPICS = schema text unigram imprint relations domains losses records job \
-	uce_filter prune decontaminate dedup sample publish replace manage operations
+	shards uce_filter prune decontaminate dedup sample publish replace manage operations
 DATA_built = sql/pg_curate--$(EXTVERSION).sql
 DATA = $(wildcard sql/pg_curate--*--*.sql)
 

@@ -51,45 +51,6 @@ COMMENT ON FUNCTION curate._drive_filter(
     curate._job, curate.unigram, text, text, text, boolean, boolean, integer, text, numeric) IS
     'runs the passes of uce_filter';
 
--- postgres_fdw sends an aggregate to a shard only if the query names the foreign table itself.
-CREATE FUNCTION curate._scans(corpus regclass) RETURNS TABLE (relation regclass, remote boolean)
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    leaves oid[] := ARRAY(SELECT t.relid::oid FROM pg_partition_tree(corpus) t WHERE t.isleaf);
-    scanned oid[] := ARRAY[corpus::oid];
-    plain text;
-BEGIN
-    IF EXISTS (SELECT FROM pg_catalog.pg_foreign_table f WHERE f.ftrelid = ANY (leaves)) THEN
-        -- A partition read by its own name obeys its own rules, and not its parent's.
-        IF EXISTS (SELECT FROM unnest(leaves || corpus::oid) r
-                   WHERE NOT has_table_privilege(r, 'SELECT') OR row_security_active(r))
-        THEN
-            RAISE NOTICE USING
-                MESSAGE = format('text of %s is fetched from its shards', corpus),
-                HINT = 'To score it there, you need SELECT on each partition, and no row security.';
-        ELSE
-            scanned := leaves;
-        END IF;
-    END IF;
-
-    FOR plain IN
-        SELECT DISTINCT s.srvname FROM pg_catalog.pg_foreign_table f
-        JOIN pg_catalog.pg_foreign_server s ON s.oid = f.ftserver
-        WHERE f.ftrelid = ANY (scanned)
-          AND NOT EXISTS (SELECT FROM unnest(s.srvoptions) o
-                          WHERE o ~ '^extensions=.*\mpg_curate\M')
-    LOOP
-        RAISE NOTICE USING
-            MESSAGE = format('text is fetched from server "%s"', plain),
-            HINT = 'To score it there, add pg_curate to the server''s option "extensions".';
-    END LOOP;
-    RETURN QUERY SELECT c.oid::regclass, c.relkind = 'f' FROM pg_catalog.pg_class c
-                 WHERE c.oid = ANY (scanned) ORDER BY c.oid;
-END
-$$;
-COMMENT ON FUNCTION curate._scans(regclass) IS 'the relations through which to read a corpus';
-
 CREATE FUNCTION curate._uce_filter(
     job curate._job, OUT uce_before float8, OUT uce_after float8, OUT threshold float8)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -124,7 +85,7 @@ BEGIN
            string_agg(format(per_row[1 + s.remote::integer],
                              job.id_column, '_verdict' || call, s.relation),
                       ' UNION ALL ') AS verdict
-    INTO passes FROM curate._scans(job.corpus) s;
+    INTO passes FROM curate._scans(job) s;
 
     -- One statement, so the target and every pass share one snapshot.
     SELECT * INTO uce_before, uce_after, threshold FROM curate._drive_filter(

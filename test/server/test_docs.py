@@ -115,11 +115,12 @@ def test_examples(run_page, page):
 
 def test_the_scheduled_jobs_take_in_new_rows(run_page):
     host, name = run_page(ROOT / "docs/scheduling.md")
-    with host.connect(name, "curator") as db:
+    with host.connect(name) as loader, host.connect(name, "curator") as db:
+        db.execute("INSERT INTO doc_losses (run, step, id, loss) VALUES ('another', 0, 1, 1)")
         jobs = rows(db, "SELECT command FROM cron.job")
         for days_later in (0, 0, 1):
-            db.execute(f"""INSERT INTO docs SELECT max(id) + 1, 'w1 w2 w' || max(id), 'art',
-                           max(day) + {days_later} FROM docs""")
+            loader.execute(f"""INSERT INTO docs SELECT max(id) + 1, 'w1 w2 w' || max(id), 'art',
+                               max(day) + {days_later} FROM docs""")
             for (command,) in jobs:
                 db.execute(command)
         assert rows(db, "SELECT * FROM curate.verify('unique_docs')") == [(0, 0, 0)]

@@ -85,7 +85,11 @@ def test_row_security_of_the_source(keeper, guest, label):
     assert run(guest, label) == expected
 
     _, (_, kept) = run(keeper, label, output="owned")
-    keeper.execute("GRANT SELECT ON owned, owned_decisions TO guest")
+    keeper.execute("""GRANT SELECT ON owned, owned_decisions TO guest;
+                      ALTER TABLE owned_decisions ENABLE ROW LEVEL SECURITY;
+                      CREATE POLICY as_docs ON owned_decisions USING (id IN (SELECT id FROM docs));
+                      SELECT curate.refresh('owned')""")
+    assert column(guest, "SELECT id FROM owned_decisions WHERE id % 2 <> 0") == []
     assert set(column(guest, "SELECT id FROM owned")) == {key for key in kept if key % 2 == 0}
 
 

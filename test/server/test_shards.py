@@ -11,7 +11,7 @@ from support import gate, proxy
 from support.corpus import OPERATIONS, documents, run, selection, statement
 from support.data import records
 from support.server import Server
-from support.sql import column, create, fill, operate, rows, value, wait_until
+from support.sql import column, create, fill, messages, operate, rows, value, wait_until
 
 COLUMNS = "id bigint, text text, topic text"
 RANGES = [(-100_000, 301), (301, 100_000)]
@@ -79,6 +79,26 @@ def test_every_operation_equals_one_server(corpus, shards):
 def test_other_layouts(corpus, shards, change):
     corpus.execute(change)
     assert run(corpus, "greedy_groups", "sharded", "a") == run(corpus, "greedy_groups", "docs", "b")
+
+
+@pytest.mark.parametrize(
+    ("change", "source", "expected"),
+    [
+        ("SELECT", "sharded", []),
+        ("SELECT curate.dedup('sharded', 'single')", "single", ["the shards of public.single"]),
+        ("ALTER SERVER shard1 OPTIONS (DROP extensions)", "sharded", ['server "shard1"']),
+        (
+            "CREATE DOMAIN prose AS text; ALTER TABLE sharded ALTER text TYPE prose",
+            "sharded",
+            ["the shards of public.sharded"],
+        ),
+    ],
+)
+def test_says_when_text_is_fetched(corpus, shards, change, source, expected):
+    corpus.execute(change)
+    with messages(corpus) as said:
+        corpus.execute(statement("greedy_lines", source))
+    assert said == [f"NOTICE: each pass fetches the text from {place}" for place in expected]
 
 
 def test_a_foreign_table_alone(corpus, shards):

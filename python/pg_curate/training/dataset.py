@@ -57,8 +57,8 @@ class CorpusDataset(Dataset[Row]):
             many = isinstance(corpus, Sequence) and not isinstance(corpus, str)
             names: Any = corpus if many else [corpus]
             fields = sources.read_files(names, *columns)
-        self.facts = False
-        """Whether losses are per fact, not per row. All ranks agree."""
+        self.rows_with_facts = 0
+        """In all shards together."""
         self.total = 0
         """The rows of all shards together."""
         rows = (
@@ -69,6 +69,8 @@ class CorpusDataset(Dataset[Row]):
         self._rows = Spool(
             self._share(rows, *((ranks.rank(), ranks.world_size()) if shard else ()))
         )
+        self.facts = self.rows_with_facts > 0
+        """Whether losses are per fact, not per row. All ranks agree."""
         if facts and not self.facts:
             raise CurateError("the corpus has no facts: mark them, or name a column of spans")
 
@@ -76,7 +78,7 @@ class CorpusDataset(Dataset[Row]):
         for row in rows:
             if self.total % shards == shard:
                 yield row
-            self.facts |= bool(row.spans)
+            self.rows_with_facts += bool(row.spans)
             self.total += 1
 
     def __len__(self) -> int:
@@ -118,4 +120,6 @@ def _row(key: Any, text: Any, spans: Any, masked: Any, *, listed: bool, facts: b
             raise ValueError("it has masked spans but no facts; name the column that lists them")
         return row._replace(spans=spans, masked_spans=listed_spans(masked, len(text)))
     except ValueError as error:
-        raise CurateError(f"row {key}: {error}") from None
+        is_markup = isinstance(text, str) and not listed
+        advice = "; --no-facts, or facts=False, takes markup for plain text" * is_markup
+        raise CurateError(f"row {key}: {error}{advice}") from None

@@ -27,6 +27,11 @@ class Job:
         self.args = args
         self.device = device
         self.corpus = self.read(args.corpus if names_files(args.corpus) else args.corpus[0])
+        if args.facts is None and 0 < self.corpus.rows_with_facts < self.corpus.total / 2:
+            announce(
+                f"found facts in only {self.corpus.rows_with_facts:,} of {self.corpus.total:,} "
+                "rows, and the others get no loss; --no-facts scores whole rows"
+            )
         # All ranks must start a new model alike.
         torch.manual_seed(args.seed)
         name = str(saved or args.model)

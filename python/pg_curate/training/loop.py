@@ -6,7 +6,7 @@ losses are stored, and a resumed job deletes those from s on, so none is lost or
 
 import math
 from argparse import Namespace
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import torch
@@ -157,7 +157,8 @@ class Training:
             if parameter.grad is not None:
                 parameter.grad *= ranks.world_size() / weight
         if not torch.nn.utils.clip_grad_norm_(self.parameters, 1.0).isfinite():
-            self.writer.flush()
+            with suppress(CurateError):  # The losses that it refuses are only the symptom.
+                self.writer.flush()
             raise CurateError(f"training diverged at step {step}; lower --learning-rate")
         for group in self.optimizer.param_groups:
             group["lr"] = args.learning_rate * _schedule(step, args.steps, args.warmup)

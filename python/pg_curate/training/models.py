@@ -26,10 +26,13 @@ def load_model(name: str, *, from_scratch: bool, dtype: torch.dtype = torch.floa
         from_scratch = all(file.suffix in _NOT_WEIGHTS for file in path.iterdir())
         if from_scratch:
             note(f"{name} has no weights, so the model starts at random")
-    if from_scratch or path.is_file():
-        config = AutoConfig.from_pretrained(name)
-        return AutoModelForCausalLM.from_config(config, dtype=dtype)  # type: ignore[no-untyped-call]
-    return AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+    try:
+        if from_scratch or path.is_file():
+            config = AutoConfig.from_pretrained(name)
+            return AutoModelForCausalLM.from_config(config, dtype=dtype)  # type: ignore[no-untyped-call]
+        return AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+    except OSError as error:
+        raise CurateError(f"cannot load the model {name}: {error}") from error
 
 
 def load_tokenizer(name: str, model: Any) -> PreTrainedTokenizerBase:

@@ -38,7 +38,10 @@ class LossTable:
     def __init__(self, dsn: str | None, name: str) -> None:
         self._dsn = dsn
         with database.connect(dsn) as conn:
-            self.table = database.resolve(conn, name)
+            table = database.find(conn, name)
+        if table is None:
+            raise CurateError(f'table "{name}" does not exist; curate.create_loss_table makes one')
+        self.table = table
         self.table.require(*COLUMNS)
         if self.table.columns["id"] not in _KEY_TYPES:
             raise CurateError(f"{self.table.label} has ids of type {self.table.columns['id']}")

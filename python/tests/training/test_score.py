@@ -111,3 +111,11 @@ def test_failures_take_one_line(docs, cli, options, message):
 def test_the_options_load_without_pytorch():
     code = "import sys, pg_curate.cli as c; c.build_parser(); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_markup_that_a_page_merely_quotes(docs, cli):
+    docs.execute("UPDATE docs SET text = 'Write <|start_of_fact|> first' WHERE id = 3")
+    assert "--no-facts" in cli("score docs --losses losses", status=1)
+    docs.execute("UPDATE docs SET text = text || ', and <|end_of_fact|> last' WHERE id = 3")
+    assert "facts in only 1 of 23 rows" in cli("score docs --losses losses")
+    assert "scored 23 rows" in cli("score docs --losses losses --no-facts")

@@ -202,7 +202,7 @@ def test_a_folder_of_another_job_is_left_alone(docs, cli, model_dir, tmp_path):
 
 def test_divergence_stops_the_job_before_a_checkpoint(docs, cli, tmp_path):
     said = cli(f"{TRAIN} --steps 9 --lr 1e30", status=1)
-    assert "for id" in said or "diverged" in said
+    assert "training diverged at step" in said
     assert not list(tmp_path.glob("out/checkpoint-*"))
 
 
