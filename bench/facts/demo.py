@@ -1,7 +1,6 @@
 """Train a tiny transformer on a phone book, with and without pruning by the server in PG*."""
 
 import sys
-from dataclasses import replace
 
 import psycopg
 
@@ -25,10 +24,8 @@ def main() -> None:
         f"\ngo to PostgreSQL {ROUNDS} times, and curate.prune picks the rows to train on next."
     )
     for beta, rate in UNPRUNED_RATES.items():
-        plain = Run(beta, seed=1, rate=rate)
         runs = {
-            "no pruning": plain,
-            "no pruning, four times as long": replace(plain, steps=4 * plain.steps, rate=0.032),
+            "no pruning": Run(beta, seed=1, rate=rate),
             "pruned by loss": Run(beta, seed=1, prune="rounds", narrow=True),
         }
         print(f"\n{f'Person i has rows in proportion to i^-{beta:g}':<44}steps  facts memorised")

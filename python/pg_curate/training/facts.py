@@ -57,7 +57,7 @@ def marked_spans(text: str) -> list[Span]:
 def _answer(text: str, value: str, start: int, limit: int) -> Span:
     """Find where the prose after a lookup states its value. The span is empty if it does not.
 
-    Annotators often reword: "February 9, 1936" stands before "9 February 1936". The answer then
+    The prose often rewords: "February 9, 1936" stands before "9 February 1936". The answer then
     runs from the first to the last of the value's words.
     """
     prose = text[start : min(limit, start + len(value) + _REACH)].partition("\n")[0]
