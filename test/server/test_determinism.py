@@ -61,7 +61,7 @@ def test_operations_in_any_order_and_plan(db, label):
 
 @pytest.mark.parametrize("label", OPERATIONS)
 def test_operations_in_any_collation(db, label):
-    if not rows(db, "SELECT FROM pg_collation WHERE collprovider = 'i'"):
+    if not rows(db, "SELECT FROM pg_collation WHERE collname = 'und-x-icu'"):
         pytest.skip("this server has no ICU collations")
     create_corpus(db, key='text COLLATE "C"')
     expected = run(db, label)

@@ -137,6 +137,8 @@ def test_every_pass_runs_on_the_shards(corpus, shards, shard_servers, analyzed):
 
 
 def test_shards_work_at_the_same_time(corpus, shards):
+    if corpus.info.server_version < 150000:
+        pytest.skip("PostgreSQL 14 runs the branches of a UNION ALL one after another")
     read_through_gates(corpus)
     with ThreadPoolExecutor(1) as pool, gate.shut(shards[0]), gate.shut(shards[1]):
         running = pool.submit(run, corpus, "greedy_lines", "sharded")
