@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import mean, stdev
 
 from bench.common import Result, data_file, print_results, print_table, start_server
-from bench.facts.corpora import BITS_PER_NUMBER
+from bench.facts.corpora import BITS_PER_NUMBER, PEOPLE
 from bench.facts.search import RESULTS, Lab
 from bench.facts.training import Outcome, Run
 
@@ -36,6 +36,10 @@ def capacity_share(outcomes: list[Outcome]) -> float:
     return facts(outcomes) * BITS_PER_NUMBER / (2 * outcomes[0].parameters)
 
 
+def enlarged(run: Run) -> Run:
+    return replace(run, width=48, hidden=304, rate=0.008)
+
+
 def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
     def tune(name: str, run: Run, setting: str, grid: tuple[float, ...]) -> Run:
         return lab.tune(f"β = {beta:g}, {name}", run, setting, grid)
@@ -47,7 +51,7 @@ def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
     return {
         UNPRUNED: unpruned,
         "No pruning, 4× the steps": replace(plain, steps=4 * plain.steps, rate=0.032),
-        LARGE: replace(plain, width=48, hidden=304, rate=0.008),
+        LARGE: enlarged(plain),
         "Random rows": replace(head, rank="row noise", rate=unpruned.rate),
         "Random facts": replace(rounds, method="head", rank="fact noise", capacity=0.8),
         HEAD: head,
@@ -89,6 +93,19 @@ def phone_book(lab: Lab) -> list[Result]:
     return results
 
 
+def large_book(lab: Lab) -> list[Result]:
+    """The larger model can hold the whole of the usual book, but only a quarter of this one."""
+    rows, results = [], []
+    for beta in QUANTILES:
+        plain, at = Run(beta, people=10 * PEOPLE), f"large book, β = {beta:g}"
+        large = lab.repeat(lab.tune(f"{at}, {LARGE}", enlarged(plain), "rate", (0.008, 0.016)))
+        pruned = lab.repeat(replace(plain, prune="rounds", narrow=True))
+        rows += [[beta, LARGE, *cells(large, large)], [beta, NARROWED, *cells(pruned, large)]]
+        results.append(compare(f"{at}: narrowing against 10× the parameters", pruned, large, 1))
+    print_table("Large phone book", ["β", "Training", "Facts", "Gain", "Cost"], rows)
+    return results
+
+
 def bear(lab: Lab) -> list[Result]:
     plain = Run(None, width=32, hidden=128, batch=64)
     unpruned = lab.tune("BEAR, no pruning", plain, "rate", (0.008, 0.016, 0.032))
@@ -110,11 +127,11 @@ def compare(what: str, ours: list[Outcome], theirs: list[Outcome], goal: float) 
 
 
 def main() -> None:
-    experiments = {"phone-book": phone_book, "bear": bear}
+    experiments = {"phone-book": phone_book, "large-book": large_book, "bear": bear}
     parser = argparse.ArgumentParser(prog="python -m bench.facts")
     parser.add_argument("--only", choices=experiments, help="run one experiment")
     only = parser.parse_args().only
-    if only != "phone-book":
+    if only in (None, "bear"):
         data_file("facts/bear")
     print(f"Finished runs are reused from {RESULTS}. Delete it to measure again.")
     with start_server() as server:

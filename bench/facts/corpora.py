@@ -13,7 +13,7 @@ from bench.facts.model import Shape
 
 LETTERS, DIGITS = 4, 6
 BITS_PER_NUMBER = DIGITS * math.log2(10)
-PEOPLE, ROWS = 1600, 20_000
+PEOPLE, ROWS_PER_PERSON = 1600, 12.5
 
 BEAR_VOCABULARY, BEAR_CONTEXT = 256, 48
 MENTIONS_PER_ROW = 100
@@ -43,16 +43,16 @@ def repeat(copies: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.repeat(np.arange(len(copies)), copies.round().clip(min=1).astype(int))
 
 
-def phone_book(beta: float, random: np.random.Generator) -> Corpus:
+def phone_book(people: int, beta: float, random: np.random.Generator) -> Corpus:
     """Random names with random numbers. The i-th person's share of the rows falls as i^-β."""
-    names = np.unravel_index(random.choice(26**LETTERS, PEOPLE, replace=False), [26] * LETTERS)
-    numbers = random.integers(10, size=(PEOPLE, DIGITS))
+    names = np.unravel_index(random.choice(26**LETTERS, people, replace=False), [26] * LETTERS)
+    numbers = random.integers(10, size=(people, DIGITS))
     tokens = np.hstack([np.transpose(names) + 10, numbers])
     alphabet = string.digits + string.ascii_lowercase
     texts = ["".join(alphabet[token] for token in entry) for entry in tokens]
     digits = tokens[:, 1:] < 10
-    shares = np.arange(1.0, PEOPLE + 1) ** -beta
-    rows = repeat(ROWS * shares / shares.sum())
+    shares = np.arange(1.0, people + 1) ** -beta
+    rows = repeat(people * ROWS_PER_PERSON * shares / shares.sum())
     return Corpus(texts, tokens, digits, digits, rows, len(alphabet), outputs=16)
 
 

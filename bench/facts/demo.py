@@ -4,7 +4,7 @@ import sys
 
 import psycopg
 
-from bench.facts.corpora import PEOPLE, ROWS
+from bench.facts.corpora import PEOPLE
 from bench.facts.training import ROUNDS, Run, train
 
 # For each β, the best of the rates that `make bench-facts` tries without pruning.
@@ -19,9 +19,9 @@ def main() -> None:
         sys.exit(f"cannot use the server that the PG* variables name: {error}")
 
     print(
-        f"\nA phone book lists {PEOPLE:,} people in about {ROWS:,} rows, some far more often than"
-        "\nothers. It is four times what the model can hold. With pruning, the model's losses"
-        f"\ngo to PostgreSQL {ROUNDS} times, and curate.prune picks the rows to train on next."
+        f"\nA phone book lists {PEOPLE:,} people, some in far more rows than others. That is"
+        "\nfour times what the model can hold. With pruning, its losses go to PostgreSQL"
+        f"\n{ROUNDS} times, and curate.prune picks the rows to train on next."
     )
     for beta, rate in UNPRUNED_RATES.items():
         runs = {

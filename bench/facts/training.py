@@ -28,6 +28,7 @@ class Run:
     """All that decides a result. The seed draws the phone book, the weights and the batches."""
 
     beta: float | None  # None for BEAR
+    people: int = corpora.PEOPLE
     seed: int = 0
     width: int = 16
     hidden: int = 64
@@ -59,7 +60,9 @@ class Training:
         self.run = run
         self.random = np.random.default_rng(run.seed)
         self.corpus = (
-            corpora.bear() if run.beta is None else corpora.phone_book(run.beta, self.random)
+            corpora.bear()
+            if run.beta is None
+            else corpora.phone_book(run.people, run.beta, self.random)
         )
         self.model = Transformer(self.corpus.shape(run.width, run.hidden), run.seed)
         self.optimizer = torch.optim.AdamW(
