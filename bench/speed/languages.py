@@ -2,9 +2,18 @@
 
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from bench.common import Row, load_table, megabytes, print_results, read_rows, start_server
+from bench.common import (
+    Row,
+    in_turns,
+    load_table,
+    megabytes,
+    print_results,
+    read_rows,
+    start_server,
+)
 from bench.speed import shared
 from bench.speed.shared import speedup, time_query
 
@@ -38,12 +47,13 @@ def main(quick: bool) -> None:
             rows = [row for row in news if row["lang"] == language]
             db.execute("DROP TABLE IF EXISTS docs")
             load_table(db, "docs", rows)
-            ours = time_query(db, shared.UNIGRAM_AGG.format("docs"), 9)
+            time_ours = partial(time_query, db, shared.UNIGRAM_AGG.format("docs"), 9)
             if language in WITHOUT_SPACES:
-                peer, theirs, goal = "ICU alone", time_icu(program, rows), 0.7
+                peer, goal, time_peer = "ICU alone", 0.7, partial(time_icu, program, rows)
             else:
-                theirs = time_query(db, shared.PLAIN_COUNT.format("docs"), 5)
                 peer, goal = "plain PostgreSQL", 10
+                time_peer = partial(time_query, db, shared.PLAIN_COUNT.format("docs"), 5)
+            ours, theirs = in_turns([time_ours, time_peer], 3)
             what = f"`{language}` against {peer}"
             results.append(speedup(what, megabytes(rows), ours, theirs, goal))
     print_results("`unigram_agg` on news in each language, one core", results)

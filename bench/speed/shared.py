@@ -73,9 +73,14 @@ def time_queries(db: Connection, queries: Iterable[str], turns: int) -> list[flo
     return in_turns([partial(time_query, db, query, 1) for query in queries], turns)
 
 
+def rate(size: float, seconds: float) -> str:
+    """Write a speed with three significant digits and no exponent."""
+    return f"{float(f'{size / seconds:.3g}'):,g}"
+
+
 def speedup(what: str, size: float, ours: float, theirs: float, at_least: float | None) -> Result:
     """Compare two times, in seconds, for the same megabytes of text."""
-    measured = f"{size / ours:.3g} against {size / theirs:.3g} MB/s"
+    measured = f"{rate(size, ours)} against {rate(size, theirs)} MB/s"
     return Result(what, measured, theirs / ours, at_least=at_least)
 
 
