@@ -10,6 +10,7 @@ from bench.facts.search import RESULTS, Lab
 from bench.facts.training import Outcome, Run
 
 QUANTILES = {0.5: (0.33, 0.37, 0.41, 0.45), 1.0: (0.7, 0.73, 0.76, 0.79)}
+LARGE_RATES = (0.002, 0.004, 0.008, 0.016)
 
 UNPRUNED, LARGE = "No pruning", "No pruning, 10× the parameters"
 HEAD, FLATTEN, NARROWED = "`head`", "`flatten`", "`capacity`, narrowed"
@@ -48,9 +49,10 @@ def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
     head = tune(HEAD, replace(rounds, method="head"), "quantile", QUANTILES[beta])
     flatten = tune(FLATTEN, rounds, "quantile", QUANTILES[beta])
     unpruned = tune("no pruning", plain, "rate", (0.016, 0.032, 0.064, 0.128))
+    longer = replace(plain, steps=4 * plain.steps)
     return {
         UNPRUNED: unpruned,
-        "No pruning, 4× the steps": replace(plain, steps=4 * plain.steps, rate=0.032),
+        "No pruning, 4× the steps": tune("4× the steps", longer, "rate", (0.016, 0.032, 0.064)),
         LARGE: enlarged(plain),
         "Random rows": replace(head, rank="row noise", rate=unpruned.rate),
         "Random facts": replace(rounds, method="head", rank="fact noise", capacity=0.8),
@@ -98,7 +100,7 @@ def large_book(lab: Lab) -> list[Result]:
     rows, results = [], []
     for beta in QUANTILES:
         plain, at = Run(beta, people=10 * PEOPLE), f"large book, β = {beta:g}"
-        large = lab.repeat(lab.tune(f"{at}, {LARGE}", enlarged(plain), "rate", (0.008, 0.016)))
+        large = lab.repeat(lab.tune(f"{at}, {LARGE}", enlarged(plain), "rate", LARGE_RATES))
         pruned = lab.repeat(replace(plain, prune="rounds", narrow=True))
         rows += [[beta, LARGE, *cells(large, large)], [beta, NARROWED, *cells(pruned, large)]]
         results.append(compare(f"{at}: narrowing against 10× the parameters", pruned, large, 1))
@@ -110,7 +112,7 @@ def bear(lab: Lab) -> list[Result]:
     plain = Run(None, width=32, hidden=128, batch=64)
     unpruned = lab.tune("BEAR, no pruning", plain, "rate", (0.008, 0.016, 0.032))
     rounds = replace(unpruned, prune="rounds")
-    flatten = lab.tune(f"BEAR, {FLATTEN}", rounds, "quantile", (0.7, 0.8, 0.9))
+    flatten = lab.tune(f"BEAR, {FLATTEN}", rounds, "quantile", (0.5, 0.6, 0.7, 0.8))
     runs = {UNPRUNED: unpruned, FLATTEN: flatten}
     found = {name: lab.repeat(run) for name, run in runs.items()}
     print_table(
