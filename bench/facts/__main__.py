@@ -10,6 +10,7 @@ from bench.facts.search import RESULTS, Lab
 from bench.facts.training import Outcome, Run
 
 QUANTILES = {0.5: (0.33, 0.37, 0.41, 0.45), 1.0: (0.7, 0.73, 0.76, 0.79)}
+RATES = (0.016, 0.032, 0.064, 0.128)
 LARGE_RATES = (0.002, 0.004, 0.008, 0.016)
 
 UNPRUNED, LARGE = "No pruning", "No pruning, 10× the parameters"
@@ -48,11 +49,11 @@ def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
     plain, rounds = Run(beta), Run(beta, prune="rounds")
     head = tune(HEAD, replace(rounds, method="head"), "quantile", QUANTILES[beta])
     flatten = tune(FLATTEN, rounds, "quantile", QUANTILES[beta])
-    unpruned = tune("no pruning", plain, "rate", (0.016, 0.032, 0.064, 0.128))
+    unpruned = tune("no pruning", plain, "rate", RATES)
     longer = replace(plain, steps=4 * plain.steps)
     return {
         UNPRUNED: unpruned,
-        "No pruning, 4× the steps": tune("4× the steps", longer, "rate", (0.016, 0.032, 0.064)),
+        "No pruning, 4× the steps": tune("4× the steps", longer, "rate", RATES),
         LARGE: enlarged(plain),
         "Random rows": replace(head, rank="row noise", rate=unpruned.rate),
         "Random facts": replace(rounds, method="head", rank="fact noise", capacity=0.8),
