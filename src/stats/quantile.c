@@ -16,13 +16,14 @@
 #define FIRST_SHIFT (5 * DIGIT_BITS)
 
 /* One pass of a selection. */
-typedef struct DigitCounts
+typedef struct Pass
 {
+	LossPool *pool;
 	uint64 prefix;
 	uint64 prefix_mask;
 	int shift;
 	int64 counts[NDIGITS];
-} DigitCounts;
+} Pass;
 
 void
 loss_pool_init(LossPool *pool)
@@ -71,49 +72,52 @@ loss_pool_add(LossPool *pool, double loss)
 	pool->count++;
 }
 
+static inline bool
+has_prefix(const Pass *pass, uint64 value)
+{
+	return (value & pass->prefix_mask) == pass->prefix;
+}
+
 static void
-count_digits(DigitCounts *pass, const uint64 *values, size_t count)
+count_digits(Pass *pass, const uint64 *values, size_t count)
 {
 	CHECK_FOR_INTERRUPTS();
 	for (size_t i = 0; i < count; i++)
-		if ((values[i] & pass->prefix_mask) == pass->prefix)
+		if (has_prefix(pass, values[i]))
 			pass->counts[values[i] >> pass->shift & (NDIGITS - 1)]++;
 }
 
+/* Puts the losses that have the digits found so far in the buffer, which must have room. */
 static void
-rewind_file(const LossPool *pool)
+buffer_matches(Pass *pass, const uint64 *values, size_t count)
 {
-	if (BufFileSeek(pool->file, 0, 0, SEEK_SET) != 0)
+	LossPool *pool = pass->pool;
+
+	CHECK_FOR_INTERRUPTS();
+	for (size_t i = 0; i < count; i++)
+		if (has_prefix(pass, values[i]))
+			pool->buffer[pool->buffered++] = values[i];
+}
+
+/* Hands the whole file to a function, a block at a time. */
+static void
+read_file(Pass *pass, void (*visit)(Pass *, const uint64 *, size_t))
+{
+	BufFile *file = pass->pool->file;
+	uint64 block[BLCKSZ / sizeof(uint64)];
+	size_t bytes;
+
+	if (BufFileSeek(file, 0, 0, SEEK_SET) != 0)
 		ereport(ERROR, errcode_for_file_access(), errmsg("could not rewind temporary file"));
+	while ((bytes = BufFileRead(file, block, sizeof(block))) > 0)
+		visit(pass, block, bytes / sizeof(uint64));
 }
 
 static void
-count_file_digits(DigitCounts *pass, const LossPool *pool)
+close_file(LossPool *pool)
 {
-	uint64 block[BLCKSZ / sizeof(uint64)];
-	size_t bytes;
-
-	rewind_file(pool);
-	while ((bytes = BufFileRead(pool->file, block, sizeof(block))) > 0)
-		count_digits(pass, block, bytes / sizeof(uint64));
-}
-
-/* Moves the losses that have the digits found so far to the buffer, and drops the rest. */
-static void
-unspill(LossPool *pool, const DigitCounts *pass)
-{
-	uint64 block[BLCKSZ / sizeof(uint64)];
-	size_t bytes;
-
-	rewind_file(pool);
-	while ((bytes = BufFileRead(pool->file, block, sizeof(block))) > 0)
-	{
-		CHECK_FOR_INTERRUPTS();
-		for (size_t i = 0; i < bytes / sizeof(uint64); i++)
-			if ((block[i] & pass->prefix_mask) == pass->prefix)
-				pool->buffer[pool->buffered++] = block[i];
-	}
-	BufFileClose(pool->file);
+	if (pool->file != NULL)
+		BufFileClose(pool->file);
 	pool->file = NULL;
 }
 
@@ -121,13 +125,14 @@ unspill(LossPool *pool, const DigitCounts *pass)
 double
 loss_pool_take(LossPool *pool, int64 position)
 {
-	DigitCounts pass;
+	Pass pass;
 	double loss;
 
 	Assert(position >= 0 && position < pool->count);
 	if (pool->file != NULL)
 		spill(pool);
 
+	pass.pool = pool;
 	pass.prefix = pass.prefix_mask = 0;
 	for (pass.shift = FIRST_SHIFT; pass.shift >= 0; pass.shift -= DIGIT_BITS)
 	{
@@ -135,7 +140,7 @@ loss_pool_take(LossPool *pool, int64 position)
 
 		memset(pass.counts, 0, sizeof(pass.counts));
 		if (pool->file != NULL)
-			count_file_digits(&pass, pool);
+			read_file(&pass, count_digits);
 		else
 			count_digits(&pass, pool->buffer, pool->buffered);
 		while (position >= pass.counts[digit])
@@ -143,12 +148,13 @@ loss_pool_take(LossPool *pool, int64 position)
 		pass.prefix |= digit << pass.shift;
 		pass.prefix_mask |= (uint64) (NDIGITS - 1) << pass.shift;
 		if (pool->file != NULL && (size_t) pass.counts[digit] <= pool->capacity)
-			unspill(pool, &pass);
+		{
+			read_file(&pass, buffer_matches);
+			close_file(pool);
+		}
 	}
 
-	if (pool->file != NULL)
-		BufFileClose(pool->file);
-	pool->file = NULL;
+	close_file(pool);
 	pool->buffered = 0;
 	pool->count = 0;
 	memcpy(&loss, &pass.prefix, sizeof(loss));
