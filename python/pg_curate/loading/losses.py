@@ -18,8 +18,8 @@ from pg_curate.files.reader import Reader
 from pg_curate.files.records import Bad, ReadOptions, Record
 from pg_curate.loading import values
 from pg_curate.loading.copy import copy_rows
+from pg_curate.loss_table import COLUMNS, resolve_loss_table
 
-_COLUMNS = ("run", "step", "id", "span", "loss", "tokens", "text_hash")
 _REQUIRED = ("run", "step", "id", "loss")
 _STAGED = sql.Identifier("pg_temp", "pg_curate_losses")
 
@@ -55,10 +55,7 @@ _CHECKED: dict[str, tuple[str, Callable[[Any], Any], str]] = {
 def load_losses(dsn: str | None, name: str, patterns: list[str]) -> str:
     """Add the files' losses to the table `name`, and return a line that sums it up."""
     with database.connect(dsn) as conn, inputs(patterns) as files:
-        table = database.find(conn, name)
-        if table is None:
-            raise CurateError(f'table "{name}" does not exist; curate.create_loss_table makes one')
-        table.require(*_COLUMNS)
+        table = resolve_loss_table(conn, name)
         read = added = 0
         for file in files:
             try:
@@ -77,7 +74,7 @@ def load_losses(dsn: str | None, name: str, patterns: list[str]) -> str:
 
 def _stage(conn: Connection, table: Relation, file: Input) -> int:
     formats = {}
-    for column in _COLUMNS:
+    for column in COLUMNS:
         kind = table.columns[column]
         if column not in _CHECKED and kind not in values.BINARY:
             raise CurateError(f'column "{column}" of {table.label} cannot be of type {kind}')
@@ -101,7 +98,7 @@ def _stage(conn: Connection, table: Relation, file: Input) -> int:
 
     conn.execute(
         sql.SQL("CREATE TEMP TABLE {} ON COMMIT DROP AS SELECT {} FROM {} WITH NO DATA").format(
-            _STAGED, sql.SQL(", ".join(_COLUMNS)), table.identifier
+            _STAGED, sql.SQL(", ".join(COLUMNS)), table.identifier
         )
     )
     with (
@@ -109,7 +106,7 @@ def _stage(conn: Connection, table: Relation, file: Input) -> int:
         progress(file.label, file.path.stat().st_size, "B") as bar,
     ):
         types = [sent for sent, _, _ in formats.values()]
-        return copy_rows(conn, _STAGED, _COLUMNS, rows(reader, bar), types)
+        return copy_rows(conn, _STAGED, COLUMNS, rows(reader, bar), types)
 
 
 def _row(record: Record, formats: dict[str, tuple[str, Callable[[Any], Any], str]]) -> list[Any]:
@@ -136,5 +133,5 @@ def _add_new(conn: Connection, table: Relation) -> int:
         INSERT INTO {table} ({columns})
         TABLE {staged}
         EXCEPT SELECT {columns} FROM {table} WHERE (run, step) IN (SELECT run, step FROM {staged})
-    """).format(table=table.identifier, staged=_STAGED, columns=sql.SQL(", ".join(_COLUMNS)))
+    """).format(table=table.identifier, staged=_STAGED, columns=sql.SQL(", ".join(COLUMNS)))
     return conn.execute(query).rowcount

@@ -14,8 +14,8 @@ from psycopg import sql
 
 from pg_curate import database
 from pg_curate.errors import CurateError
+from pg_curate.loss_table import COLUMNS, resolve_loss_table
 
-COLUMNS = ("run", "step", "id", "span", "loss", "tokens", "text_hash")
 # The values of COLUMNS, with the span as a pair and the hash as 16 bytes.
 Loss = tuple[str, int, Any, Any, float, Any, Any]
 
@@ -38,11 +38,7 @@ class LossTable:
     def __init__(self, dsn: str | None, name: str) -> None:
         self._dsn = dsn
         with database.connect(dsn) as conn:
-            table = database.find(conn, name)
-        if table is None:
-            raise CurateError(f'table "{name}" does not exist; curate.create_loss_table makes one')
-        self.table = table
-        self.table.require(*COLUMNS)
+            self.table = resolve_loss_table(conn, name)
         if self.table.columns["id"] not in _KEY_TYPES:
             raise CurateError(f"{self.table.label} has ids of type {self.table.columns['id']}")
         self._conn: database.Connection | None = None
