@@ -10,6 +10,7 @@ from bench.facts.search import RESULTS, Lab
 from bench.facts.training import Outcome, Run
 
 QUANTILES = {0.5: (0.33, 0.37, 0.41, 0.45), 1.0: (0.7, 0.73, 0.76, 0.79)}
+ONLINE_QUANTILES = {0.5: (0.26, 0.32, 0.38, 0.44), 1.0: (0.7, 0.73, 0.76, 0.79)}
 RATES = (0.016, 0.032, 0.064, 0.128)
 LARGE_RATES = (0.002, 0.004, 0.008, 0.016)
 
@@ -49,6 +50,7 @@ def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
     plain, rounds = Run(beta), Run(beta, prune="rounds")
     head = tune(HEAD, replace(rounds, method="head"), "quantile", QUANTILES[beta])
     flatten = tune(FLATTEN, rounds, "quantile", QUANTILES[beta])
+    online = tune("online", replace(plain, prune="online"), "quantile", ONLINE_QUANTILES[beta])
     unpruned = tune("no pruning", plain, "rate", RATES)
     longer = replace(plain, steps=4 * plain.steps)
     return {
@@ -61,7 +63,7 @@ def phone_book_runs(lab: Lab, beta: float) -> dict[str, Run]:
         FLATTEN: flatten,
         "`flatten`, floor 0": replace(flatten, min_probability=0.0),
         "`flatten`, floor 0.5": replace(flatten, min_probability=0.5),
-        "Online": replace(flatten, prune="online"),
+        "Online": online,
         "`capacity`": rounds,
         NARROWED: replace(rounds, narrow=True),
     }
@@ -114,7 +116,13 @@ def bear(lab: Lab) -> list[Result]:
     unpruned = lab.tune("BEAR, no pruning", plain, "rate", (0.008, 0.016, 0.032))
     rounds = replace(unpruned, prune="rounds")
     flatten = lab.tune(f"BEAR, {FLATTEN}", rounds, "quantile", (0.5, 0.6, 0.7, 0.8))
-    runs = {UNPRUNED: unpruned, FLATTEN: flatten}
+    head = replace(flatten, method="head")
+    runs = {
+        UNPRUNED: unpruned,
+        "Random spans": replace(head, rank="row noise"),
+        HEAD: head,
+        FLATTEN: flatten,
+    }
     found = {name: lab.repeat(run) for name, run in runs.items()}
     print_table(
         "BEAR",
