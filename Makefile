@@ -1,24 +1,29 @@
+# Where the sources are. Developers' tasks run this file from a folder under build/.
+SOURCE := $(dir $(firstword $(MAKEFILE_LIST)))
+sources = $(sort $(patsubst $(SOURCE)%,%,$(wildcard $(addprefix $(SOURCE),$(1)))))
+
 EXTENSION = pg_curate
-EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" pg_curate.control)
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(SOURCE)pg_curate.control)
 
 MODULE_big = pg_curate
-OBJS = $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c))
+OBJS = $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c src/*/*/*.c))
 
 # The install script is these files, in this order.
-TOPICS = schema text unigram imprint relations domains losses records job \
-	shards uce_filter prune decontaminate dedup sample publish replace manage operations
-DATA_built = sql/pg_curate--$(EXTVERSION).sql
-DATA = $(wildcard sql/pg_curate--*--*.sql)
+VALUES_SQL = sql/schema.sql $(patsubst %,sql/types/%.sql,text unigram imprint)
+LAYER_SQL = $(filter-out $(VALUES_SQL),$(call sources,sql/types/*.sql)) \
+	$(patsubst %,sql/core/%.sql,relations records job shards publish replace manage) \
+	$(call sources,sql/functions/*.sql) $(call sources,sql/operations/*.sql)
+DATA_built = pg_curate--$(EXTVERSION).sql
+DATA = $(call sources,sql/updates/pg_curate--*.sql)
 
-# pg_regress looks in sql/ first, so no test may share its name with a topic.
-REGRESS = $(sort $(basename $(notdir $(wildcard test/sql/*.sql))))
-REGRESS_OPTS = --inputdir=test --load-extension=pg_curate --encoding=UTF8 --no-locale
+REGRESS = $(basename $(notdir $(call sources,test/sql/*.sql)))
+REGRESS_OPTS = --inputdir=$(SOURCE)test --load-extension=pg_curate --encoding=UTF8 --no-locale
 
 # ICU comes from pkg-config because the server may have been built without it.
-PG_CPPFLAGS = -Isrc $(shell pkg-config --cflags icu-uc libxxhash)
+PG_CPPFLAGS = -I$(SOURCE)src $(shell pkg-config --cflags icu-uc libxxhash)
 SHLIB_LINK = $(shell pkg-config --libs icu-uc) -lm
 ifeq ($(shell uname -s),Linux)
-SHLIB_LINK += -Wl,--version-script=src/exports.map
+SHLIB_LINK += -Wl,--version-script=$(SOURCE)src/exports.map
 endif
 # Fused multiply-add would make scores differ between processors.
 PG_CFLAGS = -ffp-contract=off
@@ -34,15 +39,11 @@ all install installcheck:
 	$(error PGXS was not found; install PostgreSQL's server development files, or set PG_CONFIG)
 endif
 
-$(OBJS): $(wildcard src/*/*.h)
+$(OBJS): $(call sources,src/*/*.h src/*/*/*.h)
 
-$(DATA_built): $(TOPICS:%=sql/%.sql)
+pg_curate--$(EXTVERSION).sql: $(VALUES_SQL) $(LAYER_SQL)
 	cat $^ > $@
 
-# An installation for the throw-away servers of scripts/server.
-PG_CURATE_STAGE ?= $(CURDIR)/build/stage
-.PHONY: stage
-stage: all
-	$(MAKE) install DESTDIR='$(PG_CURATE_STAGE)'
-
+ifeq ($(SOURCE),./)
 include scripts/tasks.mk
+endif

@@ -8,6 +8,14 @@ IN_VENV = PATH="$(VENV):$$PATH"
 C_FILES = $(shell find src test bench -name '*.[ch]' | sort)
 SHELL_FILES = $(shell grep -rlIE '^.!.*\b(ba)?sh$$' .ci scripts test)
 
+SETTINGS = scripts/settings
+RUFF = $(VENV)/ruff --config $(SETTINGS)/ruff.toml
+
+# Objects, and an installation for the throw-away servers of scripts/server.
+OBJECTS = $(CURDIR)/build/objects
+PG_CURATE_STAGE ?= $(CURDIR)/build/stage
+IN_OBJECTS = $(MAKE) -C '$(OBJECTS)' -f '$(CURDIR)/Makefile'
+
 VERSIONS = 14 15 16 17 18
 FUZZ_SECONDS = 600
 
@@ -22,8 +30,15 @@ override CORPUS := $(value CORPUS)
 override TARGET := $(value TARGET)
 export CORPUS TARGET
 
-.PHONY: test test-regress test-pgtap test-python test-versions lint lint-c lint-rest fuzz \
-	demo bench bench-facts bench-evidence dist test-dist
+.PHONY: stage test test-regress test-pgtap test-python test-versions format lint lint-c lint-rest \
+	fuzz demo bench bench-facts bench-evidence dist test-dist
+
+# What a plain "make" left among the sources would be taken for this build's.
+stage:
+	rm -f $(OBJS) $(shlib) $(DATA_built)
+	mkdir -p $(addprefix '$(OBJECTS)'/,$(sort $(dir $(OBJS))))
+	ln -sfn '$(CURDIR)/expected' '$(OBJECTS)/expected'
+	+$(IN_OBJECTS) install DESTDIR='$(PG_CURATE_STAGE)'
 
 test:
 	scripts/setup test
@@ -32,33 +47,37 @@ test:
 	$(MAKE) lint
 
 test-regress: stage
-	scripts/server run $(MAKE) installcheck || { cat regression.diffs; exit 1; }
+	scripts/server run $(IN_OBJECTS) installcheck || { cat '$(OBJECTS)/regression.diffs'; exit 1; }
 
 test-pgtap: stage
 	scripts/server run pg_prove test/pgtap/*.sql
 
 test-python: stage
-	$(IN_VENV) pytest $(PYTEST_ARGS)
+	$(IN_VENV) pytest -c $(SETTINGS)/pytest.ini --rootdir . $(or $(PYTEST_ARGS),test/server python/tests)
 
 test-versions:
 	scripts/setup test
 	scripts/test-versions $(VERSIONS)
+
+format:
+	clang-format --style=file:$(SETTINGS)/clang-format.yaml -i $(C_FILES)
+	$(RUFF) format
 
 lint:
 	scripts/setup test
 	$(MAKE) lint-c lint-rest
 
 lint-c:
-	clang-format --dry-run --Werror $(C_FILES)
+	clang-format --style=file:$(SETTINGS)/clang-format.yaml --dry-run --Werror $(C_FILES)
 	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P "$$(nproc)" -I {} \
-		clang-tidy --quiet --warnings-as-errors='*' {} -- $(CPPFLAGS)
+		clang-tidy --quiet --config-file=$(SETTINGS)/clang-tidy.yaml {} -- $(CPPFLAGS)
 
-lint-rest: all
-	$(VENV)/ruff check
-	$(VENV)/ruff format --check
+lint-rest: stage
+	$(RUFF) check
+	$(RUFF) format --check
 	cd python && $(VENV)/mypy --strict
 	shellcheck $(SHELL_FILES)
-	$(VENV)/python scripts/check_install_script.py $(DATA_built)
+	$(VENV)/python scripts/check_install_script.py '$(OBJECTS)/pg_curate--$(EXTVERSION).sql'
 
 fuzz:
 	scripts/setup fuzz

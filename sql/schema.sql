@@ -1,8 +1,5 @@
 \echo Use "CREATE EXTENSION pg_curate" to load this file. \quit
 
--- Names that start with an underscore are internal, and may change in any release. The exceptions
--- are in records.sql.
-
 DO $$
 BEGIN
     IF pg_catalog.getdatabaseencoding() OPERATOR(pg_catalog.<>) 'UTF8' THEN
@@ -17,4 +14,8 @@ $$;
 CREATE SCHEMA curate;
 COMMENT ON SCHEMA curate IS 'corpus curation by unigram cross-entropy and by training loss';
 GRANT USAGE ON SCHEMA curate TO PUBLIC;
+
+CREATE SCHEMA curate_internal;
+COMMENT ON SCHEMA curate_internal IS 'the inner parts of pg_curate, which any release may change';
+GRANT USAGE ON SCHEMA curate_internal TO PUBLIC;
 

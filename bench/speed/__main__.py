@@ -6,19 +6,10 @@ import multiprocessing
 import os
 import sys
 import time
+from pathlib import Path
 
-TOPICS = (
-    "counting",
-    "languages",
-    "filtering",
-    "scaling",
-    "shards",
-    "pruning",
-    "cleaning",
-    "routing",
-    "load",
-    "recording",
-    "quality",
+TOPICS = sorted(
+    path.stem for path in Path(__file__).parent.glob("[a-z]*.py") if path.stem != "shared"
 )
 
 

@@ -47,11 +47,19 @@ def load_target(db: Connection) -> list[Row]:
 
 
 def copy_tenfold(db: Connection, source: str, table: str, where: str = "true") -> None:
-    """Make a table of ten copies of the source's rows, with new keys."""
+    """Make ten copies of the source's rows, with new keys, and with new words after the first.
+
+    Each copy spells two rare letters in a way of its own, so the vocabulary grows as a real
+    corpus's does. It also ends with its number, so that no text repeats.
+    """
     db.execute(f"""
         CREATE TABLE {table} (LIKE {source} INCLUDING ALL);
         INSERT INTO {table}
-        SELECT copy * 1000000 + id, text FROM generate_series(0, 9) AS copy, {source}
+        SELECT copy * 1000000 + id,
+               CASE copy WHEN 0 THEN text
+               ELSE translate(text, 'vk', substr('zqxjzqxjzq', copy, 1)
+                                          || substr('qqqqxxxxjj', copy, 1)) || ' ' || copy END
+        FROM generate_series(0, 9) AS copy, {source}
         WHERE {where} ORDER BY 1
     """)
     db.execute(f"VACUUM ANALYZE {table}")

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from pg_curate.router import Router
     from pg_curate.training import CorpusDataset, CurateTrainer, LossWriter, OnlineSelector
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "CorpusDataset",
     "CurateError",

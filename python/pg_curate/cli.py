@@ -5,9 +5,12 @@ import os
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pg_curate import __version__, commands
+from pg_curate import __version__
 from pg_curate.console import note
 from pg_curate.errors import describe
+from pg_curate.exporting import commands as exporting
+from pg_curate.loading import commands as loading
+from pg_curate.reporting import commands as reporting
 from pg_curate.training import commands as training
 
 
@@ -23,8 +26,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"pg-curate {__version__}")
     parser.add_argument("--dsn", help=dsn_help)
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    commands.add_commands(subparsers)
-    training.add_commands(subparsers)
+    for commands in (loading, exporting, reporting, training):
+        commands.add_commands(subparsers)
     for command in subparsers.choices.values():
         # Without a default here, --dsn works on either side of the command's name.
         command.add_argument("--dsn", default=argparse.SUPPRESS, help=dsn_help)

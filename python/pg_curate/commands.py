@@ -1,160 +1,24 @@
-"""The options of the commands that move files. Each imports its code only when it runs."""
+"""What the commands' parsers share. A handler imports its code only when it runs."""
 
 import argparse
-import codecs
-import os
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-_FILES_HELP = 'a file, folder, quoted glob or export manifest, or "-" for standard input'
+
+def add_command(
+    subparsers: Any,
+    name: str,
+    summary: str,
+    add_options: Callable[[argparse.ArgumentParser], None],
+    handler: Callable[[argparse.Namespace], None],
+) -> None:
+    description = f"{summary[0].upper()}{summary[1:]}."
+    parser = subparsers.add_parser(name, help=summary, description=description)
+    add_options(parser)
+    parser.set_defaults(handler=handler)
 
 
-def add_commands(subparsers: Any) -> None:
-    for name, summary, add_options, handler in (
-        ("load", "load documents from files into a table", _load_options, _load),
-        ("export", "write a relation to files, with a manifest", _export_options, _export),
-        ("report", "describe a selection on one HTML page", _report_options, _report),
-        ("load-losses", "load the losses of a job that had no database", _losses_options, _losses),
-    ):
-        parser = subparsers.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        add_options(parser)
-        parser.set_defaults(handler=handler)
-
-
-def _load_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    many: dict[str, Any] = {"action": "append", "default": []}
-    add("table", metavar="TABLE", type=_table, help="made if it does not exist")
-    add("files", metavar="FILE", nargs="+", help=_FILES_HELP)
-    add("--text-field", metavar="FIELD", help="the text; several are joined by spaces", **many)
-    ids = parser.add_mutually_exclusive_group().add_argument
-    ids("--id-field", metavar="FIELD", help='the key (default: "id", or else a running number)')
-    ids("--no-id", action="store_true", help='number the rows, and keep any "id" in meta')
-    add("--column", metavar="FIELD", help="give this field a column of its own", **many)
-    add("--set", metavar="NAME=VALUE", type=_setting, help="fill a column with one value", **many)
-    add("--jobs", type=_positive, default=1, metavar="N", help="load N files at once")
-    add("--skip-bad", action="store_true", help="save bad records in TABLE_rejects, and go on")
-    add("--format", choices=("json", "parquet", "csv", "text"), help="default: told by content")
-    add("--encoding", type=_encoding, help="for text that is not Unicode, such as cp1252")
-    add("--delimiter", type=_delimiter, help=r"for CSV; \t is a tab (default: told by content)")
-    add("--header", type=_names, metavar="A,B,...", help="the fields of CSV that has no header")
-    add(
-        "--split",
-        choices=("line", "paragraph", "file"),
-        default="line",
-        help="what one document is in a text file (default: line)",
-    )
-
-
-def _load(args: argparse.Namespace) -> None:
-    from pg_curate.files.records import ReadOptions
-    from pg_curate.loading.documents import load
-    from pg_curate.loading.fields import LoadOptions
-
-    options = LoadOptions(
-        read=ReadOptions(
-            format=args.format,
-            encoding=args.encoding,
-            delimiter=args.delimiter,
-            header=args.header,
-            split=args.split,
-            text_fields=tuple(args.text_field),
-        ),
-        id_field=args.id_field,
-        no_id=args.no_id,
-        columns=tuple(name for name in args.column if name not in dict(args.set)),
-        constants=dict(args.set),
-        skip_bad=args.skip_bad,
-        jobs=args.jobs,
-    )
-    print(load(args.dsn, args.table, args.files, options))
-
-
-def _export_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("relation", metavar="RELATION", help="a table, a view or an operation's output")
-    add("path", metavar="PATH", type=Path, help="NAME.jsonl, .jsonl.gz, .jsonl.zst or .parquet")
-    add("--shards", type=_positive, default=1, metavar="N", help="write N files of equal rows")
-    add("--shuffle", type=int, metavar="SEED", help="random order (default: by id)")
-    add("--allow-changed", action="store_true", help="export even if the source has changed")
-    add("--id-column", metavar="NAME", help='default: the selection\'s, or "id"')
-    add("--text-column", metavar="NAME", help='default: the selection\'s, or "text"')
-
-
-def _export(args: argparse.Namespace) -> None:
-    from pg_curate.exporting.export import ExportOptions, export
-
-    options = ExportOptions(
-        args.shards, args.shuffle, args.allow_changed, args.id_column, args.text_column
-    )
-    print(export(args.dsn, args.relation, args.path, options))
-
-
-def _report_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("output", metavar="OUTPUT", help="an operation's output")
-    add("path", metavar="PATH.html", type=_page)
-    add("--by", metavar="COLUMN", help="the column, or meta.FIELD, that names a document's source")
-
-
-def _report(args: argparse.Namespace) -> None:
-    from pg_curate.reporting.report import report
-
-    print(report(args.dsn, args.output, args.path, args.by))
-
-
-def _losses_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("table", metavar="TABLE", type=_table, help="made by curate.create_loss_table")
-    add("files", metavar="FILE", nargs="+", help=_FILES_HELP)
-
-
-def _losses(args: argparse.Namespace) -> None:
-    from pg_curate.loading.losses import load_losses
-
-    print(load_losses(args.dsn, args.table, args.files))
-
-
-def _table(text: str) -> str:
-    """With TABLE forgotten, a shell's glob would put the first file in its place."""
-    if os.path.exists(text) and ("/" in text or "." in text):
-        raise argparse.ArgumentTypeError(f'"{text}" is a file or folder; name the table first')
-    return text
-
-
-def _page(text: str) -> Path:
-    if not text.lower().endswith((".html", ".htm")):
-        raise argparse.ArgumentTypeError(f'"{text}" must end in .html')
-    return Path(text)
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(","))
-
-
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f'"{text}" is not a whole number of at least 1')
     return int(text)
-
-
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals or name in ("", "id", "text", "meta"):
-        raise argparse.ArgumentTypeError("expected NAME=VALUE, where NAME is not id, text or meta")
-    return name, value
-
-
-def _encoding(text: str) -> str:
-    try:
-        "a".encode(name := codecs.lookup(text).name)
-    except LookupError:
-        raise argparse.ArgumentTypeError(f'unknown encoding "{text}"') from None
-    return "utf-8-sig" if name == "utf-8" else name
-
-
-def _delimiter(text: str) -> str:
-    delimiter = "\t" if text in (r"\t", "tab") else text
-    if len(delimiter) != 1 or delimiter in '"\r\n':
-        raise argparse.ArgumentTypeError("expected one character, and not a quote or a newline")
-    return delimiter

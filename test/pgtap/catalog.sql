@@ -17,8 +17,8 @@ SELECT is_empty($$SELECT name FROM members
 SELECT is_empty($$SELECT name FROM members WHERE name ~ '^(table|sequence|materialized view) '$$,
                 'the extension owns no tables');
 SELECT is_empty('SELECT name FROM functions WHERE prosecdef', 'everything runs with the caller''s rights');
-SELECT is_empty($$SELECT name FROM functions WHERE pronamespace <> 'curate'::regnamespace$$,
-                'every function is in the schema');
+SELECT is_empty($$SELECT name FROM functions WHERE pronamespace::regnamespace::text NOT IN ('curate', 'curate_internal')$$,
+                'every function is in one of the two schemas');
 SELECT ok(has_schema_privilege('public', 'curate', 'USAGE'), 'everyone may use the schema');
 SELECT ok(NOT has_schema_privilege('public', 'curate', 'CREATE'), 'but not create in it');
 
@@ -32,7 +32,7 @@ SELECT ok(proparallel = 's' AND aggcombinefn <> 0
           AND (aggtranstype <> 'internal'::regtype OR (aggserialfn <> 0 AND aggdeserialfn <> 0 AND aggtransspace > 0)),
           name || ' can be computed in parts')
 FROM functions JOIN pg_aggregate ON aggfnoid = oid
-WHERE NOT starts_with(proname, '_');
+WHERE pronamespace = 'curate'::regnamespace AND NOT starts_with(proname, '_');
 
 SELECT ok(typreceive <> 0 AND typsend <> 0 AND typstorage <> 'p', typname || ' has binary I/O and can be toasted')
 FROM pg_type WHERE oid IN ('curate.unigram'::regtype, 'curate.imprint'::regtype);

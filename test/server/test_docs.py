@@ -11,7 +11,7 @@ from support.cron import start_with_cron
 from support.server import ROOT
 from support.sql import create, rows, value
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SHARDS = ["shard1", "shard2"]
 
 

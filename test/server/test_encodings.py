@@ -6,7 +6,7 @@ import pytest
 from support.sql import value
 
 QUERY = """SELECT curate.words(t, 'standard_casefold'), curate.text_hash(t), u::text,
-                  curate._unigram_send(u), u::text::curate.unigram = u
+                  curate_internal.unigram_send(u), u::text::curate.unigram = u
            FROM CAST(%s AS text) t, curate.to_unigram(t) u"""
 
 

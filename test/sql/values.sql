@@ -7,7 +7,7 @@ SELECT curate.text_hash('');
 -- unigram
 SELECT curate.to_unigram('b a a') + curate.to_unigram('c') - curate.to_unigram('b') AS merged;
 SELECT '{"counts": {"b": 1, "z": 0, "a": 2}, "tokenizer": "simple"}'::curate.unigram;
-SELECT curate._unigram_send(curate.to_unigram('b a a'));
+SELECT curate_internal.unigram_send(curate.to_unigram('b a a'));
 SELECT '{"tokenizer": "simple", "counts": {"a": 1, "a": 2}}'::curate.unigram;
 SELECT '{"tokenizer": "simple", "counts": {"a": 1.5}}'::curate.unigram;
 SELECT curate.to_unigram('a', 'simple') + curate.to_unigram('a');

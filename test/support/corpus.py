@@ -1,7 +1,9 @@
 """A small generated corpus, and one call of every operation on it."""
 
+import json
 import random
 from functools import cache
+from pathlib import Path
 
 from support.sql import call, column, create, rows
 
@@ -11,17 +13,9 @@ TOPICS = ["art", "Law", "science", None]
 
 # Each label has its operation, the relations that follow the corpus, and its options.
 OPERATIONS = {
-    "greedy_lines": ("uce_filter", ["target"], {"keep": 0.3}),
-    "greedy_groups": ("uce_filter", ["target"], {"keep": 0.3, "group_by": "topic"}),
-    "one_shot": (
-        "uce_filter",
-        ["target"],
-        {"keep_units": 0.3, "unit": "document", "method": "one_shot"},
-    ),
-    "prune": ("prune", ["losses"], {"quantile": 0.6, "group_by": "topic"}),
-    "decontaminate": ("decontaminate", ["target"], {"ngram": 4, "min_words": 3}),
-    "dedup": ("dedup", [], {}),
-    "sample": ("sample", [], {"keep": 0.3, "group_by": "topic"}),
+    label: (path.stem, given["relations"], given["options"])
+    for path in sorted(Path(__file__).with_name("calls").glob("*.json"))
+    for label, given in json.loads(path.read_text()).items()
 }
 
 

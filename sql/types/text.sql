@@ -15,8 +15,8 @@ CREATE FUNCTION curate.text_hash(text text) RETURNS uuid
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 400;
 COMMENT ON FUNCTION curate.text_hash(text) IS 'XXH3-128 of a text';
 
-CREATE FUNCTION curate._icu_version() RETURNS text
+CREATE FUNCTION curate_internal.icu_version() RETURNS text
     AS 'MODULE_PATHNAME', 'curate_icu_version'
     LANGUAGE c STABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._icu_version() IS 'version of the ICU library in use';
+COMMENT ON FUNCTION curate_internal.icu_version() IS 'version of the ICU library in use';
 

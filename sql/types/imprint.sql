@@ -2,29 +2,29 @@
 
 CREATE TYPE curate.imprint;
 
-CREATE FUNCTION curate._imprint_in(cstring) RETURNS curate.imprint
+CREATE FUNCTION curate_internal.imprint_in(cstring) RETURNS curate.imprint
     AS 'MODULE_PATHNAME', 'curate_imprint_in'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._imprint_in(cstring) IS 'I/O';
+COMMENT ON FUNCTION curate_internal.imprint_in(cstring) IS 'I/O';
 
-CREATE FUNCTION curate._imprint_out(curate.imprint) RETURNS cstring
+CREATE FUNCTION curate_internal.imprint_out(curate.imprint) RETURNS cstring
     AS 'MODULE_PATHNAME', 'curate_imprint_out'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._imprint_out(curate.imprint) IS 'I/O';
+COMMENT ON FUNCTION curate_internal.imprint_out(curate.imprint) IS 'I/O';
 
-CREATE FUNCTION curate._imprint_recv(internal) RETURNS curate.imprint
+CREATE FUNCTION curate_internal.imprint_recv(internal) RETURNS curate.imprint
     AS 'MODULE_PATHNAME', 'curate_imprint_recv'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._imprint_recv(internal) IS 'I/O';
+COMMENT ON FUNCTION curate_internal.imprint_recv(internal) IS 'I/O';
 
-CREATE FUNCTION curate._imprint_send(curate.imprint) RETURNS bytea
+CREATE FUNCTION curate_internal.imprint_send(curate.imprint) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_imprint_send'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._imprint_send(curate.imprint) IS 'I/O';
+COMMENT ON FUNCTION curate_internal.imprint_send(curate.imprint) IS 'I/O';
 
 CREATE TYPE curate.imprint (
-    INPUT = curate._imprint_in, OUTPUT = curate._imprint_out,
-    RECEIVE = curate._imprint_recv, SEND = curate._imprint_send,
+    INPUT = curate_internal.imprint_in, OUTPUT = curate_internal.imprint_out,
+    RECEIVE = curate_internal.imprint_recv, SEND = curate_internal.imprint_send,
     INTERNALLENGTH = VARIABLE, ALIGNMENT = double, STORAGE = extended);
 COMMENT ON TYPE curate.imprint IS 'a corpus''s counts of one target''s words';
 
@@ -39,22 +39,22 @@ COMMENT ON CAST (json AS curate.imprint) IS 'through the text form';
 
 -- Operators
 
-CREATE FUNCTION curate._equal(curate.imprint, curate.imprint) RETURNS boolean
+CREATE FUNCTION curate_internal.equal(curate.imprint, curate.imprint) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._equal(curate.imprint, curate.imprint) IS
+COMMENT ON FUNCTION curate_internal.equal(curate.imprint, curate.imprint) IS
     'implementation of = operator';
 
-CREATE FUNCTION curate._not_equal(curate.imprint, curate.imprint) RETURNS boolean
+CREATE FUNCTION curate_internal.not_equal(curate.imprint, curate.imprint) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_not_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._not_equal(curate.imprint, curate.imprint) IS
+COMMENT ON FUNCTION curate_internal.not_equal(curate.imprint, curate.imprint) IS
     'implementation of <> operator';
 
-CREATE FUNCTION curate._hash(curate.imprint) RETURNS integer
+CREATE FUNCTION curate_internal.hash(curate.imprint) RETURNS integer
     AS 'MODULE_PATHNAME', 'curate_hash'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._hash(curate.imprint) IS 'hash support';
+COMMENT ON FUNCTION curate_internal.hash(curate.imprint) IS 'hash support';
 
 CREATE FUNCTION curate.add(a curate.imprint, b curate.imprint) RETURNS curate.imprint
     AS 'MODULE_PATHNAME', 'curate_imprint_add'
@@ -68,13 +68,13 @@ COMMENT ON FUNCTION curate.subtract(curate.imprint, curate.imprint) IS
     'the counts of a without those of b';
 
 CREATE OPERATOR pg_catalog.= (
-    LEFTARG = curate.imprint, RIGHTARG = curate.imprint, FUNCTION = curate._equal,
+    LEFTARG = curate.imprint, RIGHTARG = curate.imprint, FUNCTION = curate_internal.equal,
     COMMUTATOR = OPERATOR(pg_catalog.=), NEGATOR = OPERATOR(pg_catalog.<>),
     RESTRICT = pg_catalog.eqsel, JOIN = pg_catalog.eqjoinsel, HASHES);
 COMMENT ON OPERATOR pg_catalog.= (curate.imprint, curate.imprint) IS 'equal';
 
 CREATE OPERATOR pg_catalog.<> (
-    LEFTARG = curate.imprint, RIGHTARG = curate.imprint, FUNCTION = curate._not_equal,
+    LEFTARG = curate.imprint, RIGHTARG = curate.imprint, FUNCTION = curate_internal.not_equal,
     COMMUTATOR = OPERATOR(pg_catalog.<>), NEGATOR = OPERATOR(pg_catalog.=),
     RESTRICT = pg_catalog.neqsel, JOIN = pg_catalog.neqjoinsel);
 COMMENT ON OPERATOR pg_catalog.<> (curate.imprint, curate.imprint) IS 'not equal';
@@ -88,7 +88,7 @@ CREATE OPERATOR pg_catalog.- (
 COMMENT ON OPERATOR pg_catalog.- (curate.imprint, curate.imprint) IS 'subtract';
 
 CREATE OPERATOR CLASS curate.imprint_ops DEFAULT FOR TYPE curate.imprint USING hash AS
-    OPERATOR 1 pg_catalog.=, FUNCTION 1 curate._hash(curate.imprint);
+    OPERATOR 1 pg_catalog.=, FUNCTION 1 curate_internal.hash(curate.imprint);
 COMMENT ON OPERATOR CLASS curate.imprint_ops USING hash IS 'for DISTINCT, GROUP BY and joins';
 COMMENT ON OPERATOR FAMILY curate.imprint_ops USING hash IS 'for DISTINCT, GROUP BY and joins';
 
@@ -145,62 +145,62 @@ COMMENT ON FUNCTION curate.uce_delta(text, curate.imprint) IS
 
 -- Aggregates
 
-CREATE FUNCTION curate._imprint_combine(internal, internal) RETURNS internal
+CREATE FUNCTION curate_internal.imprint_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_imprint_combine'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION curate._imprint_combine(internal, internal) IS 'aggregate combine function';
+COMMENT ON FUNCTION curate_internal.imprint_combine(internal, internal) IS 'aggregate combine function';
 
-CREATE FUNCTION curate._imprint_serialize(internal) RETURNS bytea
+CREATE FUNCTION curate_internal.imprint_serialize(internal) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_imprint_final'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._imprint_serialize(internal) IS 'aggregate serial function';
+COMMENT ON FUNCTION curate_internal.imprint_serialize(internal) IS 'aggregate serial function';
 
-CREATE FUNCTION curate._imprint_deserialize(bytea, internal) RETURNS internal
+CREATE FUNCTION curate_internal.imprint_deserialize(bytea, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_imprint_deserialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._imprint_deserialize(bytea, internal) IS 'aggregate deserial function';
+COMMENT ON FUNCTION curate_internal.imprint_deserialize(bytea, internal) IS 'aggregate deserial function';
 
-CREATE FUNCTION curate._imprint_final(internal) RETURNS curate.imprint
+CREATE FUNCTION curate_internal.imprint_final(internal) RETURNS curate.imprint
     AS 'MODULE_PATHNAME', 'curate_imprint_final'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._imprint_final(internal) IS 'aggregate final function';
+COMMENT ON FUNCTION curate_internal.imprint_final(internal) IS 'aggregate final function';
 
-CREATE FUNCTION curate._uce_final(internal) RETURNS float8
+CREATE FUNCTION curate_internal.uce_final(internal) RETURNS float8
     AS 'MODULE_PATHNAME', 'curate_uce_final'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._uce_final(internal) IS 'aggregate final function';
+COMMENT ON FUNCTION curate_internal.uce_final(internal) IS 'aggregate final function';
 
-CREATE FUNCTION curate._imprint_agg_step(internal, text, curate.unigram) RETURNS internal
+CREATE FUNCTION curate_internal.imprint_agg_step(internal, text, curate.unigram) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_imprint_agg_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._imprint_agg_step(internal, text, curate.unigram) IS
+COMMENT ON FUNCTION curate_internal.imprint_agg_step(internal, text, curate.unigram) IS
     'aggregate transition function';
 
 CREATE AGGREGATE curate.imprint_agg(text text, target curate.unigram) (
-    SFUNC = curate._imprint_agg_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate._imprint_final, COMBINEFUNC = curate._imprint_combine,
-    SERIALFUNC = curate._imprint_serialize, DESERIALFUNC = curate._imprint_deserialize,
+    SFUNC = curate_internal.imprint_agg_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate_internal.imprint_final, COMBINEFUNC = curate_internal.imprint_combine,
+    SERIALFUNC = curate_internal.imprint_serialize, DESERIALFUNC = curate_internal.imprint_deserialize,
     PARALLEL = SAFE);
 COMMENT ON AGGREGATE curate.imprint_agg(text, curate.unigram) IS
     'all texts as one target sees them';
 
 CREATE AGGREGATE curate.uce_agg(text text, target curate.unigram) (
-    SFUNC = curate._imprint_agg_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate._uce_final, COMBINEFUNC = curate._imprint_combine,
-    SERIALFUNC = curate._imprint_serialize, DESERIALFUNC = curate._imprint_deserialize,
+    SFUNC = curate_internal.imprint_agg_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate_internal.uce_final, COMBINEFUNC = curate_internal.imprint_combine,
+    SERIALFUNC = curate_internal.imprint_serialize, DESERIALFUNC = curate_internal.imprint_deserialize,
     PARALLEL = SAFE);
 COMMENT ON AGGREGATE curate.uce_agg(text, curate.unigram) IS
     'unigram cross-entropy of all texts, in bits';
 
-CREATE FUNCTION curate._sum_step(internal, curate.imprint) RETURNS internal
+CREATE FUNCTION curate_internal.sum_step(internal, curate.imprint) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_imprint_sum_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._sum_step(internal, curate.imprint) IS 'aggregate transition function';
+COMMENT ON FUNCTION curate_internal.sum_step(internal, curate.imprint) IS 'aggregate transition function';
 
 CREATE AGGREGATE curate.sum(imprint curate.imprint) (
-    SFUNC = curate._sum_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate._imprint_final, COMBINEFUNC = curate._imprint_combine,
-    SERIALFUNC = curate._imprint_serialize, DESERIALFUNC = curate._imprint_deserialize,
+    SFUNC = curate_internal.sum_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate_internal.imprint_final, COMBINEFUNC = curate_internal.imprint_combine,
+    SERIALFUNC = curate_internal.imprint_serialize, DESERIALFUNC = curate_internal.imprint_deserialize,
     PARALLEL = SAFE);
 COMMENT ON AGGREGATE curate.sum(curate.imprint) IS 'the counts of all inputs together';
 

@@ -2,30 +2,30 @@
 
 CREATE TYPE curate.unigram;
 
-CREATE FUNCTION curate._unigram_in(cstring) RETURNS curate.unigram
+CREATE FUNCTION curate_internal.unigram_in(cstring) RETURNS curate.unigram
     AS 'MODULE_PATHNAME', 'curate_unigram_in'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._unigram_in(cstring) IS 'I/O';
+COMMENT ON FUNCTION curate_internal.unigram_in(cstring) IS 'I/O';
 
-CREATE FUNCTION curate._unigram_out(curate.unigram) RETURNS cstring
+CREATE FUNCTION curate_internal.unigram_out(curate.unigram) RETURNS cstring
     AS 'MODULE_PATHNAME', 'curate_unigram_out'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._unigram_out(curate.unigram) IS 'I/O';
+COMMENT ON FUNCTION curate_internal.unigram_out(curate.unigram) IS 'I/O';
 
-CREATE FUNCTION curate._unigram_recv(internal) RETURNS curate.unigram
+CREATE FUNCTION curate_internal.unigram_recv(internal) RETURNS curate.unigram
     AS 'MODULE_PATHNAME', 'curate_unigram_recv'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._unigram_recv(internal) IS 'I/O';
+COMMENT ON FUNCTION curate_internal.unigram_recv(internal) IS 'I/O';
 
-CREATE FUNCTION curate._unigram_send(curate.unigram) RETURNS bytea
+CREATE FUNCTION curate_internal.unigram_send(curate.unigram) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_unigram_send'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._unigram_send(curate.unigram) IS 'I/O';
+COMMENT ON FUNCTION curate_internal.unigram_send(curate.unigram) IS 'I/O';
 
 -- Stored uncompressed, a large value gives up its header for the price of one chunk.
 CREATE TYPE curate.unigram (
-    INPUT = curate._unigram_in, OUTPUT = curate._unigram_out,
-    RECEIVE = curate._unigram_recv, SEND = curate._unigram_send,
+    INPUT = curate_internal.unigram_in, OUTPUT = curate_internal.unigram_out,
+    RECEIVE = curate_internal.unigram_recv, SEND = curate_internal.unigram_send,
     INTERNALLENGTH = VARIABLE, ALIGNMENT = double, STORAGE = external);
 COMMENT ON TYPE curate.unigram IS 'exact word counts, and the tokenizer that made them';
 
@@ -40,22 +40,22 @@ COMMENT ON CAST (json AS curate.unigram) IS 'through the text form';
 
 -- Operators
 
-CREATE FUNCTION curate._equal(curate.unigram, curate.unigram) RETURNS boolean
+CREATE FUNCTION curate_internal.equal(curate.unigram, curate.unigram) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._equal(curate.unigram, curate.unigram) IS
+COMMENT ON FUNCTION curate_internal.equal(curate.unigram, curate.unigram) IS
     'implementation of = operator';
 
-CREATE FUNCTION curate._not_equal(curate.unigram, curate.unigram) RETURNS boolean
+CREATE FUNCTION curate_internal.not_equal(curate.unigram, curate.unigram) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_not_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._not_equal(curate.unigram, curate.unigram) IS
+COMMENT ON FUNCTION curate_internal.not_equal(curate.unigram, curate.unigram) IS
     'implementation of <> operator';
 
-CREATE FUNCTION curate._hash(curate.unigram) RETURNS integer
+CREATE FUNCTION curate_internal.hash(curate.unigram) RETURNS integer
     AS 'MODULE_PATHNAME', 'curate_hash'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._hash(curate.unigram) IS 'hash support';
+COMMENT ON FUNCTION curate_internal.hash(curate.unigram) IS 'hash support';
 
 CREATE FUNCTION curate.add(a curate.unigram, b curate.unigram) RETURNS curate.unigram
     AS 'MODULE_PATHNAME', 'curate_unigram_add'
@@ -69,13 +69,13 @@ COMMENT ON FUNCTION curate.subtract(curate.unigram, curate.unigram) IS
     'the counts of a without those of b';
 
 CREATE OPERATOR pg_catalog.= (
-    LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate._equal,
+    LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate_internal.equal,
     COMMUTATOR = OPERATOR(pg_catalog.=), NEGATOR = OPERATOR(pg_catalog.<>),
     RESTRICT = pg_catalog.eqsel, JOIN = pg_catalog.eqjoinsel, HASHES);
 COMMENT ON OPERATOR pg_catalog.= (curate.unigram, curate.unigram) IS 'equal';
 
 CREATE OPERATOR pg_catalog.<> (
-    LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate._not_equal,
+    LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate_internal.not_equal,
     COMMUTATOR = OPERATOR(pg_catalog.<>), NEGATOR = OPERATOR(pg_catalog.=),
     RESTRICT = pg_catalog.neqsel, JOIN = pg_catalog.neqjoinsel);
 COMMENT ON OPERATOR pg_catalog.<> (curate.unigram, curate.unigram) IS 'not equal';
@@ -89,7 +89,7 @@ CREATE OPERATOR pg_catalog.- (
 COMMENT ON OPERATOR pg_catalog.- (curate.unigram, curate.unigram) IS 'subtract';
 
 CREATE OPERATOR CLASS curate.unigram_ops DEFAULT FOR TYPE curate.unigram USING hash AS
-    OPERATOR 1 pg_catalog.=, FUNCTION 1 curate._hash(curate.unigram);
+    OPERATOR 1 pg_catalog.=, FUNCTION 1 curate_internal.hash(curate.unigram);
 COMMENT ON OPERATOR CLASS curate.unigram_ops USING hash IS 'for DISTINCT, GROUP BY and joins';
 COMMENT ON OPERATOR FAMILY curate.unigram_ops USING hash IS 'for DISTINCT, GROUP BY and joins';
 
@@ -134,121 +134,121 @@ COMMENT ON FUNCTION curate.entries(curate.unigram) IS 'the words and their count
 
 -- Aggregates
 
-CREATE FUNCTION curate._unigram_combine(internal, internal) RETURNS internal
+CREATE FUNCTION curate_internal.unigram_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_combine'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION curate._unigram_combine(internal, internal) IS 'aggregate combine function';
+COMMENT ON FUNCTION curate_internal.unigram_combine(internal, internal) IS 'aggregate combine function';
 
-CREATE FUNCTION curate._unigram_serialize(internal) RETURNS bytea
+CREATE FUNCTION curate_internal.unigram_serialize(internal) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_unigram_serialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._unigram_serialize(internal) IS 'aggregate serial function';
+COMMENT ON FUNCTION curate_internal.unigram_serialize(internal) IS 'aggregate serial function';
 
-CREATE FUNCTION curate._unigram_deserialize(bytea, internal) RETURNS internal
+CREATE FUNCTION curate_internal.unigram_deserialize(bytea, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_deserialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._unigram_deserialize(bytea, internal) IS 'aggregate deserial function';
+COMMENT ON FUNCTION curate_internal.unigram_deserialize(bytea, internal) IS 'aggregate deserial function';
 
-CREATE FUNCTION curate._unigram_final(internal) RETURNS curate.unigram
+CREATE FUNCTION curate_internal.unigram_final(internal) RETURNS curate.unigram
     AS 'MODULE_PATHNAME', 'curate_unigram_final'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._unigram_final(internal) IS 'aggregate final function';
+COMMENT ON FUNCTION curate_internal.unigram_final(internal) IS 'aggregate final function';
 
-CREATE FUNCTION curate._unigram_agg_step(internal, text) RETURNS internal
+CREATE FUNCTION curate_internal.unigram_agg_step(internal, text) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_agg_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._unigram_agg_step(internal, text) IS 'aggregate transition function';
+COMMENT ON FUNCTION curate_internal.unigram_agg_step(internal, text) IS 'aggregate transition function';
 
 CREATE AGGREGATE curate.unigram_agg(text text) (
-    SFUNC = curate._unigram_agg_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate._unigram_final, COMBINEFUNC = curate._unigram_combine,
-    SERIALFUNC = curate._unigram_serialize, DESERIALFUNC = curate._unigram_deserialize,
+    SFUNC = curate_internal.unigram_agg_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate_internal.unigram_final, COMBINEFUNC = curate_internal.unigram_combine,
+    SERIALFUNC = curate_internal.unigram_serialize, DESERIALFUNC = curate_internal.unigram_deserialize,
     PARALLEL = SAFE);
 COMMENT ON AGGREGATE curate.unigram_agg(text) IS 'the word counts of all texts';
 
-CREATE FUNCTION curate._unigram_agg_step(internal, text, text) RETURNS internal
+CREATE FUNCTION curate_internal.unigram_agg_step(internal, text, text) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_agg_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._unigram_agg_step(internal, text, text) IS
+COMMENT ON FUNCTION curate_internal.unigram_agg_step(internal, text, text) IS
     'aggregate transition function';
 
 CREATE AGGREGATE curate.unigram_agg(text text, tokenizer text) (
-    SFUNC = curate._unigram_agg_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate._unigram_final, COMBINEFUNC = curate._unigram_combine,
-    SERIALFUNC = curate._unigram_serialize, DESERIALFUNC = curate._unigram_deserialize,
+    SFUNC = curate_internal.unigram_agg_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate_internal.unigram_final, COMBINEFUNC = curate_internal.unigram_combine,
+    SERIALFUNC = curate_internal.unigram_serialize, DESERIALFUNC = curate_internal.unigram_deserialize,
     PARALLEL = SAFE);
 COMMENT ON AGGREGATE curate.unigram_agg(text, text) IS 'the word counts of all texts';
 
-CREATE FUNCTION curate._unigram_from_counts_step(internal, text, bigint) RETURNS internal
+CREATE FUNCTION curate_internal.unigram_from_counts_step(internal, text, bigint) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_from_counts_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 10;
-COMMENT ON FUNCTION curate._unigram_from_counts_step(internal, text, bigint) IS
+COMMENT ON FUNCTION curate_internal.unigram_from_counts_step(internal, text, bigint) IS
     'aggregate transition function';
 
 CREATE AGGREGATE curate.unigram_from_counts(word text, count bigint) (
-    SFUNC = curate._unigram_from_counts_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate._unigram_final, COMBINEFUNC = curate._unigram_combine,
-    SERIALFUNC = curate._unigram_serialize, DESERIALFUNC = curate._unigram_deserialize,
+    SFUNC = curate_internal.unigram_from_counts_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate_internal.unigram_final, COMBINEFUNC = curate_internal.unigram_combine,
+    SERIALFUNC = curate_internal.unigram_serialize, DESERIALFUNC = curate_internal.unigram_deserialize,
     PARALLEL = SAFE);
 COMMENT ON AGGREGATE curate.unigram_from_counts(text, bigint) IS
     'a unigram of given words and counts';
 
-CREATE FUNCTION curate._unigram_from_counts_step(internal, text, bigint, text) RETURNS internal
+CREATE FUNCTION curate_internal.unigram_from_counts_step(internal, text, bigint, text) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_from_counts_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 10;
-COMMENT ON FUNCTION curate._unigram_from_counts_step(internal, text, bigint, text) IS
+COMMENT ON FUNCTION curate_internal.unigram_from_counts_step(internal, text, bigint, text) IS
     'aggregate transition function';
 
 CREATE AGGREGATE curate.unigram_from_counts(word text, count bigint, tokenizer text) (
-    SFUNC = curate._unigram_from_counts_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate._unigram_final, COMBINEFUNC = curate._unigram_combine,
-    SERIALFUNC = curate._unigram_serialize, DESERIALFUNC = curate._unigram_deserialize,
+    SFUNC = curate_internal.unigram_from_counts_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate_internal.unigram_final, COMBINEFUNC = curate_internal.unigram_combine,
+    SERIALFUNC = curate_internal.unigram_serialize, DESERIALFUNC = curate_internal.unigram_deserialize,
     PARALLEL = SAFE);
 COMMENT ON AGGREGATE curate.unigram_from_counts(text, bigint, text) IS
     'a unigram of given words and counts';
 
-CREATE FUNCTION curate._sum_step(internal, curate.unigram) RETURNS internal
+CREATE FUNCTION curate_internal.sum_step(internal, curate.unigram) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_sum_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._sum_step(internal, curate.unigram) IS 'aggregate transition function';
+COMMENT ON FUNCTION curate_internal.sum_step(internal, curate.unigram) IS 'aggregate transition function';
 
 CREATE AGGREGATE curate.sum(unigram curate.unigram) (
-    SFUNC = curate._sum_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate._unigram_final, COMBINEFUNC = curate._unigram_combine,
-    SERIALFUNC = curate._unigram_serialize, DESERIALFUNC = curate._unigram_deserialize,
+    SFUNC = curate_internal.sum_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate_internal.unigram_final, COMBINEFUNC = curate_internal.unigram_combine,
+    SERIALFUNC = curate_internal.unigram_serialize, DESERIALFUNC = curate_internal.unigram_deserialize,
     PARALLEL = SAFE);
 COMMENT ON AGGREGATE curate.sum(curate.unigram) IS 'the counts of all inputs together';
 
-CREATE FUNCTION curate._blend_combine(internal, internal) RETURNS internal
+CREATE FUNCTION curate_internal.blend_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_blend_combine'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION curate._blend_combine(internal, internal) IS 'aggregate combine function';
+COMMENT ON FUNCTION curate_internal.blend_combine(internal, internal) IS 'aggregate combine function';
 
-CREATE FUNCTION curate._blend_serialize(internal) RETURNS bytea
+CREATE FUNCTION curate_internal.blend_serialize(internal) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_blend_serialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._blend_serialize(internal) IS 'aggregate serial function';
+COMMENT ON FUNCTION curate_internal.blend_serialize(internal) IS 'aggregate serial function';
 
-CREATE FUNCTION curate._blend_deserialize(bytea, internal) RETURNS internal
+CREATE FUNCTION curate_internal.blend_deserialize(bytea, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_blend_deserialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._blend_deserialize(bytea, internal) IS 'aggregate deserial function';
+COMMENT ON FUNCTION curate_internal.blend_deserialize(bytea, internal) IS 'aggregate deserial function';
 
-CREATE FUNCTION curate._blend_final(internal) RETURNS curate.unigram
+CREATE FUNCTION curate_internal.blend_final(internal) RETURNS curate.unigram
     AS 'MODULE_PATHNAME', 'curate_blend_final'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._blend_final(internal) IS 'aggregate final function';
+COMMENT ON FUNCTION curate_internal.blend_final(internal) IS 'aggregate final function';
 
-CREATE FUNCTION curate._blend_step(internal, curate.unigram, float8) RETURNS internal
+CREATE FUNCTION curate_internal.blend_step(internal, curate.unigram, float8) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_blend_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._blend_step(internal, curate.unigram, float8) IS
+COMMENT ON FUNCTION curate_internal.blend_step(internal, curate.unigram, float8) IS
     'aggregate transition function';
 
 CREATE AGGREGATE curate.blend(unigram curate.unigram, weight float8) (
-    SFUNC = curate._blend_step, STYPE = internal, SSPACE = 1048576,
-    FINALFUNC = curate._blend_final, COMBINEFUNC = curate._blend_combine,
-    SERIALFUNC = curate._blend_serialize, DESERIALFUNC = curate._blend_deserialize,
+    SFUNC = curate_internal.blend_step, STYPE = internal, SSPACE = 1048576,
+    FINALFUNC = curate_internal.blend_final, COMBINEFUNC = curate_internal.blend_combine,
+    SERIALFUNC = curate_internal.blend_serialize, DESERIALFUNC = curate_internal.blend_deserialize,
     PARALLEL = SAFE);
 COMMENT ON AGGREGATE curate.blend(curate.unigram, float8) IS
     'a target in which each input has its weight, whatever its size';

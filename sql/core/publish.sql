@@ -102,7 +102,7 @@ BEGIN
         'created_at', clock_timestamp(),
         'extension_version', (SELECT extversion FROM pg_catalog.pg_extension
                               WHERE extname = 'pg_curate'),
-        'icu_version', curate._icu_version()));
+        'icu_version', curate_internal.icu_version()));
     EXECUTE format('ANALYZE %s (id, kept)', decisions);
 END
 $$;
