@@ -66,7 +66,12 @@ def connect(dsn: str | None = None) -> Connection:
     if dsn and "=" not in dsn and "://" not in dsn:
         dsn = psycopg.conninfo.make_conninfo(dbname=dsn)
     return psycopg.connect(
-        dsn or "", autocommit=True, client_encoding="utf8", fallback_application_name="pg-curate"
+        dsn or "",
+        autocommit=True,
+        client_encoding="utf8",
+        fallback_application_name="pg-curate",
+        # Behind a pooler, a prepared statement stays on a connection that others go on to use.
+        prepare_threshold=None,
     )
 
 
