@@ -1,0 +1,432 @@
+/*
+ * What in a text is not prose, and where a text may be cut.
+ *
+ * One walk over the text finds the lines, their signs and the fences. Each later step walks over
+ * the lines only, and gives a kind to some that are still prose. The last one places the cuts.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "text/blocks.h"
+#include "text/line_signs.h"
+#include "text/scratch.h"
+
+/* Set on a line that an earlier one needs, whatever the two look like. */
+#define SIGN_JOINED 0x8000
+
+/* No text is wrapped to lines of more bytes than this. */
+#define WIDEST_WRAP 132
+
+/* How many paragraphs may lie between two numbered items of one list. */
+#define MOST_BETWEEN_ITEMS 2
+
+/* How many lines a question may take before the label of its answer. */
+#define LONGEST_QUESTION 12
+
+typedef struct Document
+{
+	const char *text;
+	Line *line;
+	int32 count;
+	uint16 signs; /* of all its lines together */
+} Document;
+
+/* Lines whose end is marked, whatever they hold. */
+typedef struct Enclosure
+{
+	const char *closer; /* NULL outside one */
+	LineKind kind;
+	int32 fence_size; /* for ``` and ~~~, which only as long a fence closes */
+} Enclosure;
+
+static Scratch line_space;
+
+const char *
+line_kind_name(LineKind kind)
+{
+	static const char *const names[] = {"blank", "prose",  "list",	  "table",
+										"code",	 "fenced", "exercise"};
+
+	return names[kind];
+}
+
+static inline int32
+line_size(const Line *line)
+{
+	return line[1].start - line->start;
+}
+
+static Stretch
+line_text(const Document *document, const Line *line)
+{
+	return trim_line(document->text + line->start, document->text + line[1].start);
+}
+
+static inline bool
+has(const Line *line, uint16 signs)
+{
+	return (line->signs & signs) != 0;
+}
+
+/* Is this a line that only prose has? */
+static inline bool
+is_sentence(const Line *line)
+{
+	return !has(line, SIGN_CODE | SIGN_COMMENT | SIGN_SETTING | SIGN_INDENTED) &&
+		   (line_size(line) > WIDEST_WRAP ||
+			(has(line, SIGN_OPENS) &&
+			 (line_size(line) > 50 || has(line, SIGN_CLOSES | SIGN_ASKS))));
+}
+
+static int32
+count_in(Stretch line, const char *mark)
+{
+	int32 count = 0;
+
+	while ((line.start = memchr(line.start, *mark, stretch_size(line))) != NULL)
+	{
+		bool found = starts_with(line, mark);
+
+		count += found;
+		line.start += found ? strlen(mark) : 1;
+	}
+	return count;
+}
+
+static int32
+fence_size(Stretch line)
+{
+	const char *at = line.start;
+
+	while (at < line.end && *at == *line.start)
+		at++;
+	return (int32) (at - line.start);
+}
+
+/* Finds the enclosure that a line opens and does not close. */
+static Enclosure
+opened_by(Stretch line, uint16 signs)
+{
+	if (starts_with(line, "```") || starts_with(line, "~~~"))
+	{
+		int32 size = fence_size(line);
+
+		/* More tildes than four underline a heading. */
+		if (memchr(line.start + size, *line.start, stretch_size(line) - size) == NULL &&
+			(*line.start == '`' || size <= 4))
+			return (Enclosure){*line.start == '`' ? "```" : "~~~", LINE_FENCED, size};
+	}
+	if (starts_with(line, "$$") && count_in(line, "$$") == 1)
+		return (Enclosure){"$$", LINE_FENCED};
+	if (starts_with(line, "\\[") && count_in(line, "\\]") == 0)
+		return (Enclosure){"\\]", LINE_FENCED};
+	if (starts_with(line, "\\begin{") && count_in(line, "\\end{") == 0)
+		return (Enclosure){"\\end{", LINE_FENCED};
+	if (starts_with(line, "/*") && count_in(line, "*/") == 0)
+		return (Enclosure){"*/", LINE_CODE};
+	if (starts_with(line, "<!--") && count_in(line, "-->") == 0)
+		return (Enclosure){"-->", LINE_CODE};
+	if (signs & SIGN_CODE ||
+		(stretch_size(line) > 3 && (line.start[1] == '"' || line.start[1] == '\'')))
+	{
+		if (count_in(line, "\"\"\"") % 2 == 1)
+			return (Enclosure){"\"\"\"", LINE_CODE};
+		if (count_in(line, "'''") % 2 == 1)
+			return (Enclosure){"'''", LINE_CODE};
+	}
+	return (Enclosure){0};
+}
+
+static bool
+closes(const Enclosure *enclosure, Stretch line)
+{
+	if (enclosure->fence_size > 0)
+		return starts_with(line, enclosure->closer) && fence_size(line) >= enclosure->fence_size &&
+			   fence_size(line) == stretch_size(line);
+	return count_in(line, enclosure->closer) > 0;
+}
+
+/* Finds the lines and their signs, and the kinds of those that are blank or enclosed. */
+static Document
+read_lines(const char *text, int32 size)
+{
+	Document document = {.text = text};
+	Enclosure enclosure = {0};
+
+	scratch_trim(&line_space);
+	for (int32 start = 0;; document.count++)
+	{
+		const char *newline;
+		Stretch trimmed;
+		Line *line;
+
+		CHECK_FOR_INTERRUPTS();
+		document.line = scratch_reserve(&line_space, ((size_t) document.count + 1) * sizeof(Line));
+		line = &document.line[document.count];
+		*line =
+			(Line){.start = start, .kind = LINE_BLANK, .cut_before = start == 0 || start == size};
+		if (start == size)
+			return document;
+		newline = memchr(text + start, '\n', size - start);
+		start = newline ? (int32) (newline - text) + 1 : size;
+		trimmed = trim_line(text + line->start, text + start);
+
+		if (enclosure.closer != NULL)
+		{
+			line->kind = enclosure.kind;
+			line->signs = SIGN_JOINED;
+			if (closes(&enclosure, trimmed))
+				enclosure.closer = NULL;
+		}
+		else if (trimmed.start < trimmed.end)
+		{
+			line->signs = line_signs(text + line->start, trimmed);
+			enclosure = opened_by(trimmed, line->signs);
+			line->kind = enclosure.closer != NULL ? enclosure.kind
+						 : has(line, SIGN_CODE)	  ? LINE_CODE
+												  : LINE_PROSE;
+			document.signs |= line->signs | (line->kind == LINE_CODE ? SIGN_CODE : 0);
+		}
+	}
+}
+
+/* Joins the lines from first to last, and gives a kind to those that are prose. */
+static void
+join(Line *first, Line *last, LineKind kind)
+{
+	for (Line *line = first; line <= last; line++)
+	{
+		if (line > first)
+			line->signs |= SIGN_JOINED;
+		if (line->kind == LINE_PROSE)
+			line->kind = kind;
+	}
+}
+
+/* Is the whole text source code or data? Its strings and comments may then look like anything. */
+static bool
+is_source(const Document *document)
+{
+	int64 code = 0;
+	int64 prose = 0;
+	int64 lines = 0;
+
+	if (starts_with(
+			(Stretch){document->text, document->text + document->line[document->count].start},
+			"#!"))
+		return true;
+	for (const Line *line = document->line; line < document->line + document->count; line++)
+	{
+		if (line->kind == LINE_CODE || (line->kind == LINE_PROSE && has(line, SIGN_SETTING)))
+			code++;
+		else if (line->kind == LINE_PROSE && is_sentence(line))
+			prose += 1 + line_size(line) / 80;
+		lines += line->kind != LINE_BLANK && !has(line, SIGN_COMMENT | SIGN_INDENTED);
+	}
+	return code > 2 * prose && code * 5 > lines;
+}
+
+/* Code runs from one line of it to the next, and over what is indented below, up to a sentence. */
+static void
+find_code(Document *document)
+{
+	Line *code = NULL;
+	int doubts = 0;
+
+	for (Line *line = document->line; line < document->line + document->count; line++)
+	{
+		if (line->kind == LINE_BLANK)
+			continue;
+		if (line->kind == LINE_CODE ||
+			(line->kind == LINE_PROSE && has(line, SIGN_SETTING) &&
+			 (has(line + 1, SIGN_SETTING | SIGN_INDENTED) || code == line - 1)) ||
+			(code != NULL && doubts == 0 && has(line, SIGN_INDENTED) &&
+			 line_size(line) <= WIDEST_WRAP))
+		{
+			join(code != NULL ? code : line, line, LINE_CODE);
+			code = line;
+			doubts = 0;
+		}
+		else if (line->kind == LINE_FENCED || is_sentence(line) ||
+				 (!has(line, SIGN_COMMENT | SIGN_INDENTED) && ++doubts > 6))
+			code = NULL;
+	}
+}
+
+/* A table is two or more rows, with no more than a blank or a short line between them. */
+static void
+find_tables(Document *document)
+{
+	Line *row = NULL;
+
+	for (Line *line = document->line; line < document->line + document->count; line++)
+	{
+		if (!has(line, SIGN_ROW))
+			continue;
+		if (row != NULL &&
+			(line - row == 1 || (line - row == 2 && line_size(line - 1) <= WIDEST_WRAP)))
+			join(row, line, LINE_TABLE);
+		row = line;
+	}
+}
+
+/* A list runs over what is indented below an item, and from a number to the next. */
+static void
+find_lists(Document *document)
+{
+	Line *end = NULL; /* the last line of the list so far */
+	int number = 0;
+	int between = 0;
+
+	for (Line *line = document->line; line < document->line + document->count; line++)
+	{
+		if (line->kind == LINE_BLANK)
+			continue;
+		if (has(line, SIGN_ITEM))
+		{
+			int next = item_number(line_text(document, line));
+			bool follows =
+				between == 0 ||
+				(next > 0 ? next == number + 1 && between <= MOST_BETWEEN_ITEMS : line - end == 2);
+
+			join(end != NULL && follows ? end : line, line, LINE_LIST);
+			end = line;
+			between = 0;
+			number = next > 0 ? next : number;
+		}
+		else if (end != NULL && between == 0 &&
+				 (has(line, SIGN_INDENTED) || line->kind != LINE_PROSE))
+		{
+			join(end, line, LINE_LIST);
+			end = line;
+		}
+		else if (line->kind == LINE_PROSE && !has(line, SIGN_LOWER))
+			between++;
+	}
+}
+
+/*
+ * A labelled question runs to the next one, since nothing else marks the end of its answers. An
+ * answer's label without such a question reaches back to the nearest line that asks.
+ */
+static void
+find_exercises(Document *document)
+{
+	Line *end = document->line + document->count;
+	Line *question = NULL;
+	Line *unjoined = document->line;
+	Line *previous = NULL;
+	bool answered = false;
+
+	for (Line *line = document->line; line < end; line++)
+	{
+		if (line->kind == LINE_BLANK)
+			continue;
+		if (has(line, SIGN_QUESTION) &&
+			(question == NULL || answered || line - question > LONGEST_QUESTION))
+		{
+			if (question != NULL)
+				join(question, previous, LINE_EXERCISE);
+			question = line;
+			answered = false;
+		}
+		else if (has(line, SIGN_ANSWER))
+		{
+			if (question == NULL)
+			{
+				Line *first = line - Min(line - unjoined, LONGEST_QUESTION);
+				Line *asking = line;
+
+				while (asking > first && !has(asking, SIGN_ASKS))
+					asking--;
+				join(asking, line, LINE_EXERCISE);
+				unjoined = line;
+			}
+			answered = true;
+		}
+		else if (has(line, SIGN_BARE) && previous == line - 1 &&
+				 has(previous, SIGN_ASKS | SIGN_CLOSES))
+			join(previous, line,
+				 previous->kind == LINE_PROSE && line_size(previous) <= 200 ? LINE_EXERCISE
+																			: LINE_PROSE);
+		previous = line;
+	}
+	if (question != NULL)
+		join(question, previous, LINE_EXERCISE);
+}
+
+/* Does a sentence run on from this line to the next? */
+static inline bool
+runs_on(const Line *line)
+{
+	return line->kind != LINE_BLANK && !has(line, SIGN_CLOSES | SIGN_ASKS) &&
+		   has(line + 1, SIGN_LOWER);
+}
+
+/* May a cut fall between a line and the last one before it that is not blank? */
+static bool
+may_cut(const Document *document, const Line *previous, const Line *line)
+{
+	bool apart = line - previous > 1;
+
+	if (has(line, SIGN_JOINED | SIGN_ANSWER) || !has(line, SIGN_OPENS | SIGN_QUESTION))
+		return false;
+	/* Code, tables and lists stay with the words that introduce them. */
+	if (line->kind != LINE_PROSE && line->kind != LINE_EXERCISE)
+		return false;
+	if (has(previous, SIGN_ASKS | SIGN_LEADS_ON) ||
+		(has(previous, SIGN_ANSWER) && !has(previous, SIGN_CLOSES) && !has(line, SIGN_QUESTION)))
+		return false;
+	if (previous->kind != LINE_PROSE)
+		return apart || has(line, SIGN_QUESTION) ||
+			   (has(previous, SIGN_CLOSES) && line_size(line) > WIDEST_WRAP);
+	/* A short line that ends no statement is a heading, or part of a wrapped sentence. */
+	if (!has(previous, SIGN_CLOSES))
+		return line_size(previous) > WIDEST_WRAP &&
+			   (apart || line_size(previous) > 3 * WIDEST_WRAP);
+	if (apart || line_size(previous) > WIDEST_WRAP)
+		return true;
+	/* In a wrapped paragraph, a line ends with a sentence only by chance. */
+	if (runs_on(line) && line_size(line) <= WIDEST_WRAP)
+		return line_size(previous) * 4 < line_size(line) * 3;
+	if (previous > document->line && runs_on(previous - 1))
+		return line_size(previous) * 4 < line_size(previous - 1) * 3;
+	return true;
+}
+
+static void
+place_cuts(Document *document)
+{
+	const Line *previous = NULL;
+
+	for (Line *line = document->line; line < document->line + document->count; line++)
+	{
+		if (line->kind == LINE_BLANK)
+			continue;
+		if (previous != NULL)
+			line->cut_before = may_cut(document, previous, line);
+		previous = line;
+	}
+}
+
+Lines
+split_lines(const char *text, size_t size)
+{
+	Document document = read_lines(text, (int32) size);
+
+	if (document.signs & (SIGN_CODE | SIGN_SETTING))
+	{
+		if (is_source(&document))
+			join(document.line, document.line + document.count - 1, LINE_CODE);
+		else
+			find_code(&document);
+	}
+	if (document.signs & SIGN_ROW)
+		find_tables(&document);
+	if (document.signs & SIGN_ITEM)
+		find_lists(&document);
+	if (document.signs & (SIGN_QUESTION | SIGN_ANSWER | SIGN_BARE))
+		find_exercises(&document);
+	place_cuts(&document);
+	return (Lines){document.line, document.count};
+}

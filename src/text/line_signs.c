@@ -1,0 +1,448 @@
+/*
+ * What one line shows by itself.
+ *
+ * Most of that is at its two ends. The middle is read only if the ends are not those of a long
+ * sentence, and then only its start, so a paragraph costs the same whatever its length.
+ */
+#include "postgres.h"
+
+#include <unicode/uchar.h>
+
+#include "text/char_class.h"
+#include "text/line_signs.h"
+
+/* How much of a line is searched for operators and cells. */
+#define MIDDLE_BYTES 160
+
+typedef struct Middle
+{
+	int spaces;
+	int gaps; /* runs of two or more spaces */
+	int tabs;
+	int bars;
+	int separators; /* commas and semicolons with no space after them */
+	int operators;	/* the marks that are rare in prose */
+	int calls;		/* opening brackets straight after a name */
+	bool assigns;	/* does the first word get a value? */
+} Middle;
+
+static inline bool
+is_space(char c)
+{
+	return c == ' ' || (uint8) (c - '\t') < 5;
+}
+
+static inline bool
+is_digit(char c)
+{
+	return (uint8) (c - '0') < 10;
+}
+
+static inline bool
+is_lower(char c)
+{
+	return (uint8) (c - 'a') < 26;
+}
+
+static inline bool
+is_letter(char c)
+{
+	return is_lower((char) (c | 0x20));
+}
+
+static inline bool
+is_name(char c)
+{
+	return is_letter(c) || is_digit(c) || c == '_';
+}
+
+/* Takes off white space, no-break and ideographic spaces, and a byte order mark. */
+Stretch
+trim_line(const char *start, const char *end)
+{
+	Stretch line = {start, end};
+
+	while (line.start < line.end)
+	{
+		if (is_space(*line.start))
+			line.start++;
+		else if (starts_with(line, "\u00A0"))
+			line.start += 2;
+		else if (starts_with(line, "\u3000") || starts_with(line, "\uFEFF"))
+			line.start += 3;
+		else
+			break;
+	}
+	while (line.start < line.end)
+	{
+		if (is_space(line.end[-1]))
+			line.end--;
+		else if (ends_with(line, "\u00A0"))
+			line.end -= 2;
+		else
+			break;
+	}
+	return line;
+}
+
+static UChar32
+first_char(Stretch line)
+{
+	int32 offset = 0;
+
+	return char_next(line.start, &offset, stretch_size(line));
+}
+
+/* Takes the last character off a line that is not empty. */
+static UChar32
+take_last_char(Stretch *line)
+{
+	const char *end = line->end;
+
+	do
+		line->end--;
+	while (line->end > line->start && U8_IS_TRAIL(*line->end) && end - line->end < 4);
+	return first_char((Stretch){line->end, end});
+}
+
+/* Does the line start with one of some strings? */
+static bool
+starts_with_any(Stretch line, const char *const *prefixes)
+{
+	for (; *prefixes != NULL; prefixes++)
+	{
+		if (**prefixes == *line.start && starts_with(line, *prefixes))
+			return true;
+	}
+	return false;
+}
+
+/* Is the full stop after this text that of an initial, or of a word that a name follows? */
+static bool
+ends_in_abbreviation(Stretch line)
+{
+	static const char *const titles[] = {"Mr.",	 "Mrs.", "Ms.",	 "Dr.",	 "Prof.", "St.",
+										 "Mt.",	 "Gen.", "Gov.", "Sen.", "Rep.",  "Rev.",
+										 "Fig.", "Eq.",	 "vs.",	 "cf.",	 NULL};
+	const char *word = line.end;
+
+	while (word > line.start && line.end - word < 5 && is_letter(word[-1]))
+		word--;
+	if (word == line.end || line.end - word == 5 ||
+		(word > line.start && word[-1] != '.' && word[-1] != ' '))
+		return false;
+	return line.end - word == 1 || starts_with_any((Stretch){word, line.end + 1}, titles);
+}
+
+/* Reads the end of a line, behind any quotation marks, brackets, emphasis and citations. */
+static uint16
+ending_signs(Stretch line)
+{
+	for (int taken = 0; taken < 6 && line.start < line.end; taken++)
+	{
+		UChar32 code = take_last_char(&line);
+
+		switch (code)
+		{
+			case '.':
+				return ends_in_abbreviation(line) && stretch_size(line) < 100 ? 0 : SIGN_CLOSES;
+			case '!':
+			case 0x2026:
+				return SIGN_CLOSES;
+			case '?':
+			case 0x037E:
+			case 0x061F:
+			case 0x1367:
+			case 0xFF1F:
+				return SIGN_ASKS;
+			case ':':
+			case ',':
+			case ';':
+			case '-':
+			case 0x060C:
+			case 0x3001:
+			case 0xFF0C:
+			case 0xFF1A:
+			case 0xFF1B:
+				return SIGN_LEADS_ON;
+			case ']':
+				while (line.start < line.end && is_digit(line.end[-1]))
+					line.end--;
+				continue;
+			case '[':
+			case ')':
+			case '"':
+			case '\'':
+			case '*':
+			case '_':
+			case ' ':
+				continue;
+			default:
+				break;
+		}
+		if (code < 0x80)
+			return 0;
+		/* Thai and Lao have no full stop. */
+		if (u_hasBinaryProperty(code, UCHAR_S_TERM) || (code >= 0x0E00 && code <= 0x0EFF))
+			return SIGN_CLOSES;
+		if (!(U_GET_GC_MASK(code) & (U_GC_PE_MASK | U_GC_PF_MASK | U_GC_PI_MASK | U_GC_CF_MASK)))
+			return 0;
+	}
+	return 0;
+}
+
+/* Reads the start of a line, behind any quotation marks, brackets and emphasis. */
+static uint16
+opening_signs(Stretch line)
+{
+	int32 size = Min(stretch_size(line), 12);
+
+	for (int32 offset = 0; offset < size;)
+	{
+		UChar32 code = char_next(line.start, &offset, stretch_size(line));
+		uint32 category;
+
+		if (code < 0x80)
+		{
+			if (is_letter((char) code))
+				return is_lower((char) code) ? SIGN_LOWER : SIGN_OPENS;
+			if (is_digit((char) code))
+				return stretch_size(line) > 100 ? SIGN_OPENS : 0;
+			if (code != '"' && code != '\'' && code != '*' && code != '#' && code != ' ')
+				return 0;
+			continue;
+		}
+		category = U_GET_GC_MASK(code);
+		/* Georgian letters count as small ones, but its sentences start with no capital. */
+		if (category & U_GC_L_MASK)
+			return u_hasBinaryProperty(code, UCHAR_CHANGES_WHEN_TITLECASED) && u_islower(code)
+					   ? SIGN_LOWER
+					   : SIGN_OPENS;
+		if (!(category & (U_GC_P_MASK | U_GC_CF_MASK)))
+			return 0;
+	}
+	return 0;
+}
+
+/* Returns the number of an item such as "3." or "(c)", 0 for a bullet, and -1 for other lines. */
+int
+item_number(Stretch line)
+{
+	const char *at = line.start + (*line.start == '(');
+	int number = 0;
+
+	switch (first_char(line))
+	{
+		case '-':
+		case '*':
+		case '+':
+			return stretch_size(line) > 2 && is_space(line.start[1]) ? 0 : -1;
+		case 0x00B7:
+		case 0x2022:
+		case 0x2023:
+		case 0x2043:
+		case 0x25A0:
+		case 0x25AA:
+		case 0x25CB:
+		case 0x25CF:
+		case 0x25E6:
+		case 0x30FB:
+			return 0;
+		default:
+			break;
+	}
+	if (at < line.end && is_letter(*at) && (*at | 0x20) <= 'j')
+		number = (*at++ | 0x20) - 'a' + 1;
+	else
+	{
+		while (at < line.end && at - line.start < 3 && is_digit(*at))
+			number = number * 10 + (*at++ - '0');
+	}
+	if (number > 0 && starts_with((Stretch){at, line.end}, "\u3001"))
+		return number;
+	if (number == 0 || at == line.end || (*at != '.' && *at != ')'))
+		return -1;
+	return at + 1 == line.end || is_space(at[1]) || IS_HIGHBIT_SET(at[1]) ? number : -1;
+}
+
+/* Finds a label such as "Q:", "Answer 2." or "**Solution**". */
+static uint16
+label_signs(Stretch line)
+{
+	static const char *const questions[] = {"Question", "QUESTION", "Q",	  "Problem", "Exercise",
+											"问",		"問",		"Вопрос", NULL};
+	static const char *const answers[] = {
+		"Answer",		  "ANSWER",		 "Ans",			"A",
+		"Solution",		  "SOLUTION",	 "Explanation", "Correct answer",
+		"Correct Answer", "Best Answer", "答案",		"答",
+		"Ответ",		  NULL};
+
+	while (stretch_size(line) > 1 &&
+		   (*line.start == '*' || *line.start == '#' || *line.start == ' '))
+		line.start++;
+	for (int answer = 0; answer < 2; answer++)
+	{
+		for (const char *const *label = answer ? answers : questions; *label != NULL; label++)
+		{
+			Stretch rest = line;
+
+			if (**label != *line.start || !starts_with(line, *label))
+				continue;
+			rest.start += strlen(*label);
+			while (rest.start < rest.end &&
+				   (is_digit(*rest.start) || *rest.start == ' ' || *rest.start == '*'))
+				rest.start++;
+			/* "A." is more often the first of some choices. */
+			if (rest.start == rest.end ? strlen(*label) > 3
+									   : *rest.start == ':' || starts_with(rest, "\uFF1A") ||
+											 (*rest.start == '.' && strcmp(*label, "A") != 0))
+				return answer ? SIGN_ANSWER : SIGN_QUESTION;
+		}
+	}
+	return 0;
+}
+
+static Middle
+read_middle(Stretch line)
+{
+	static const bool notable[256] = {
+		[' '] = true, ['\t'] = true, ['|'] = true, [','] = true, [';'] = true, ['('] = true,
+		['['] = true, ['='] = true,	 ['{'] = true, ['}'] = true, ['<'] = true, ['>'] = true,
+		['_'] = true, ['\\'] = true, ['^'] = true, ['$'] = true};
+	const char *end = line.start + Min(stretch_size(line), MIDDLE_BYTES);
+	Middle middle = {0};
+
+	for (const char *at = line.start; at < end; at++)
+	{
+		char before = at > line.start ? at[-1] : '\n';
+		char after;
+
+		middle.spaces += *at == ' ';
+		if (!(notable[(uint8) *at] & ((*at != ' ') | (before == ' '))))
+			continue;
+		after = at + 1 < line.end ? at[1] : ' ';
+		switch (*at)
+		{
+			case ' ':
+				middle.spaces--;
+				middle.gaps += after != ' ' && at[-2] != '.';
+				break;
+			case '\t':
+				middle.tabs++;
+				break;
+			case '|':
+				middle.bars++;
+				break;
+			case ',':
+			case ';':
+				middle.separators += after != ' ';
+				break;
+			case '(':
+			case '[':
+				middle.calls += is_name(before) && !(*at == '[' && is_digit(after)) &&
+								!(after == 's' && at + 2 < line.end && at[2] == ')');
+				break;
+			case '$':
+				middle.operators += !is_digit(after);
+				break;
+			case '=':
+				middle.assigns |= middle.spaces <= 1 && at > line.start && middle.operators < 8 &&
+								  *line.start != '=';
+				middle.operators++;
+				break;
+			default:
+				middle.operators += before != *at;
+				break;
+		}
+	}
+	return middle;
+}
+
+/* Is this "name:" or "name: value", with a name of one word? */
+static bool
+is_setting(Stretch line)
+{
+	const char *at = line.start + (starts_with(line, "- ") ? 2 : 0);
+
+	if (at == line.end || !(is_lower(*at) || *at == '_'))
+		return false;
+	while (at < line.end && (is_name(*at) || *at == '-' || *at == '.' || *at == '/'))
+		at++;
+	return at < line.end && *at == ':' && (at + 1 == line.end || is_space(at[1]));
+}
+
+static bool
+is_code(Stretch line, uint16 signs, const Middle *middle)
+{
+	static const char *const marks[] = {"#include", "#define", "#if", "#endif", "#else", "#pragma",
+										"#undef",	"#!",	   "//",  "/*",		"*/",	 ">>>",
+										"$ ",		"<?",	   "<!",  "</",		"\\",	 "{",
+										"}",		"\"\"\"",  "'''", NULL};
+	static const char *const keywords[] = {
+		"import ", "def ",	  "class ", "package ", "return ", "export ", "echo ",
+		"sudo ",   "elif ",	  "else:",	"try:",		"SELECT ", "FROM ",	  "WHERE ",
+		"CREATE ", "INSERT ", "pip ",	"git ",		"npm ",	   "cd ",	  NULL};
+	char first = *line.start;
+	char last = line.end[-1];
+	int marked = middle->operators + middle->calls;
+	bool sentence =
+		(signs & (SIGN_CLOSES | SIGN_ASKS)) && last != ')' && last != '"' && last != '\'';
+
+	if (last == '{' || last == '}' || last == '[' || last == '(' ||
+		(last == '\\' && !(signs & SIGN_OPENS)) || starts_with_any(line, marks))
+		return true;
+	if (sentence && (signs & SIGN_OPENS))
+		return false;
+	if (first == '<' && last == '>')
+		return true;
+	if (first == '"' && (last == ',' || last == ':') && middle->spaces < 4)
+		return true;
+	if ((first == ']' || first == ')') && stretch_size(line) < 4)
+		return true;
+	if (last == ';' && (marked > 0 || middle->spaces < 3))
+		return true;
+	if (middle->assigns || (middle->calls > 0 && last == ')' && !(signs & SIGN_OPENS)))
+		return true;
+	if (!sentence && middle->spaces < 8 && starts_with_any(line, keywords))
+		return true;
+	if (starts_with(line, "from ") &&
+		memmem(line.start, Min(stretch_size(line), MIDDLE_BYTES), " import ", 8) != NULL)
+		return true;
+	return marked >= 2 && marked * 2 > middle->spaces && !starts_with(line, "http") &&
+		   !(signs & SIGN_ITEM);
+}
+
+/* Returns the signs of a trimmed line that is not empty. start is where its indentation starts. */
+uint16
+line_signs(const char *start, Stretch line)
+{
+	uint16 signs = opening_signs(line) | ending_signs(line) | label_signs(line);
+	int32 size = stretch_size(line);
+	Middle middle;
+
+	if (*start == '\t' || (*start == ' ' && line.start - start > 1))
+		signs |= SIGN_INDENTED;
+	if (item_number(line) >= 0)
+		signs |= SIGN_ITEM;
+	if (*line.start == '#')
+		signs |= SIGN_COMMENT;
+	if (size > MIDDLE_BYTES && (signs & SIGN_OPENS) && (signs & (SIGN_CLOSES | SIGN_ASKS)))
+		return signs;
+
+	middle = read_middle(line);
+	if (is_code(line, signs, &middle))
+		signs |= SIGN_CODE;
+	if (is_setting(line))
+		signs |= SIGN_SETTING;
+	if (middle.tabs > 0 || middle.bars > 0 || middle.gaps > 1 ||
+		(middle.gaps > 0 && !(signs & SIGN_CLOSES)) || middle.separators > 1 ||
+		(middle.separators > 0 && middle.spaces < 2) || starts_with(line, "+-") ||
+		starts_with(line, "+="))
+		signs |= SIGN_ROW;
+	if (size < 60 && !(signs & (SIGN_OPENS | SIGN_ITEM)) && !IS_HIGHBIT_SET(*line.start) &&
+		(!(signs & SIGN_LOWER) || size == 1 || !is_letter(line.start[1])))
+		signs |= SIGN_BARE;
+	if (size <= 5 && (starts_with(line, "True") || starts_with(line, "False")))
+		signs |= SIGN_BARE;
+	return signs;
+}

@@ -1,0 +1,74 @@
+"""Where a text may be cut, and which of its lines are not prose."""
+
+import random
+
+import pytest
+
+from support.sql import column, rows, value
+
+BEFORE = "The first paragraph stands by itself.\n\n"
+AFTER = "So does the last paragraph, which follows.\n"
+
+
+def blocks(db, text):
+    query = """SELECT string_agg(line, '' ORDER BY number) FROM curate_internal.lines(%s)
+               GROUP BY block ORDER BY block"""
+    return column(db, query, text)
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        ["One thing.\n", "Another thing."],
+        ["\nOne thing.\n\n \n", "Another thing.\n\n"],
+        ["One thing.\r\n\r\n", "Another thing.\r\n"],
+        ["It ended.\n\n", "A heading\n\nWhat it heads.\n"],
+        ['He said "no."\n', '"Yes," she said.[12]\n', "That was all."],
+        ["Why?\n\nBecause it is so.\n", "That is all."],
+        ["今天下雨。\n", "为什么？\n因为有云。\n", "「好。」"],
+        ["यह पहला वाक्य है।\n", "यह दूसरा है।"],
+        ["لماذا؟\nلأن السماء تمطر.\n", "هذا كل شيء."],
+        ["Это первое.\n", "«Это второе»."],
+        ["วันนี้ฝนตก\n", "พรุ่งนี้แดดออก"],
+        ["Q:\n\nIt fails.\n\nI tried.\n\nA:\n\nRestart it.\n\nThen wait.\n\n", "Q: And now?\nA: No."],
+    ],
+)
+def test_prose_is_cut_between_statements(db, expected):
+    assert blocks(db, "".join(expected)) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "part"),
+    [
+        ("fenced", "```text\nOne thing.\n\nAnother thing.\n```\n"),
+        ("fenced", "````\n```\nOne thing.\n\nAnother thing.\n````\n"),
+        ("fenced", "$$\nA = B.\n\nC = D.\n$$\n"),
+        ("code", "int f(void)\n{\n    return 1;\n\nDone:\n}\n"),
+        ("code", "/*\nOne thing.\n\nAnother thing.\n*/\n"),
+        ("table", "Name | Remark\n--- | ---\nAda | Wrote it.\nBob | Read it.\n"),
+        ("table", "Ada\tWrote it.\nBob\tRead it.\n"),
+        ("list", "- One thing.\n\n  More of it.\n\n- Another thing.\n"),
+        ("list", "1. One thing.\nMore of it.\n2. Another thing.\n"),
+        ("prose", "This sentence was written by Dr.\nSmith, and was then wrapped in\nLondon.\n"),
+    ],
+)
+def test_a_structure_lies_in_one_block(db, kind, part):
+    text = f"{BEFORE}{BEFORE}Here it is:\n\n{part}\n{AFTER}"
+    assert blocks(db, text) == [BEFORE, BEFORE, f"Here it is:\n\n{part}\n", AFTER]
+    kinds = column(db, "SELECT kind FROM curate_internal.lines(%s) ORDER BY number", text)
+    assert set(kinds[6:-2]) - {"blank"} == {kind}
+
+
+def test_lines_are_numbered_as_removed_lines_are(db):
+    pieces = ["\n", "\n", "\r\n", "One.", "two", " ", "```", "{", "?", "1. ", "|", "é", "。", "Q:"]
+    generator = random.Random(0)
+    for _ in range(300):
+        text = "".join(generator.choices(pieces, k=generator.randrange(20)))
+        found = rows(db, "SELECT number, kind, block, line FROM curate_internal.lines(%s)", text)
+        assert "".join(row[3] for row in found) == text
+        for (_, _, earlier, _), (_, kind, block, _) in zip(found, found[1:], strict=False):
+            assert block - earlier in ((0,) if kind == "blank" else (0, 1))
+        if found and text.endswith("\n"):
+            number, _, _, line = generator.choice(found)
+            query = "SELECT curate._without_lines(%s, int4multirange(int4range(%s, %s)))"
+            assert len(value(db, query, text, number, number + 1)) == len(text) - len(line)
