@@ -23,6 +23,9 @@
 /* How many lines a question may take before the label of its answer. */
 #define LONGEST_QUESTION 12
 
+/* How many lines a problem and its solution may take. */
+#define LONGEST_SOLUTION 100
+
 typedef struct Document
 {
 	const char *text;
@@ -72,10 +75,12 @@ has(const Line *line, uint16 signs)
 static inline bool
 is_sentence(const Line *line)
 {
-	return !has(line, SIGN_CODE | SIGN_COMMENT | SIGN_SETTING | SIGN_INDENTED) &&
-		   (line_size(line) > WIDEST_WRAP ||
-			(has(line, SIGN_OPENS) &&
-			 (line_size(line) > 50 || has(line, SIGN_CLOSES | SIGN_ASKS))));
+	if (has(line, SIGN_CODE | SIGN_COMMENT | SIGN_SETTING))
+		return false;
+	if (line_size(line) > WIDEST_WRAP)
+		return !has(line, SIGN_INDENTED) || has(line, SIGN_OPENS | SIGN_ITEM);
+	return has(line, SIGN_OPENS) && !has(line, SIGN_INDENTED) &&
+		   (line_size(line) > 50 || has(line, SIGN_CLOSES | SIGN_ASKS));
 }
 
 static int32
@@ -83,13 +88,8 @@ count_in(Stretch line, const char *mark)
 {
 	int32 count = 0;
 
-	while ((line.start = memchr(line.start, *mark, stretch_size(line))) != NULL)
-	{
-		bool found = starts_with(line, mark);
-
-		count += found;
-		line.start += found ? strlen(mark) : 1;
-	}
+	for (; (line.start = find_mark(line, mark)) != NULL; line.start += strlen(mark))
+		count++;
 	return count;
 }
 
@@ -116,7 +116,7 @@ opened_by(Stretch line, uint16 signs)
 			(*line.start == '`' || size <= 4))
 			return (Enclosure){*line.start == '`' ? "```" : "~~~", LINE_FENCED, size};
 	}
-	if (starts_with(line, "$$") && count_in(line, "$$") == 1)
+	if (starts_with(line, "$$") && !ends_with(line, ";") && count_in(line, "$$") == 1)
 		return (Enclosure){"$$", LINE_FENCED};
 	if (starts_with(line, "\\[") && count_in(line, "\\]") == 0)
 		return (Enclosure){"\\]", LINE_FENCED};
@@ -124,6 +124,10 @@ opened_by(Stretch line, uint16 signs)
 		return (Enclosure){"\\end{", LINE_FENCED};
 	if (starts_with(line, "/*") && count_in(line, "*/") == 0)
 		return (Enclosure){"*/", LINE_CODE};
+	if (starts_with(line, "=head") || starts_with(line, "=pod") || starts_with(line, "=item"))
+		return (Enclosure){"=cut", LINE_CODE};
+	if (starts_with(line, "#[=") && ends_with(line, ":"))
+		return (Enclosure){"=]", LINE_CODE};
 	if (starts_with(line, "<!--") && count_in(line, "-->") == 0)
 		return (Enclosure){"-->", LINE_CODE};
 	if (signs & SIGN_CODE ||
@@ -190,6 +194,27 @@ read_lines(const char *text, int32 size)
 	}
 }
 
+/* Gives a sign to the lines that hold a mark after their indentation, by one search of the text. */
+static void
+sign_lines_with(Document *document, const char *mark, uint16 sign)
+{
+	Stretch rest = {document->text, document->text + document->line[document->count].start};
+	Line *line = document->line;
+
+	while ((rest.start = find_mark(rest, mark)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		while (document->text + line[1].start <= rest.start)
+			line++;
+		if (find_mark(line_text(document, line), mark) != NULL)
+		{
+			line->signs |= sign;
+			document->signs |= sign;
+		}
+		rest.start = document->text + line[1].start;
+	}
+}
+
 /* Joins the lines from first to last, and gives a kind to those that are prose. */
 static void
 join(Line *first, Line *last, LineKind kind)
@@ -221,7 +246,7 @@ is_source(const Document *document)
 			code++;
 		else if (line->kind == LINE_PROSE && is_sentence(line))
 			prose += 1 + line_size(line) / 80;
-		lines += line->kind != LINE_BLANK && !has(line, SIGN_COMMENT | SIGN_INDENTED);
+		lines += line->kind != LINE_BLANK && !has(line, SIGN_COMMENT);
 	}
 	return code > 2 * prose && code * 5 > lines;
 }
@@ -253,11 +278,24 @@ find_code(Document *document)
 	}
 }
 
+/* Is this a file of separated values, whose quoted cells may hold whole paragraphs? */
+static bool
+has_header_row(const Document *document)
+{
+	Stretch first = line_text(document, document->line);
+
+	return document->count > 1 && has(document->line, SIGN_ROW) && find_mark(first, " ") == NULL &&
+		   find_mark(first, "/") == NULL;
+}
+
 /* A table is two or more rows, with no more than a blank or a short line between them. */
 static void
 find_tables(Document *document)
 {
 	Line *row = NULL;
+
+	if (has_header_row(document))
+		join(document->line, document->line + document->count - 1, LINE_TABLE);
 
 	for (Line *line = document->line; line < document->line + document->count; line++)
 	{
@@ -355,12 +393,41 @@ find_exercises(Document *document)
 		join(question, previous, LINE_EXERCISE);
 }
 
+/*
+ * A worked solution ends in its result, and its problem starts after the result before. A few lines
+ * after the last result are remarks on it.
+ */
+static void
+find_solutions(Document *document)
+{
+	Line *first = document->line;
+
+	for (Line *line = document->line; line < document->line + document->count; line++)
+	{
+		if (!has(line, SIGN_RESULT))
+			continue;
+
+		first = line - Min(line - first, LONGEST_SOLUTION);
+
+		join(first, line, LINE_EXERCISE);
+		first = line + 1;
+	}
+	if (document->line + document->count - first <= LONGEST_QUESTION)
+		join(first - 1, document->line + document->count - 1, LINE_EXERCISE);
+}
+
 /* Does a sentence run on from this line to the next? */
 static inline bool
 runs_on(const Line *line)
 {
 	return line->kind != LINE_BLANK && !has(line, SIGN_CLOSES | SIGN_ASKS) &&
 		   has(line + 1, SIGN_LOWER);
+}
+
+static bool
+has_equation(const Document *document, const Line *line)
+{
+	return memchr(document->text + line->start, '=', line_size(line)) != NULL;
 }
 
 /* May a cut fall between a line and the last one before it that is not blank? */
@@ -380,12 +447,18 @@ may_cut(const Document *document, const Line *previous, const Line *line)
 	if (previous->kind != LINE_PROSE)
 		return apart || has(line, SIGN_QUESTION) ||
 			   (has(previous, SIGN_CLOSES) && line_size(line) > WIDEST_WRAP);
+	if (has(previous, SIGN_COMMENT) && has(line, SIGN_COMMENT))
+		return false;
+	/* The steps of a calculation are sentences too. */
+	if (!apart && (has_equation(document, previous) || has_equation(document, line)))
+		return false;
 	/* A short line that ends no statement is a heading, or part of a wrapped sentence. */
 	if (!has(previous, SIGN_CLOSES))
 		return line_size(previous) > WIDEST_WRAP &&
 			   (apart || line_size(previous) > 3 * WIDEST_WRAP);
 	if (apart || line_size(previous) > WIDEST_WRAP)
 		return true;
+
 	/* In a wrapped paragraph, a line ends with a sentence only by chance. */
 	if (runs_on(line) && line_size(line) <= WIDEST_WRAP)
 		return line_size(previous) * 4 < line_size(line) * 3;
@@ -417,16 +490,22 @@ split_lines(const char *text, size_t size)
 	if (document.signs & (SIGN_CODE | SIGN_SETTING))
 	{
 		if (is_source(&document))
+		{
 			join(document.line, document.line + document.count - 1, LINE_CODE);
-		else
-			find_code(&document);
+			return (Lines){document.line, document.count};
+		}
+		find_code(&document);
 	}
+	sign_lines_with(&document, "\t", SIGN_ROW);
+	sign_lines_with(&document, "\\boxed", SIGN_RESULT);
 	if (document.signs & SIGN_ROW)
 		find_tables(&document);
 	if (document.signs & SIGN_ITEM)
 		find_lists(&document);
 	if (document.signs & (SIGN_QUESTION | SIGN_ANSWER | SIGN_BARE))
 		find_exercises(&document);
+	if (document.signs & SIGN_RESULT)
+		find_solutions(&document);
 	place_cuts(&document);
 	return (Lines){document.line, document.count};
 }

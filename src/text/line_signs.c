@@ -1,8 +1,8 @@
 /*
  * What one line shows by itself.
  *
- * Most of that is at its two ends. The middle is read only if the ends are not those of a long
- * sentence, and then only its start, so a paragraph costs the same whatever its length.
+ * Most of that is at its two ends. Only the start of the middle is read byte by byte, and less of
+ * it if the ends are those of a sentence, so a paragraph costs about the same whatever its length.
  */
 #include "postgres.h"
 
@@ -13,17 +13,18 @@
 
 /* How much of a line is searched for operators and cells. */
 #define MIDDLE_BYTES 160
+#define SENTENCE_MIDDLE_BYTES 24
 
 typedef struct Middle
 {
 	int spaces;
 	int gaps; /* runs of two or more spaces */
-	int tabs;
 	int bars;
-	int separators; /* commas and semicolons with no space after them */
-	int operators;	/* the marks that are rare in prose */
-	int calls;		/* opening brackets straight after a name */
-	bool assigns;	/* does the first word get a value? */
+	int separators;		  /* commas and semicolons with no space after them */
+	bool early_separator; /* is there one among the first words? */
+	int operators;		  /* the marks that are rare in prose */
+	int calls;			  /* opening brackets straight after a name */
+	bool assigns;		  /* does the first word get a value? */
 } Middle;
 
 static inline bool
@@ -131,7 +132,9 @@ ends_in_abbreviation(Stretch line)
 	if (word == line.end || line.end - word == 5 ||
 		(word > line.start && word[-1] != '.' && word[-1] != ' '))
 		return false;
-	return line.end - word == 1 || starts_with_any((Stretch){word, line.end + 1}, titles);
+	if (line.end - word == 1)
+		return !is_lower(*word) || (word > line.start && word[-1] == '.');
+	return starts_with_any((Stretch){word, line.end + 1}, titles);
 }
 
 /* Reads the end of a line, behind any quotation marks, brackets, emphasis and citations. */
@@ -145,7 +148,7 @@ ending_signs(Stretch line)
 		switch (code)
 		{
 			case '.':
-				return ends_in_abbreviation(line) && stretch_size(line) < 100 ? 0 : SIGN_CLOSES;
+				return stretch_size(line) < 100 && ends_in_abbreviation(line) ? 0 : SIGN_CLOSES;
 			case '!':
 			case 0x2026:
 				return SIGN_CLOSES;
@@ -277,9 +280,15 @@ label_signs(Stretch line)
 		"Correct Answer", "Best Answer", "答案",		"答",
 		"Ответ",		  NULL};
 
+	static const bool is_label_initial[128] = {
+		['A'] = true, ['B'] = true, ['C'] = true, ['E'] = true,
+		['P'] = true, ['Q'] = true, ['S'] = true};
+
 	while (stretch_size(line) > 1 &&
 		   (*line.start == '*' || *line.start == '#' || *line.start == ' '))
 		line.start++;
+	if (!IS_HIGHBIT_SET(*line.start) && !is_label_initial[(uint8) *line.start])
+		return 0;
 	for (int answer = 0; answer < 2; answer++)
 	{
 		for (const char *const *label = answer ? answers : questions; *label != NULL; label++)
@@ -302,14 +311,23 @@ label_signs(Stretch line)
 	return 0;
 }
 
+/* Is this comma one like that of 12,500? */
+static bool
+groups_digits(const char *comma, Stretch line)
+{
+	return comma > line.start && is_digit(comma[-1]) && line.end - comma > 3 &&
+		   is_digit(comma[1]) && is_digit(comma[2]) && is_digit(comma[3]) &&
+		   (line.end - comma == 4 || !is_digit(comma[4]));
+}
+
 static Middle
-read_middle(Stretch line)
+read_middle(Stretch line, int32 limit)
 {
 	static const bool notable[256] = {
-		[' '] = true, ['\t'] = true, ['|'] = true, [','] = true, [';'] = true, ['('] = true,
-		['['] = true, ['='] = true,	 ['{'] = true, ['}'] = true, ['<'] = true, ['>'] = true,
-		['_'] = true, ['\\'] = true, ['^'] = true, ['$'] = true};
-	const char *end = line.start + Min(stretch_size(line), MIDDLE_BYTES);
+		[' '] = true, ['|'] = true, [','] = true,  [';'] = true, ['('] = true,
+		['['] = true, ['='] = true, ['{'] = true,  ['}'] = true, ['<'] = true,
+		['>'] = true, ['_'] = true, ['\\'] = true, ['^'] = true, ['$'] = true};
+	const char *end = line.start + Min(stretch_size(line), limit);
 	Middle middle = {0};
 
 	for (const char *at = line.start; at < end; at++)
@@ -327,15 +345,17 @@ read_middle(Stretch line)
 				middle.spaces--;
 				middle.gaps += after != ' ' && at[-2] != '.';
 				break;
-			case '\t':
-				middle.tabs++;
-				break;
+
 			case '|':
 				middle.bars++;
 				break;
 			case ',':
 			case ';':
-				middle.separators += after != ' ';
+				if (after != ' ' && !groups_digits(at, line))
+				{
+					middle.separators++;
+					middle.early_separator |= middle.spaces < 3;
+				}
 				break;
 			case '(':
 			case '[':
@@ -371,78 +391,129 @@ is_setting(Stretch line)
 	return at < line.end && *at == ':' && (at + 1 == line.end || is_space(at[1]));
 }
 
+/* Do the ends of a line show that it is code? */
 static bool
-is_code(Stretch line, uint16 signs, const Middle *middle)
+looks_like_code(Stretch line)
 {
-	static const char *const marks[] = {"#include", "#define", "#if", "#endif", "#else", "#pragma",
-										"#undef",	"#!",	   "//",  "/*",		"*/",	 ">>>",
-										"$ ",		"<?",	   "<!",  "</",		"\\",	 "{",
-										"}",		"\"\"\"",  "'''", NULL};
+	static const char *const directives[] = {"#include", "#define", "#if", "#endif", "#else",
+											 "#pragma",	 "#undef",	"#!",  NULL};
+	char last = line.end[-1];
+
+	if (last == '{' || last == '}' || last == '[' || last == '(' || ends_with(line, ");"))
+		return true;
+	switch (*line.start)
+	{
+		case '{':
+		case '}':
+		case '\\':
+			return true;
+		case ')':
+		case ']':
+			return stretch_size(line) < 4;
+		case '#':
+			return starts_with_any(line, directives);
+		case '/':
+			return starts_with(line, "//") || starts_with(line, "/*");
+		case '*':
+			return starts_with(line, "*/");
+		case '>':
+			return starts_with(line, ">>> ");
+		case '<':
+			return last == '>' || starts_with(line, "<?") || starts_with(line, "<!") ||
+				   starts_with(line, "</");
+		case '$':
+			return starts_with(line, "$ ") && !is_digit(line.start[2]);
+		default:
+			return starts_with(line, "\"\"\"") || starts_with(line, "'''");
+	}
+}
+
+/* Does the middle of a line that is no sentence show that it is code? */
+static bool
+reads_like_code(Stretch line, uint16 signs, const Middle *middle)
+{
 	static const char *const keywords[] = {
 		"import ", "def ",	  "class ", "package ", "return ", "export ", "echo ",
 		"sudo ",   "elif ",	  "else:",	"try:",		"SELECT ", "FROM ",	  "WHERE ",
 		"CREATE ", "INSERT ", "pip ",	"git ",		"npm ",	   "cd ",	  NULL};
-	char first = *line.start;
 	char last = line.end[-1];
 	int marked = middle->operators + middle->calls;
-	bool sentence =
-		(signs & (SIGN_CLOSES | SIGN_ASKS)) && last != ')' && last != '"' && last != '\'';
 
-	if (last == '{' || last == '}' || last == '[' || last == '(' ||
-		(last == '\\' && !(signs & SIGN_OPENS)) || starts_with_any(line, marks))
+	if (middle->assigns || (last == ';' && marked > 0))
 		return true;
-	if (sentence && (signs & SIGN_OPENS))
-		return false;
-	if (first == '<' && last == '>')
+	if (*line.start == '"' && (last == ',' || last == ':') && middle->spaces < 4)
 		return true;
-	if (first == '"' && (last == ',' || last == ':') && middle->spaces < 4)
+	if (!(signs & SIGN_OPENS) &&
+		(last == '\\' || (last == ';' && middle->spaces < 3) || (last == ')' && middle->calls > 0)))
 		return true;
-	if ((first == ']' || first == ')') && stretch_size(line) < 4)
-		return true;
-	if (last == ';' && (marked > 0 || middle->spaces < 3))
-		return true;
-	if (middle->assigns || (middle->calls > 0 && last == ')' && !(signs & SIGN_OPENS)))
-		return true;
-	if (!sentence && middle->spaces < 8 && starts_with_any(line, keywords))
-		return true;
-	if (starts_with(line, "from ") &&
-		memmem(line.start, Min(stretch_size(line), MIDDLE_BYTES), " import ", 8) != NULL)
+	if (middle->spaces < 8 && last != '.' &&
+		(!(signs & SIGN_OPENS) || (stretch_size(line) > 1 && !is_lower(line.start[1]))) &&
+		(starts_with_any(line, keywords) ||
+		 (starts_with(line, "from ") && find_mark(line, " import ") != NULL)))
 		return true;
 	return marked >= 2 && marked * 2 > middle->spaces && !starts_with(line, "http") &&
 		   !(signs & SIGN_ITEM);
+}
+
+/* Does the line state a result, in one of the ways that sets of solved problems do? */
+static bool
+is_result(Stretch line, uint16 signs)
+{
+	if (stretch_size(line) < 20 && starts_with(line, "#### "))
+		return is_digit(line.start[5]) || line.start[5] == '-';
+	if (stretch_size(line) < 20 && (signs & SIGN_ANSWER))
+		return starts_with(line, "Answer: ");
+	return starts_with(line, "The answer is") || starts_with(line, "Final Answer");
+}
+
+/* Is this "True", "False", or a number or formula without words? */
+static bool
+is_bare(Stretch line)
+{
+	int letters = 0;
+
+	if (stretch_size(line) <= 5 && (starts_with(line, "True") || starts_with(line, "False")))
+		return true;
+	for (const char *at = line.start; at < line.end; at++)
+	{
+		if (IS_HIGHBIT_SET(*at) || (letters > 2 && !is_letter(*at) && *at != '(') || letters > 4)
+			return false;
+		letters = is_letter(*at) ? letters + 1 : 0;
+	}
+	return letters <= 2 && (is_name(line.end[-1]) || line.end[-1] == ')' || line.end[-1] == '}');
 }
 
 /* Returns the signs of a trimmed line that is not empty. start is where its indentation starts. */
 uint16
 line_signs(const char *start, Stretch line)
 {
-	uint16 signs = opening_signs(line) | ending_signs(line) | label_signs(line);
+	uint16 signs = *start == '\t' || (*start == ' ' && line.start - start > 1) ? SIGN_INDENTED : 0;
 	int32 size = stretch_size(line);
+	bool sentence;
 	Middle middle;
 
-	if (*start == '\t' || (*start == ' ' && line.start - start > 1))
-		signs |= SIGN_INDENTED;
+	if (looks_like_code(line))
+		return signs | SIGN_CODE;
+	signs |= opening_signs(line) | ending_signs(line) | label_signs(line);
 	if (item_number(line) >= 0)
 		signs |= SIGN_ITEM;
-	if (*line.start == '#')
+	if (*line.start == '#' || starts_with(line, "--"))
 		signs |= SIGN_COMMENT;
-	if (size > MIDDLE_BYTES && (signs & SIGN_OPENS) && (signs & (SIGN_CLOSES | SIGN_ASKS)))
-		return signs;
+	if (is_result(line, signs))
+		signs |= SIGN_RESULT;
 
-	middle = read_middle(line);
-	if (is_code(line, signs, &middle))
+	sentence = (signs & SIGN_OPENS) && (signs & (SIGN_CLOSES | SIGN_ASKS)) &&
+			   (size > MIDDLE_BYTES || line.end[-1] != ')');
+	middle = read_middle(line, sentence ? SENTENCE_MIDDLE_BYTES : MIDDLE_BYTES);
+	if (!sentence && reads_like_code(line, signs, &middle))
 		signs |= SIGN_CODE;
 	if (is_setting(line))
 		signs |= SIGN_SETTING;
-	if (middle.tabs > 0 || middle.bars > 0 || middle.gaps > 1 ||
-		(middle.gaps > 0 && !(signs & SIGN_CLOSES)) || middle.separators > 1 ||
-		(middle.separators > 0 && middle.spaces < 2) || starts_with(line, "+-") ||
+	if (middle.bars > 0 || middle.gaps > 1 || (middle.gaps > 0 && !(signs & SIGN_CLOSES)) ||
+		middle.separators > 1 || middle.early_separator || starts_with(line, "+-") ||
 		starts_with(line, "+="))
 		signs |= SIGN_ROW;
-	if (size < 60 && !(signs & (SIGN_OPENS | SIGN_ITEM)) && !IS_HIGHBIT_SET(*line.start) &&
-		(!(signs & SIGN_LOWER) || size == 1 || !is_letter(line.start[1])))
-		signs |= SIGN_BARE;
-	if (size <= 5 && (starts_with(line, "True") || starts_with(line, "False")))
+	if (size <= MIDDLE_BYTES && is_bare(line))
 		signs |= SIGN_BARE;
 	return signs;
 }

@@ -11,13 +11,14 @@
 #define SIGN_ASKS 0x0010	 /* ends as a question does */
 #define SIGN_LEADS_ON 0x0020 /* ends in a colon, a comma or the like */
 #define SIGN_CODE 0x0040
-#define SIGN_COMMENT 0x0080 /* starts with #, as a comment does, but so does a heading */
+#define SIGN_COMMENT 0x0080 /* starts with # or --, as a comment does, but so may prose */
 #define SIGN_SETTING 0x0100 /* "name: value", which may be YAML */
 #define SIGN_ROW 0x0200		/* has cells, if a line beside it has too */
 #define SIGN_ITEM 0x0400
 #define SIGN_QUESTION 0x0800 /* has a label such as "Q:" */
 #define SIGN_ANSWER 0x1000	 /* has a label such as "A:" */
 #define SIGN_BARE 0x2000	 /* could be all of an answer: a number, a letter, "True" */
+#define SIGN_RESULT 0x4000	 /* ends a worked solution */
 
 /* A line, or the part of it between the white space at its ends. */
 typedef struct Stretch
@@ -50,6 +51,19 @@ ends_with(Stretch line, const char *suffix)
 	size_t size = strlen(suffix);
 
 	return (size_t) stretch_size(line) >= size && memcmp(line.end - size, suffix, size) == 0;
+}
+
+/* Returns where a string first occurs, or NULL. It is quick if the first byte is rare. */
+static inline const char *
+find_mark(Stretch stretch, const char *mark)
+{
+	for (; (stretch.start = memchr(stretch.start, *mark, stretch_size(stretch))) != NULL;
+		 stretch.start++)
+	{
+		if (starts_with(stretch, mark))
+			return stretch.start;
+	}
+	return NULL;
 }
 
 #endif

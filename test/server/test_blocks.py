@@ -1,9 +1,15 @@
 """Where a text may be cut, and which of its lines are not prose."""
 
+import gzip
+import json
 import random
+import sysconfig
+from itertools import islice
+from pathlib import Path
 
 import pytest
 
+from support.data import records
 from support.sql import column, rows, value
 
 BEFORE = "The first paragraph stands by itself.\n\n"
@@ -30,7 +36,10 @@ def blocks(db, text):
         ["لماذا؟\nلأن السماء تمطر.\n", "هذا كل شيء."],
         ["Это первое.\n", "«Это второе»."],
         ["วันนี้ฝนตก\n", "พรุ่งนี้แดดออก"],
-        ["Q:\n\nIt fails.\n\nI tried.\n\nA:\n\nRestart it.\n\nThen wait.\n\n", "Q: And now?\nA: No."],
+        [
+            "Q:\n\nIt fails.\n\nI tried.\n\nA:\n\nRestart it.\n\nThen wait.\n\n",
+            "Q: And now?\nA: No.",
+        ],
     ],
 )
 def test_prose_is_cut_between_statements(db, expected):
@@ -72,3 +81,47 @@ def test_lines_are_numbered_as_removed_lines_are(db):
             number, _, _, line = generator.choice(found)
             query = "SELECT curate._without_lines(%s, int4multirange(int4range(%s, %s)))"
             assert len(value(db, query, text, number, number + 1)) == len(text) - len(line)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Solve 2*j = 4 for j.\n2\nCalculate 1 + 1.\n2\n",
+        "Tom has some pens. He buys 2.\nHe had 1 + 2 = 3 pens.\nSo he has three.\n#### 3",
+        "Find the sum.\n\nAdd them up.\n\nIt is $\\boxed{3}$.\n\nAlternatively, count.\n",
+        "Read this.\nIt rained all day.\nThe day was\nA. wet\nB. dry\nAnswer: A",
+        'text,id\n"One thing.\n\nAnother thing.",1\n',
+        "name: a job\nsummary: |\n  One thing.\n\n  Another thing.\nsteps:\n  - run: make\n",
+        "#!/bin/sh\ncat <<END\nOne thing.\n\nAnother thing.\nEND\n",
+        '"""One thing.\n\nAnother thing.\n"""\n\n# A remark.\n\n# Another.\nimport os\n',
+    ],
+)
+def test_exercises_and_data_stay_whole(db, text):
+    assert blocks(db, text) == [text]
+
+
+def share_cut(db, texts):
+    query = """SELECT avg((SELECT max(block) > 1 FROM curate_internal.lines(text))::int)
+               FROM unnest(%s::text[]) text"""
+    return value(db, query, texts)
+
+
+def test_source_files_are_not_cut(db):
+    library = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[::3]
+    root = Path(__file__).parents[2]
+    ours = [*root.glob("src/*/*.[ch]"), *root.glob("sql/*/*.sql"), *root.glob("scripts/*/*.yaml")]
+    assert share_cut(db, [path.read_text() for path in library + ours]) <= 0.02
+
+
+def test_real_exercises_are_not_cut_but_real_prose_is(db, shared_data):
+    def texts(name, **fields):
+        with gzip.open(shared_data / f"{name}.jsonl.gz", "rt") as file:
+            found = (row for row in map(json.loads, file) if fields.items() <= row.items())
+            return [row["text"] for row in islice(found, 500)]
+
+    assert share_cut(db, texts("corpora/pile", source="dm_mathematics")) <= 0.02
+    assert share_cut(db, texts("corpora/pile", source="stackexchange")) <= 0.02
+    assert share_cut(db, texts("targets/math") + texts("targets/gsm8k")) <= 0.02
+    assert share_cut(db, texts("corpora/dclm")) > 0.9
+    for language in {row["lang"] for row in records(shared_data, "ntrex")}:
+        assert share_cut(db, texts("corpora/ntrex", lang=language)) > 0.95, language
