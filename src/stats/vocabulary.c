@@ -43,6 +43,7 @@ vocabulary_count(const Vocabulary *vocabulary, const char *text, size_t size, in
 		const uint32 *ids = word_table_lookup(&vocabulary->ids, &reader.words);
 		int32 count = reader.words.count;
 
+#pragma GCC unroll 4
 		for (int32 i = 0; i < count; i++)
 			counts_by_id[ids[i]]++;
 		total += count;

@@ -22,6 +22,8 @@
 #define SEGMENT_UNITS ((MAX_MARKS + 1) * 18 * 3)
 #define SEGMENT_BYTES (SEGMENT_UNITS * 3)
 
+#define MEMO_BITS 10
+
 /*
  * Moves *offset to the end of the segment that starts there, and returns whether it may change.
  * This is Unicode's quick check: every character is stable, and the marks are in order.
@@ -84,6 +86,39 @@ normalize_segment(const char *segment, int32 size, bool fold, char *output)
 	return size;
 }
 
+/* The same, but remembers short segments: a few, such as the no-break space, make up nearly all. */
+static int32
+normalize_remembering(const char *segment, int32 size, bool fold, char *output)
+{
+	static struct
+	{
+		uint64 key;
+		uint8 size;
+		char normal[15];
+	} memos[1 << MEMO_BITS], *memo;
+	uint64 key = 2 | fold;
+
+	if (size >= (int32) sizeof(key))
+		return normalize_segment(segment, size, fold, output);
+	for (int32 i = 0; i < size; i++)
+		key = key << 8 | (uint8) segment[i];
+	memo = &memos[key * UINT64CONST(0x9E3779B97F4A7C15) >> (64 - MEMO_BITS)];
+	if (memo->key == key)
+	{
+		memcpy(output, memo->normal, sizeof(memo->normal));
+		return memo->size;
+	}
+
+	size = normalize_segment(segment, size, fold, output);
+	if (size <= (int32) sizeof(memo->normal))
+	{
+		memo->key = key;
+		memo->size = size;
+		memcpy(memo->normal, output, size);
+	}
+	return size;
+}
+
 /* If normalising changes a scanned text, puts the padded result in output and returns true. */
 bool
 normalize_text(const TextScan *scan, Scratch *output, int32 *size)
@@ -106,7 +141,7 @@ normalize_text(const TextScan *scan, Scratch *output, int32 *size)
 		start = end = segment_start(scan, scan->doubts[i], end);
 		if (!skip_segment(scan, &end))
 			continue;
-		segment_size = normalize_segment(text + start, end - start, scan->fold, segment);
+		segment_size = normalize_remembering(text + start, end - start, scan->fold, segment);
 		if (segment_size == end - start && memcmp(segment, text + start, segment_size) == 0)
 			continue;
 

@@ -8,14 +8,8 @@
  */
 #include "postgres.h"
 
-#if defined(__x86_64__) && defined(__GNUC__)
-#include <immintrin.h>
-#define HAVE_AVX2_PATH
-#define AVX2_FUNCTION __attribute__((target("avx2,bmi,popcnt")))
-#endif
-
 #include "text/char_class.h"
-#include "text/scanner.h"
+#include "text/simd.h"
 
 #define BLOCK_SIZE 64
 
@@ -31,8 +25,6 @@ typedef struct ScannerPath
 	void (*classify)(const char *text, int32 nblocks, BlockMasks *masks);
 	int32 (*list_edges)(const BlockMasks *masks, int32 nblocks, int32 *edges);
 } ScannerPath;
-
-bool scanner_portable = false;
 
 static Scratch mask_space;
 static Scratch doubt_space;
@@ -58,8 +50,8 @@ classify_portable(const char *text, int32 nblocks, BlockMasks *masks)
 }
 
 /* Lists the offsets at which a word starts or ends. It writes up to eight entries too many. */
-static pg_attribute_always_inline int32
-list_edges(const BlockMasks *masks, int32 nblocks, int32 *edges)
+static int32
+list_edges_portable(const BlockMasks *masks, int32 nblocks, int32 *edges)
 {
 	int32 nedges = 0;
 	uint64 carry = 0;
@@ -83,12 +75,6 @@ list_edges(const BlockMasks *masks, int32 nblocks, int32 *edges)
 		}
 	}
 	return nedges;
-}
-
-static int32
-list_edges_portable(const BlockMasks *masks, int32 nblocks, int32 *edges)
-{
-	return list_edges(masks, nblocks, edges);
 }
 
 #ifdef HAVE_AVX2_PATH
@@ -131,10 +117,33 @@ classify_avx2(const char *text, int32 nblocks, BlockMasks *masks)
 	}
 }
 
+/* Lists the edges of eight bytes at a time from a table, and so has no branch to mispredict. */
 AVX2_FUNCTION static int32
 list_edges_avx2(const BlockMasks *masks, int32 nblocks, int32 *edges)
 {
-	return list_edges(masks, nblocks, edges);
+	__m256i offset = _mm256_setzero_si256();
+	int32 *next = edges;
+	uint64 carry = 0;
+
+	for (int32 block = 0; block < nblocks; block++)
+	{
+		uint64 word = masks[block].word;
+		uint64 changes = word ^ (word << 1 | carry);
+
+		carry = word >> 63;
+#pragma GCC unroll 8
+		for (int shift = 0; shift < BLOCK_SIZE; shift += 8)
+		{
+			size_t byte = changes >> shift & 0xFF;
+			__m128i found = places_of_bits(byte);
+
+			_mm256_storeu_si256((__m256i *) next,
+								_mm256_add_epi32(_mm256_cvtepu8_epi32(found), offset));
+			next += __builtin_popcountll(byte);
+			offset = _mm256_add_epi32(offset, _mm256_set1_epi32(8));
+		}
+	}
+	return (int32) (next - edges);
 }
 
 #endif
@@ -143,7 +152,7 @@ static ScannerPath
 choose_path(void)
 {
 #ifdef HAVE_AVX2_PATH
-	if (!scanner_portable && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi"))
+	if (use_avx2())
 		return (ScannerPath){classify_avx2, list_edges_avx2};
 #endif
 	return (ScannerPath){classify_portable, list_edges_portable};

@@ -73,6 +73,9 @@ radix_sort(SortedWord *items, SortedWord *spare, size_t count, int depth)
 	int shift = 56 - 8 * (depth % 8);
 	uint32 ends[256];
 	uint32 start = 0;
+	uint64 present[4] = {0};
+	uint8 bytes[256];
+	int nbytes = 0;
 
 	if (depth % 8 == 0)
 		load_bytes(items, count, depth);
@@ -85,20 +88,30 @@ radix_sort(SortedWord *items, SortedWord *spare, size_t count, int depth)
 	CHECK_FOR_INTERRUPTS();
 	memset(ends, 0, sizeof(ends));
 	for (size_t i = 0; i < count; i++)
-		ends[(uint8) (items[i].bytes >> shift)]++;
-	for (int byte = 0; byte < 256; byte++)
 	{
-		start += ends[byte];
-		ends[byte] = start - ends[byte];
+		int byte = (uint8) (items[i].bytes >> shift);
+
+		ends[byte]++;
+		present[byte / 64] |= UINT64CONST(1) << byte % 64;
+	}
+	/* Most bytes do not occur, and a small bucket should not pay for all 256. */
+	for (int part = 0; part < 4; part++)
+		for (uint64 bits = present[part]; bits != 0; bits &= bits - 1)
+			bytes[nbytes++] = 64 * part + __builtin_ctzll(bits);
+	for (const uint8 *byte = bytes; byte < bytes + nbytes; byte++)
+	{
+		start += ends[*byte];
+		ends[*byte] = start - ends[*byte];
 	}
 	for (size_t i = 0; i < count; i++)
 		spare[ends[(uint8) (items[i].bytes >> shift)]++] = items[i];
 	memcpy(items, spare, count * sizeof(SortedWord));
 
-	/* A zero byte is the end of a word, so the first bucket holds only copies of one word. */
-	for (int byte = 1; byte < 256; byte++)
-		if (ends[byte] - ends[byte - 1] > 1)
-			radix_sort(items + ends[byte - 1], spare, ends[byte] - ends[byte - 1], depth + 1);
+	/* A zero byte is the end of a word, so its bucket holds only copies of one word. */
+	start = 0;
+	for (const uint8 *byte = bytes; byte < bytes + nbytes; start = ends[*byte++])
+		if (*byte != 0 && ends[*byte] - start > 1)
+			radix_sort(items + start, spare, ends[*byte] - start, depth + 1);
 }
 
 SortedWord *

@@ -8,15 +8,10 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "text/hash.h"
-#include "text/word_table.h"
+#include "text/word_probe.h"
 
-#define INLINE_SIZE ((int32) sizeof(WordKey))
 #define MIN_SLOTS 64
 #define MAX_SLOTS (1 << 25)
-
-/* Words are hashed this many at a time, and their slots fetched this many words ahead. */
-#define BATCH_SIZE 256
-#define FETCH_AHEAD 24
 
 #define HUGE_PAGE_SIZE (2 * 1024 * 1024)
 
@@ -42,38 +37,10 @@ is_long(WordKey key)
 	return (key.tail & 0xFF) == LONG_MARK;
 }
 
-static inline size_t
-home_slot(const WordTable *table, WordKey key)
-{
-	return (key.head * UINT64CONST(0x9E3779B97F4A7C15) +
-			key.tail * UINT64CONST(0xC2B2AE3D27D4EB4F)) >>
-		   table->shift;
-}
-
 static pg_noinline WordKey
 long_key(const char *word, int32 size)
 {
 	return (WordKey){hash_64(word, size, 0) | 1, LONG_MARK};
-}
-
-static inline uint64
-load_64(const char *bytes)
-{
-	uint64 value;
-
-	memcpy(&value, bytes, sizeof(value));
-	return value;
-}
-
-/* The key of a short word of the tokenizer's, after which 16 bytes can always be read. */
-static inline WordKey
-padded_key(const char *word, size_t size)
-{
-	static const uint8 ones_then_zeros[2 * INLINE_SIZE] = {255, 255, 255, 255, 255, 255, 255, 255,
-														   255, 255, 255, 255, 255, 255, 255, 255};
-	const char *mask = (const char *) ones_then_zeros + INLINE_SIZE - size;
-
-	return (WordKey){load_64(word) & load_64(mask), load_64(word + 8) & load_64(mask + 8)};
 }
 
 static WordKey
@@ -87,7 +54,17 @@ exact_key(const char *word, int32 size)
 	return key;
 }
 
-static WordCount
+/* Counts the bytes that are not zero, without a branch. */
+static inline int32
+used_bytes(uint64 bytes)
+{
+	const uint64 ones = UINT64CONST(0x0101010101010101);
+	uint64 high_bits = ((bytes & 0x7F * ones) + 0x7F * ones) | bytes;
+
+	return (int32) ((high_bits >> 7 & ones) * ones >> 56);
+}
+
+static inline WordCount
 slot_contents(const WordTable *table, const WordSlot *slot)
 {
 	WordCount entry = {.word = (const char *) &slot->key, .count = slot->value};
@@ -100,32 +77,44 @@ slot_contents(const WordTable *table, const WordSlot *slot)
 		entry.word = stored + sizeof(int32);
 	}
 	else
-		entry.size = (int32) strnlen(entry.word, INLINE_SIZE);
+		entry.size = used_bytes(slot->key.head) + used_bytes(slot->key.tail);
 	return entry;
+}
+
+static inline WordSlot *
+next_slot(const WordTable *table, WordSlot *slot)
+{
+	return likely(slot + 1 < table->slots + table->nslots) ? slot + 1 : table->slots;
+}
+
+/* Returns the slot, from this one on, that holds a short word, or the first that is empty. */
+static inline WordSlot *
+find_short(const WordTable *table, WordKey key, WordSlot *slot)
+{
+	while (((slot->key.head ^ key.head) | (slot->key.tail ^ key.tail)) != 0 && slot->key.head != 0)
+		slot = next_slot(table, slot);
+	return slot;
 }
 
 /* Returns the slot that holds a word, or the empty slot where it would go. */
 static WordSlot *
 find_slot(const WordTable *table, WordKey key, const char *word, int32 size)
 {
-	for (size_t i = home_slot(table, key);; i = (i + 1) & (table->nslots - 1))
-	{
-		WordSlot *slot = &table->slots[i];
+	WordSlot *slot = &table->slots[home_slot(table, key)];
 
-		if (slot->key.head == 0)
-			return slot;
-		if (slot->key.head != key.head)
-			continue;
-		if (is_long(key))
+	if (!is_long(key))
+		return find_short(table, key, slot);
+	for (; slot->key.head != 0; slot = next_slot(table, slot))
+	{
+		if (slot->key.head == key.head)
 		{
 			WordCount entry = slot_contents(table, slot);
 
 			if (entry.size == size && memcmp(entry.word, word, size) == 0)
-				return slot;
+				break;
 		}
-		else if (slot->key.tail == key.tail)
-			return slot;
 	}
+	return slot;
 }
 
 /* Copies a long word to the arena, and returns its place. */
@@ -148,21 +137,15 @@ store_long_word(WordTable *table, const char *word, int32 size)
 	return place;
 }
 
-/* Finds or adds a word. The caller has made room. */
-static WordSlot *
-enter_key(WordTable *table, WordKey key, const char *word, int32 size)
+/* Puts a word in the empty slot that a search for it ended at. */
+static void
+fill_slot(WordTable *table, WordSlot *slot, WordKey key, const char *word, int32 size)
 {
-	WordSlot *slot = find_slot(table, key, word, size);
-
-	if (slot->key.head == 0)
-	{
-		check_word_limits(table->nwords + 1, 0);
-		if (is_long(key))
-			key.tail |= (store_long_word(table, word, size) + 1) << 8;
-		slot->key = key;
-		table->nwords++;
-	}
-	return slot;
+	check_word_limits(table->nwords + 1, 0);
+	if (is_long(key))
+		key.tail |= (store_long_word(table, word, size) + 1) << 8;
+	slot->key = key;
+	table->nwords++;
 }
 
 /* Puts a word in a new table. The more frequent word gets the nearer slot, and is found sooner. */
@@ -197,7 +180,7 @@ allocate_slots(WordTable *table, uint32 nslots)
 #endif
 	table->slots = memset(slots, 0, size);
 	table->nslots = nslots;
-	table->shift = 64 - pg_leftmost_one_pos32(nslots);
+	table->shift = 32 - pg_leftmost_one_pos32(nslots);
 }
 
 void
@@ -236,8 +219,14 @@ word_table_reserve(WordTable *table, size_t nwords)
 int64 *
 word_table_enter(WordTable *table, const char *word, int32 size)
 {
+	WordKey key = exact_key(word, size);
+	WordSlot *slot;
+
 	word_table_reserve(table, table->nwords + 1);
-	return &enter_key(table, exact_key(word, size), word, size)->value;
+	slot = find_slot(table, key, word, size);
+	if (slot->key.head == 0)
+		fill_slot(table, slot, key, word, size);
+	return &slot->value;
 }
 
 /* Returns a word's value, or zero. */
@@ -251,89 +240,65 @@ word_table_get(const WordTable *table, const char *word, int32 size)
 WordCount *
 word_table_list(const WordTable *table)
 {
-	WordCount *entries = palloc(table->nwords * sizeof(WordCount));
+	WordCount *entries = palloc((table->nwords + 1) * sizeof(WordCount));
 	WordCount *entry = entries;
 
+	/* Empty slots come in no pattern, so write each, and step on only after a word. */
 	for (const WordSlot *slot = table->slots; slot < table->slots + table->nslots; slot++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		if (slot->key.head != 0)
-			*entry++ = slot_contents(table, slot);
+		*entry = slot_contents(table, slot);
+		entry += slot->key.head != 0;
 	}
 	return entries;
 }
 
-/* The keys of some words, and their home slots. */
-typedef struct Batch
+/* Finds a word that its home slot did not settle, or the empty slot where it would go. */
+static inline WordSlot *
+find_unsettled(const WordTable *table, const char *text, WordSpan span, uint32 home, WordKey *key)
 {
-	const char *text;
-	const WordSpan *spans;
-	size_t count;
-	WordKey keys[BATCH_SIZE];
-	WordSlot *homes[BATCH_SIZE + FETCH_AHEAD];
-} Batch;
+	const char *word = text + span.start;
+	int32 size = span.end - span.start;
 
-/* Hashes a batch of words from the first on, and starts to fetch the first slots. */
-static void
-hash_batch(Batch *batch, const WordTable *table, const Words *words, int32 first)
-{
-	/* Copies, or the compiler reloads the fields after each store. */
-	const WordTable local = *table;
-	const char *text = batch->text = words->text;
-	const WordSpan *spans = batch->spans = words->spans + first;
-	size_t count = batch->count = Min(BATCH_SIZE, words->count - first);
-
-	for (size_t i = 0; i < count; i++)
+	if (unlikely(size > INLINE_SIZE))
 	{
-		const char *word = text + (uint32) spans[i].start;
-		uint32 size = spans[i].end - spans[i].start;
-		WordKey key =
-			likely(size <= INLINE_SIZE) ? padded_key(word, size) : long_key(word, (int32) size);
-
-		batch->keys[i].head = key.head;
-		batch->homes[i] = &local.slots[home_slot(&local, key)];
-		batch->keys[i].tail = key.tail;
+		*key = long_key(word, size);
+		return find_slot(table, *key, word, size);
 	}
-	for (size_t i = 0; i < FETCH_AHEAD; i++)
-	{
-		batch->homes[count + i] = local.slots;
-		__builtin_prefetch(batch->homes[i]);
-	}
-}
-
-/*
- * Returns zero if word i is short and in its home slot. A long word never is, because its key lacks
- * its place. Also fetches a later word's slot, which may lie across two cache lines.
- */
-static inline uint64
-home_difference(const Batch *batch, size_t i)
-{
-	const WordSlot *home = batch->homes[i];
-
-	__builtin_prefetch(&batch->homes[i + FETCH_AHEAD]->key);
-	__builtin_prefetch(&batch->homes[i + FETCH_AHEAD]->value);
-	return (home->key.head ^ batch->keys[i].head) | (home->key.tail ^ batch->keys[i].tail);
+	*key = padded_key(word, size);
+	return find_short(table, *key, slot_at(table->slots, home));
 }
 
 /* Adds one to the value of each word. */
 void
 word_table_count(WordTable *table, const Words *words)
 {
-	Batch batch;
-
-	for (int32 first = 0; first < words->count; first += BATCH_SIZE)
+	for (int32 first = 0; first < words->count; first += PROBE_BATCH)
 	{
-		size_t count = Min(BATCH_SIZE, words->count - first);
+		const WordSpan *spans = words->spans + first;
+		int32 count = Min(PROBE_BATCH, words->count - first);
+		WordSlot *slots;
+		Probes probes;
 
 		word_table_reserve(table, table->nwords + count);
-		hash_batch(&batch, table, words, first);
-		for (size_t i = 0; i < count; i++)
-		{
-			WordSlot *slot = batch.homes[i];
+		probe_words(table, words->text, spans, count, false, &probes);
 
-			if (unlikely(home_difference(&batch, i) != 0))
-				slot = enter_key(table, batch.keys[i], batch.text + batch.spans[i].start,
-								 batch.spans[i].end - batch.spans[i].start);
+		/* Count every word in its home slot, and then move the few that belong elsewhere. */
+		slots = table->slots;
+		for (int32 i = 0; i < probes.nunsettled; i++)
+			__builtin_prefetch((char *) slots + probes.homes[probes.unsettled[i]] + 64);
+#pragma GCC unroll 4
+		for (int32 i = 0; i < count; i++)
+			slot_at(slots, probes.homes[i])->value++;
+		for (const uint16 *i = probes.unsettled; i < probes.unsettled + probes.nunsettled; i++)
+		{
+			WordSpan span = spans[*i];
+			WordKey key;
+			WordSlot *slot = find_unsettled(table, words->text, span, probes.homes[*i], &key);
+
+			if (slot->key.head == 0)
+				fill_slot(table, slot, key, words->text + span.start, span.end - span.start);
+			slot_at(slots, probes.homes[*i])->value--;
 			slot->value++;
 		}
 	}
@@ -344,31 +309,28 @@ const uint32 *
 word_table_lookup(const WordTable *table, const Words *words)
 {
 	static Scratch scratch;
+	WordSlot *slots = table->slots;
 	uint32 *values;
-	Batch batch;
 
 	scratch_trim(&scratch);
 	values = scratch_reserve(&scratch, (words->count + 1) * sizeof(uint32));
-	for (int32 first = 0; first < words->count; first += BATCH_SIZE)
+	for (int32 first = 0; first < words->count; first += PROBE_BATCH)
 	{
+		const WordSpan *spans = words->spans + first;
+		int32 count = Min(PROBE_BATCH, words->count - first);
 		uint32 *found = values + first;
-		uint16 displaced[BATCH_SIZE];
-		size_t ndisplaced = 0;
+		Probes probes;
+		WordKey key;
 
-		/* Hits and empty slots come in no pattern, so only list the other words, without a branch.
-		 */
-		hash_batch(&batch, table, words, first);
-		for (size_t i = 0; i < batch.count; i++)
-		{
-			found[i] = (uint32) batch.homes[i]->value;
-			displaced[ndisplaced] = i;
-			ndisplaced += (home_difference(&batch, i) != 0) & (batch.homes[i]->key.head != 0);
-		}
-		for (const uint16 *i = displaced; i < displaced + ndisplaced; i++)
+		probe_words(table, words->text, spans, count, true, &probes);
+		for (int32 i = 0; i < probes.nunsettled; i++)
+			__builtin_prefetch((char *) slots + probes.homes[probes.unsettled[i]] + 64);
+#pragma GCC unroll 4
+		for (int32 i = 0; i < count; i++)
+			found[i] = (uint32) slot_at(slots, probes.homes[i])->value;
+		for (const uint16 *i = probes.unsettled; i < probes.unsettled + probes.nunsettled; i++)
 			found[*i] =
-				(uint32) find_slot(table, batch.keys[*i], batch.text + batch.spans[*i].start,
-								   batch.spans[*i].end - batch.spans[*i].start)
-					->value;
+				(uint32) find_unsettled(table, words->text, spans[*i], probes.homes[*i], &key)->value;
 	}
 	return values;
 }

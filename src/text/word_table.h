@@ -37,7 +37,7 @@ typedef struct WordTable
 	MemoryContext context;
 	WordSlot *slots;
 	uint32 nslots; /* a power of two */
-	int shift;	   /* takes a 64-bit hash to a slot */
+	int shift;	   /* takes a 32-bit hash to a slot */
 	uint32 nwords;
 	char *arena;
 	size_t arena_size;

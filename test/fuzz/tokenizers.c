@@ -1,6 +1,6 @@
 /*
  * The tokenizers: the vector path against the portable path, and both against ICU applied to the
- * whole text at once.
+ * whole text at once. On each path, the word table's batches against its single lookups.
  */
 #include "postgres.h"
 
@@ -20,7 +20,7 @@ static const UChar32 awkward[] = {
 	0x0E48, 0x0E99,	 0x0F73,  0x1000,  0x1112,	0x1161,	 0x11AB,  0x1780, 0x17D2, 0x1E9E,
 	0x1F88, 0x200C,	 0x200D,  0x2019,  0x2122,	0x3002,	 0x3005,  0x304B, 0x3099, 0x30AB,
 	0x30FC, 0x3300,	 0x4EEC,  0x6211,  0xAC00,	0xFB01,	 0xFDFA,  0xFE0F, 0xFF21, 0xFF76,
-	0xFF9E, 0x10400, 0x1D15E, 0x1D400, 0x1F600, 0x20000, 0x2F800,
+	0xFF9E, 0xFF0C, 0xFF1C, 0x2026, 0x10400, 0x1D15E, 0x1D400, 0x1F600, 0x20000, 0x2F800,
 };
 
 /* The server passes only valid UTF-8, so each other byte stands for an awkward character. */
@@ -41,6 +41,26 @@ append_valid(StringInfo text, const uint8 *data, int32 size)
 	}
 }
 
+/* Counts words in one table all at once, and in another one at a time. */
+static void
+count_both_ways(WordTable *table, WordTable *singly, const Words *words)
+{
+	word_table_count(table, words);
+	for (const WordSpan *span = words->spans; span < words->spans + words->count; span++)
+		++*word_table_enter(singly, words->text + span->start, span->end - span->start);
+	REQUIRE(table->nwords == singly->nwords);
+}
+
+static void
+compare_counts(const WordTable *table, const WordTable *singly, const Words *words)
+{
+	const uint32 *counts = word_table_lookup(table, words);
+
+	for (const WordSpan *span = words->spans; span < words->spans + words->count; span++)
+		REQUIRE(*counts++ ==
+				word_table_get(singly, words->text + span->start, span->end - span->start));
+}
+
 /* Returns the tokenizer's words, each followed by a space, and counts them on the way. */
 static char *
 tokenize(Tokenizer tokenizer, const char *text, int32 size, bool portable)
@@ -48,18 +68,27 @@ tokenize(Tokenizer tokenizer, const char *text, int32 size, bool portable)
 	WordReader reader = read_words(tokenizer, text, size);
 	StringInfo result = makeStringInfo();
 	WordTable table;
+	WordTable singly;
 
 	scanner_portable = portable;
 	word_table_init(&table, CurrentMemoryContext);
+	word_table_init(&singly, CurrentMemoryContext);
 	while (next_words(&reader))
 	{
-		word_table_count(&table, &reader.words);
+		Words half = reader.words;
+
+		/* Look the words up when some of them are absent, and again when none is. */
+		half.count /= 2;
+		count_both_ways(&table, &singly, &half);
+		compare_counts(&table, &singly, &reader.words);
+		count_both_ways(&table, &singly, &reader.words);
+		compare_counts(&table, &singly, &reader.words);
 		for (int32 i = 0; i < reader.words.count; i++)
 		{
 			const char *word = reader.words.text + reader.words.spans[i].start;
 			int32 length = reader.words.spans[i].end - reader.words.spans[i].start;
 
-			REQUIRE(length > 0 && word_table_get(&table, word, length) > 0);
+			REQUIRE(length > 0);
 			appendBinaryStringInfo(result, word, length);
 			appendStringInfoChar(result, ' ');
 		}
@@ -164,7 +193,7 @@ fuzz_tokenizers(const uint8 *data, size_t size)
 		return;
 	tokenizer = data[0] % 4;
 	/* Now and then the text crosses the end of the first piece that is read. */
-	appendStringInfoSpaces(text, data[1] < 240 ? data[1] % 64 : 4096 - data[1] % 16);
+	appendStringInfoSpaces(text, data[1] < 240 ? data[1] % 64 : 4096 - 3 * (data[1] % 16));
 	append_valid(text, data + 2, (int32) size - 2);
 	exact = memcpy(palloc(text->len), text->data, text->len);
 
