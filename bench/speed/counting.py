@@ -1,9 +1,10 @@
-"""Counting the words of web text, beside DuckDB and plain PostgreSQL."""
+"""Counting the words of web text, beside ClickHouse and beside only reading the text."""
 
+import tempfile
 from functools import partial
+from pathlib import Path
 
-import duckdb
-import pyarrow as pa
+from chdb.session import Session
 
 from bench.common import (
     Result,
@@ -13,49 +14,54 @@ from bench.common import (
     load_table,
     megabytes,
     print_results,
+    scalar,
     start_server,
+    write_jsonl,
 )
 from bench.speed import shared
 from bench.speed.shared import speedup, time_query
 
 # ascii() fetches and decompresses the whole value, and then looks at one character.
 READ_ONLY = "SELECT sum(ascii(text)) FROM docs"
-DUCKDB_COUNT = r"""
+CLICKHOUSE_COUNT = """
     SELECT sum(count) FROM (
-        SELECT count(*) AS count
-        FROM (SELECT unnest(regexp_extract_all(text, '[\p{L}\p{N}_]+')) AS word FROM docs)
-        GROUP BY word
+        SELECT count() AS count FROM docs GROUP BY arrayJoin(tokens(text))
     )
 """
 
 
-def time_duckdb(rows: list[Row]) -> float:
-    with duckdb.connect(config={"threads": 1}) as duck:
-        duck.from_arrow(pa.table({"text": [row["text"] for row in rows]})).create("docs")
-        return best_time(lambda: duck.execute(DUCKDB_COUNT).fetchall(), 1)
+def load_clickhouse(session: Session, rows: list[Row]) -> None:
+    """Make the table "docs" in memory, uncompressed, and let queries use one thread."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "docs.jsonl")
+        write_jsonl(path, rows)
+        session.query(f"CREATE TABLE docs ENGINE = Memory AS SELECT text FROM file('{path}')")
+    session.query("SET max_threads = 1")
 
 
 def main(quick: bool) -> None:
     rows = shared.web_text(quick)
     size = megabytes(rows)
-    with start_server(shared.ONE_PROCESS) as server, server.connect() as db:
+    queries = (shared.UNIGRAM_AGG.format("docs"), shared.UCE_AGG.format("docs"), READ_ONLY)
+    with start_server(shared.ONE_PROCESS) as server, server.connect() as db, Session() as session:
         load_table(db, "docs", rows)
         shared.load_target(db)
-        db.execute("SET work_mem = '256MB'")
-        fast = (shared.UNIGRAM_AGG.format("docs"), shared.UCE_AGG.format("docs"), READ_ONLY)
-        timers = [
-            *(partial(time_query, db, query, 5) for query in fast),
-            partial(time_query, db, shared.PLAIN_COUNT.format("docs"), 1),
-            partial(time_duckdb, rows),
-        ]
-        unigram, uce, reading, plain, duck = in_turns(timers, 3)
+        load_clickhouse(session, rows)
+        ask = partial(session.query, CLICKHOUSE_COUNT)
+
+        # tokens() splits at "_", does not normalise, and takes all outside ASCII for letters.
+        ours, theirs = scalar(db, queries[0]), int(str(ask()))
+        shared.require_same("the number of words, within 2%", True, abs(ours / theirs - 1) < 0.02)
+
+        timers = [partial(time_query, db, query, 3) for query in queries]
+        unigram, uce, reading, clickhouse = in_turns([*timers, partial(best_time, ask)], 9)
+        peer = "ClickHouse " + str(session.query("SELECT version()", "TSV")).strip()
 
     results = []
-    for name, seconds in (("unigram_agg", unigram), ("uce_agg", uce)):
+    for name, seconds, goal in (("unigram_agg", unigram, 2.25), ("uce_agg", uce, 3)):
         share = speedup(f"`{name}` against only reading the text", size, seconds, reading, None)
         results += [
-            speedup(f"`{name}` against DuckDB {duckdb.__version__}", size, seconds, duck, 10),
-            speedup(f"`{name}` against plain PostgreSQL", size, seconds, plain, 50),
+            speedup(f"`{name}` against {peer}", size, seconds, clickhouse, goal),
             Result(share.what, share.measured, share.figure, style="{:.0%}"),
         ]
     print_results(f"Counting words in {size:.1f} MB of web text, one core", results)
