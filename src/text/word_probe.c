@@ -29,7 +29,8 @@ probe_portable(const WordTable *table, const char *text, const WordSpan *spans, 
 
 	for (int32 i = 0; i < count; i++)
 	{
-		keys[i] = padded_key(text + spans[i].start, Min(spans[i].end - spans[i].start, INLINE_SIZE));
+		keys[i] =
+			padded_key(text + spans[i].start, Min(spans[i].end - spans[i].start, INLINE_SIZE));
 		probes->homes[i] = home_slot(&local, keys[i]) * sizeof(WordSlot);
 		fetch_slot(local.slots, probes->homes[i]);
 	}

@@ -330,7 +330,8 @@ word_table_lookup(const WordTable *table, const Words *words)
 			found[i] = (uint32) slot_at(slots, probes.homes[i])->value;
 		for (const uint16 *i = probes.unsettled; i < probes.unsettled + probes.nunsettled; i++)
 			found[*i] =
-				(uint32) find_unsettled(table, words->text, spans[*i], probes.homes[*i], &key)->value;
+				(uint32) find_unsettled(table, words->text, spans[*i], probes.homes[*i], &key)
+					->value;
 	}
 	return values;
 }
