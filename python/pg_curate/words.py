@@ -23,9 +23,11 @@ _DICTIONARY = rf"[[\p{{L}}\p{{Nl}}]&&[{_SCRIPTS}\u3006\u30fc]]"
 _ATTACHED = r"[\P{ccc=0}\p{NFKC_QC=Maybe}\u0f73\u0f75\u0f81\uff9e\uff9f]"
 
 _MAX_MARKS = 30
+_MAX_RUN_BYTES = 17_000_000
 _STRETCH_UNITS = 4096
 
 _TOO_MANY_MARKS = regex.compile(rf"{_ATTACHED}{{{_MAX_MARKS}}}(?={_ATTACHED})")
+_JOINS = regex.compile(rf"{_WORD}|{_EXTENDS}|{_ATTACHED}")
 _SIMPLE_RUN = regex.compile(rf"{_WORD}+")
 _STANDARD_RUN = regex.compile(rf"{_WORD}[{_WORD}{_EXTENDS}]*", regex.V1)
 _STRETCH = regex.compile(
@@ -41,10 +43,26 @@ def check_tokenizer(name: str) -> None:
 def words(text: str, tokenizer: str = "standard") -> list[str]:
     """Return what curate.words returns."""
     check_tokenizer(tokenizer)
-    normal = _normalize(text, fold=tokenizer.endswith("_casefold"))
+    normal = _normalize(_cut_long_runs(text), fold=tokenizer.endswith("_casefold"))
     if tokenizer.startswith("simple"):
         return _SIMPLE_RUN.findall(normal)
     return [word for run in _STANDARD_RUN.findall(normal) for word in _split_run(run)]
+
+
+def _cut_long_runs(text: str) -> str:
+    """Put a space wherever a run without a separator reaches the limit."""
+    if 4 * len(text) <= _MAX_RUN_BYTES:
+        return text
+
+    def cut(run: regex.Match[str]) -> str:
+        rest, parts = run[0].encode(), []
+        while rest:
+            parts.append(rest[:_MAX_RUN_BYTES].decode(errors="ignore"))
+            rest = rest[len(parts[-1].encode()) :]
+        return " ".join(parts)
+
+    separators = [c for c in {" ", *text} if not _JOINS.match(unicodedata.normalize("NFKD", c))]
+    return regex.sub(f"[^{regex.escape(''.join(separators))}]+", cut, text)
 
 
 def _normalize(text: str, fold: bool) -> str:

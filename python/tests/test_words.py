@@ -64,6 +64,13 @@ def test_runs_past_the_extensions_limits(db, tokenizer):
     assert_same_words(db, marks + stretches + straddling, tokenizer)
 
 
+def test_a_run_past_the_limit_is_cut_at_the_same_places(db):
+    text = "ab，x" + "я" * 8_500_010 + "\u00a0c"
+    query = "SELECT array_agg(length(word)) FROM unnest(curate.words(%s, 'simple')) word"
+    (lengths,) = db.execute(query, [text]).fetchone()
+    assert [len(word) for word in words(text, "simple")] == lengths == [2, 8_500_000, 11, 1]
+
+
 def test_a_lone_surrogate_separates_words():
     assert words("a\ud800b 北京\udc00") == ["a", "b", "北京"]
 

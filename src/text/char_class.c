@@ -35,6 +35,20 @@ icu_nfkc(void)
 	return nfkc;
 }
 
+/* The first character of a character's compatibility decomposition, or itself if it has none. */
+UChar32
+decomposition_start(UChar32 code)
+{
+	UChar parts[32];
+	UErrorCode status = U_ZERO_ERROR;
+	int32 length = unorm2_getDecomposition(icu_nfkc(), code, parts, lengthof(parts), &status);
+
+	icu_check(status, "unorm2_getDecomposition");
+	if (length > 0)
+		U16_GET(parts, 0, 0, length, code);
+	return code;
+}
+
 /* Is this letter split from its neighbours by a dictionary rather than by spaces? */
 static bool
 needs_dictionary(UChar32 code)

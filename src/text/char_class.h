@@ -26,6 +26,7 @@ typedef uint16 CharClass;
 extern CharClass char_classes[];
 
 extern CharClass char_class_learn(UChar32 code);
+extern UChar32 decomposition_start(UChar32 code);
 extern const UNormalizer2 *icu_nfkc(void);
 extern void icu_check(UErrorCode status, const char *function);
 

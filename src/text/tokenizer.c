@@ -11,8 +11,11 @@
 
 #define PIECE_SIZE 4096
 
-/* A run without a separator has to fit in one piece, and NFKC can make it 11 times as long. */
-#define MAX_RUN_MB 16
+/*
+ * A run without a separator has to fit in one piece, and NFKC can make it 11 times as long. So it
+ * is cut after this many bytes, as if a space stood there.
+ */
+#define MAX_RUN_SIZE 17000000
 
 static const struct
 {
@@ -55,30 +58,46 @@ tokenizer_check_same(Tokenizer a, Tokenizer b)
 				errhint("Count both with the same tokenizer."));
 }
 
-/* Returns the size of the first piece of text, which ends before a separator that stays as it is.
- */
+/* Steps over a character, and returns whether its normal form starts with a break between words. */
+static bool
+skip_separator(const char *text, int32 *offset, int32 size)
+{
+	const CharClass inert = CHAR_BOUNDARY | CHAR_NORMAL | CHAR_FOLDED;
+	UChar32 code = char_next(text, offset, size);
+	CharClass class = char_class(code);
+
+	if ((class & (CHAR_BOUNDARY | CHAR_NORMAL)) == CHAR_BOUNDARY)
+		class = char_class(decomposition_start(code));
+	return (class & (inert | CHAR_IN_WORD)) == inert;
+}
+
+/* Returns the size of the first piece of text, which ends before a separator if it can. */
 static int32
 piece_size(const char *text, int32 size)
 {
-	const CharClass inert = CHAR_BOUNDARY | CHAR_NORMAL | CHAR_FOLDED;
-	int32 end = PIECE_SIZE;
+	int32 run_start = 0;
+	int32 next;
+	int32 end;
 
 	if (size <= PIECE_SIZE)
 		return size;
 
-	while (end < size && U8_IS_TRAIL(text[end]))
-		end++;
-	for (int32 next = end; end < size; end = next)
+	for (end = PIECE_SIZE; end > 0; end--)
 	{
-		CharClass class = char_class(char_next(text, &next, size));
+		next = end;
+		if (!U8_IS_TRAIL(text[end]) && skip_separator(text, &next, size))
+			return end;
+	}
 
-		if ((class & (inert | CHAR_WORD | CHAR_EXTENDS)) == inert)
+	/* The piece is one long run, after the separator that may lead it. */
+	next = 0;
+	if (skip_separator(text, &next, size))
+		run_start = next;
+	for (end = next; end < size; end = next)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (skip_separator(text, &next, size) || next - run_start > MAX_RUN_SIZE)
 			break;
-		if (end >= PIECE_SIZE + MAX_RUN_MB * 1024 * 1024)
-			ereport(
-				ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("text runs for more than %d MB without a space or punctuation", MAX_RUN_MB),
-				errhint("Leave such rows out with a view or a WHERE clause."));
 	}
 	return end;
 }

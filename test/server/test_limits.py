@@ -9,7 +9,7 @@ import psutil
 import psycopg
 import pytest
 
-from support.sql import operate, value, wait_until
+from support.sql import operate, rows, value, wait_until
 
 
 def cpu_seconds(db):
@@ -37,6 +37,28 @@ def test_a_megabyte_without_a_space(db, text, letters, tokenizer):
                 FROM curate.entries(curate.to_unigram({text}, '{tokenizer}'))"""
     assert value(db, query) == letters
     assert cpu_seconds(db) < 20
+
+
+@pytest.mark.parametrize("separator", ["\u00a0", "，", "\u3000", "…"])
+def test_separators_that_normalising_changes_end_a_run(db, separator):
+    query = "SELECT e.* FROM curate.entries(curate.to_unigram(repeat(%s, 2000000))) e"
+    assert rows(db, query, f"seventy{separator}") == [("seventy", 2_000_000)]
+    assert peak_megabytes(db) < 100
+
+
+@pytest.mark.parametrize("before", ["", "b ", "b" * 4095 + "，", "b " * 3000])
+def test_a_run_past_the_limit_is_cut_whatever_comes_before(db, before):
+    query = """SELECT length(word), count
+               FROM curate.entries(curate.to_unigram(%s || repeat('a', 34000005) || ' b'))
+               WHERE word < 'b'"""
+    assert rows(db, query, before) == [(5, 1), (17_000_000, 2)]
+
+
+def test_a_run_past_the_limit_fails_no_operation(db):
+    db.execute("""CREATE VIEW docs (id, text) AS VALUES (1, repeat('a', 18000000)), (2, 'a day');
+                  CREATE TABLE target (text) AS VALUES ('a good day')""")
+    summary = operate(db, "uce_filter", "docs", "target", "chosen", keep_words=2, rounds=1)
+    assert (summary.words_in, summary.words_out) == (4, 2)
 
 
 def test_a_document_of_100_megabytes(db):
@@ -100,13 +122,12 @@ def peak_megabytes(db):
 @pytest.mark.parametrize(
     "statement",
     [
-        "SELECT curate.to_unigram(repeat('a', 17 * 1024 * 1024))",
         """SELECT curate.unigram_from_counts(n || repeat('a', 1000000), 1)
            FROM generate_series(1, 2000) n""",
         "SELECT curate.uce_filter('many', 'many', 'chosen', keep => 0.5, group_by => 'id')",
         "SELECT curate.route('a', 'domains')",
     ],
-    ids=["run without a space", "bytes of a unigram", "groups", "domains"],
+    ids=["bytes of a unigram", "groups", "domains"],
 )
 def test_input_past_a_limit_is_refused(db, statement):
     db.execute("""

@@ -119,6 +119,15 @@ def test_a_long_text_has_the_words_of_its_lines(db, tokenizer):
     assert dict(rows(db, query, "\n".join(texts), tokenizer)) == Counter(expected)
 
 
+@pytest.mark.parametrize("tokenizer", TOKENIZERS)
+def test_no_character_that_decomposes_ends_a_piece_inside_a_word(db, tokenizer):
+    characters = [c for c in map(chr, range(0x20000)) if unicodedata.decomposition(c)]
+    # The character is the last at which the first piece of 4,096 bytes could end.
+    query = """SELECT c FROM unnest(%s::text[]) c, concat('a', c, U&'\\0301b') tail
+               WHERE curate.words(repeat(' ', 4095) || tail, %s) <> curate.words(tail, %s)"""
+    assert column(db, query, characters, tokenizer, tokenizer) == []
+
+
 def test_words_that_differ_in_one_byte_are_counted_apart(db):
     words = ["a" * i + "b" + "a" * (n - i) for n in range(70) for i in range(n + 1)]
     query = "SELECT e.* FROM curate.entries(curate.to_unigram(%s)) e"
