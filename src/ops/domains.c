@@ -2,7 +2,7 @@
  * The functions route and mixture.
  *
  * Each call reads the domains relation, so privileges and snapshots apply as usual, but of each
- * unigram only the header-> The backend keeps the index of the last set of unigrams that it met.
+ * unigram only the header. The backend keeps the index of the last set of unigrams that it met.
  */
 #include "postgres.h"
 

@@ -6,6 +6,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#if XXH_VERSION_NUMBER < 800
+#error "pg_curate needs xxHash 0.8 or later: before it, XXH3 gave other hashes"
+#endif
+
 #include "text/hash.h"
 
 uint64
