@@ -77,4 +77,15 @@ SELECT is(curate.entropy(curate.to_unigram('a a'))::text, '0', 'one word has no 
 SELECT gives($$SELECT word, count FROM curate.entries(curate.to_unigram('b a a'))$$, '(a,2) (b,1)',
              'entries');
 
+CREATE TABLE repeats AS
+SELECT u, curate.to_imprint(u, curate.to_unigram('a', n)) AS i
+FROM (VALUES ('a b', 'simple'), ('b a', 'simple'), ('a c', 'simple'), ('a b', 'standard'), ('a', 'simple'), (NULL, NULL)) v (t, n),
+     curate.to_unigram(t, n) u;
+SELECT gives('SELECT count(DISTINCT u), count(DISTINCT i) FROM repeats', '(4,3)', 'DISTINCT in an aggregate');
+SELECT is_empty(format($$SELECT FROM (SELECT %1$s AS v, dense_rank() OVER (ORDER BY %1$s) AS n FROM repeats) a,
+                                     (SELECT %1$s AS v, dense_rank() OVER (ORDER BY %1$s) AS n FROM repeats) b
+                         WHERE (a.v %2$s b.v) <> (a.n %2$s b.n)$$, value, op),
+                format('%s %s %1$s agrees with ORDER BY', value, op))
+FROM unnest('{u,i}'::text[]) value, unnest('{<,<=,=,>=,>}'::text[]) op;
+
 \ir end.psql
