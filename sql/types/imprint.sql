@@ -184,14 +184,6 @@ CREATE AGGREGATE curate.imprint_agg(text text, target curate.unigram) (
 COMMENT ON AGGREGATE curate.imprint_agg(text, curate.unigram) IS
     'all texts as one target sees them';
 
-CREATE AGGREGATE curate.uce_agg(text text, target curate.unigram) (
-    SFUNC = curate_internal.imprint_agg_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate_internal.uce_final, COMBINEFUNC = curate_internal.imprint_combine,
-    SERIALFUNC = curate_internal.imprint_serialize, DESERIALFUNC = curate_internal.imprint_deserialize,
-    PARALLEL = SAFE);
-COMMENT ON AGGREGATE curate.uce_agg(text, curate.unigram) IS
-    'unigram cross-entropy of all texts, in bits';
-
 CREATE FUNCTION curate_internal.sum_step(internal, curate.imprint) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_imprint_sum_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;

@@ -16,11 +16,10 @@ typedef struct ImprintState
 } ImprintState;
 
 static ImprintState *
-state_create(const Unigram *unigram, MemoryContext context)
+state_create(Target *target, MemoryContext context)
 {
-	Target *target = target_get(unigram);
 	ImprintState *state = MemoryContextAllocZero(
-		context, sizeof(ImprintState) + (unigram->nwords + 1) * sizeof(int64));
+		context, sizeof(ImprintState) + (target->unigram->nwords + 1) * sizeof(int64));
 
 	target_pin(target, context);
 	state->target = target;
@@ -34,7 +33,7 @@ state_for(FunctionCallInfo fcinfo, const Unigram *target)
 	ImprintState *state;
 
 	if (PG_ARGISNULL(0))
-		return state_create(target, aggregate_context(fcinfo));
+		return state_create(target_get(target), aggregate_context(fcinfo));
 	state = (ImprintState *) PG_GETARG_POINTER(0);
 	check_same_target(state->target->unigram, target);
 	return state;
@@ -117,8 +116,53 @@ curate_imprint_deserialize(PG_FUNCTION_ARGS)
 	/* A bytea in a tuple is aligned for integers only, and a copy for anything. */
 	const Imprint *imprint = imprint_open(PG_GETARG_BYTEA_P_COPY(0));
 
-	PG_RETURN_POINTER(state_add(state_create(imprint_target(imprint), CurrentMemoryContext),
-								imprint_coverage(imprint).corpus));
+	PG_RETURN_POINTER(
+		state_add(state_create(target_get(imprint_target(imprint)), CurrentMemoryContext),
+				  imprint_coverage(imprint).corpus));
+}
+
+/*
+ * The state of uce_agg as a worker sends it: the target's outline, and only the counts that are not
+ * zero. With thousands of groups, whole imprints would take longer to send than the text to count.
+ */
+PG_FUNCTION_INFO_V1(curate_uce_serialize);
+Datum
+curate_uce_serialize(PG_FUNCTION_ARGS)
+{
+	const ImprintState *state = (const ImprintState *) PG_GETARG_POINTER(0);
+	int32 nwords = state->target->unigram->nwords;
+	StringInfoData output;
+
+	begin_varlena(&output);
+	put_bytes(&output, target_outline(state->target));
+	put_number(&output, state->total);
+	for (int32 id = 1, previous = 0; id <= nwords; id++)
+	{
+		if (state->counts_by_id[id] == 0)
+			continue;
+		put_number(&output, id - previous);
+		put_number(&output, state->counts_by_id[id]);
+		previous = id;
+	}
+	return end_varlena(&output);
+}
+
+PG_FUNCTION_INFO_V1(curate_uce_deserialize);
+Datum
+curate_uce_deserialize(PG_FUNCTION_ARGS)
+{
+	Bytes input = GETARG_BYTES(0);
+	ImprintState *state =
+		state_create(target_from_outline(take_bytes(&input)), CurrentMemoryContext);
+	int32 nwords = state->target->unigram->nwords;
+
+	state->total = take_number(&input, MAX_COUNT);
+	for (int64 id = 0; input.size > 0;)
+	{
+		id += take_number(&input, nwords - id);
+		state->counts_by_id[id] = take_number(&input, state->total);
+	}
+	PG_RETURN_POINTER(state);
 }
 
 PG_FUNCTION_INFO_V1(curate_uce_final);

@@ -41,18 +41,16 @@ tentative_context(void)
 	return AllocSetContextCreate(CurrentMemoryContext, "pg_curate target", ALLOCSET_SMALL_SIZES);
 }
 
-/* Returns the shared form of a target. Unless it is pinned, it lasts until the next call. */
-Target *
-target_get(const Unigram *unigram)
+/* Needs only a unigram's header. */
+static Target *
+find_target(const Unigram *unigram)
 {
 	dlist_iter iterator;
-	MemoryContext context;
-	Target *target;
 
-	check_target(unigram);
 	dlist_foreach (iterator, &targets)
 	{
-		target = dlist_container(Target, node, iterator.cur);
+		Target *target = dlist_container(Target, node, iterator.cur);
+
 		if (hash_equal(&target->unigram->digest, &unigram->digest) &&
 			target->unigram->nwords == unigram->nwords)
 		{
@@ -60,6 +58,19 @@ target_get(const Unigram *unigram)
 			return target;
 		}
 	}
+	return NULL;
+}
+
+/* Returns the shared form of a target. Unless it is pinned, it lasts until the next call. */
+Target *
+target_get(const Unigram *unigram)
+{
+	Target *target = find_target(unigram);
+	MemoryContext context;
+
+	check_target(unigram);
+	if (target != NULL)
+		return target;
 
 	drop_idle_targets();
 	context = tentative_context();
@@ -69,6 +80,51 @@ target_get(const Unigram *unigram)
 		memcpy(MemoryContextAlloc(context, VARSIZE(unigram)), unigram, VARSIZE(unigram));
 	MemoryContextSetParent(context, TopMemoryContext);
 	dlist_push_head(&targets, &target->node);
+	return target;
+}
+
+/*
+ * A target's header and counts, which are all that UCE needs of it, in about a byte a word. The
+ * digest is hashed again, so that what is made of an outline is never taken for the target itself.
+ */
+Bytes
+target_outline(Target *target)
+{
+	if (target->outline.data == NULL)
+	{
+		Unigram header = *target->unigram;
+		StringInfoData output;
+
+		header.digest = hash_128(&header.digest, sizeof(Hash128), 0);
+		initStringInfo(&output);
+		appendBinaryStringInfo(&output, (const char *) &header, sizeof(header));
+		put_counts(&output, target->unigram->counts, header.nwords);
+		target->outline = (Bytes){
+			memcpy(MemoryContextAlloc(target->context, output.len), output.data, output.len),
+			output.len};
+		pfree(output.data);
+	}
+	return target->outline;
+}
+
+/* Returns a target that has counts but no words. Outlines come only from parallel workers. */
+Target *
+target_from_outline(Bytes outline)
+{
+	Unigram header;
+	Unigram *unigram;
+	Target *target;
+
+	memcpy(&header, take_raw(&outline, sizeof(header)), sizeof(header));
+	target = find_target(&header);
+	if (target != NULL)
+		return target;
+
+	SET_VARSIZE(&header, sizeof(header) + header.nwords * sizeof(int64));
+	unigram = memcpy(palloc0(VARSIZE(&header)), &header, sizeof(header));
+	take_counts(&outline, unigram->counts, header.nwords);
+	target = target_get(unigram);
+	pfree(unigram);
 	return target;
 }
 

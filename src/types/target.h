@@ -18,9 +18,12 @@ typedef struct Target
 	const Unigram *unigram;
 	Vocabulary *vocabulary; /* made on demand, like the bag */
 	Bag bag;
+	Bytes outline; /* made on demand */
 } Target;
 
 extern Target *target_get(const Unigram *unigram);
+extern Bytes target_outline(Target *target);
+extern Target *target_from_outline(Bytes outline);
 extern void target_pin(Target *target, MemoryContext holder);
 extern const Vocabulary *target_vocabulary(Target *target);
 extern const Bag *target_bag_of(Target *target, Bytes text);
