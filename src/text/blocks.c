@@ -26,6 +26,9 @@
 /* How many lines a problem and its solution may take. */
 #define LONGEST_SOLUTION 100
 
+/* Fewer short lines than this are a title and its subtitle. */
+#define SHORTEST_MENU 3
+
 typedef struct Document
 {
 	const char *text;
@@ -444,6 +447,9 @@ may_cut(const Document *document, const Line *previous, const Line *line)
 	if (has(previous, SIGN_ASKS | SIGN_LEADS_ON) ||
 		(has(previous, SIGN_ANSWER) && !has(previous, SIGN_CLOSES) && !has(line, SIGN_QUESTION)))
 		return false;
+	/* What is no longer indented has left the list. */
+	if (previous->kind == LINE_LIST && has(previous, SIGN_INDENTED))
+		return true;
 	if (previous->kind != LINE_PROSE)
 		return apart || has(line, SIGN_QUESTION) ||
 			   (has(previous, SIGN_CLOSES) && line_size(line) > WIDEST_WRAP);
@@ -467,17 +473,33 @@ may_cut(const Document *document, const Line *previous, const Line *line)
 	return true;
 }
 
+/* Is this the heading of a paragraph? It ends a menu above it, though that ends no statement. */
+static bool
+is_heading(const Line *line)
+{
+	const Line *next = line + 1 + (line[1].kind == LINE_BLANK && !line[1].cut_before);
+
+	return line->kind == LINE_PROSE && line[-1].kind == LINE_BLANK &&
+		   (line->signs & ~SIGN_COMMENT) == SIGN_OPENS && next->kind == LINE_PROSE &&
+		   line_size(next) > WIDEST_WRAP;
+}
+
 static void
 place_cuts(Document *document)
 {
 	const Line *previous = NULL;
+	int32 block_lines = 0;
 
 	for (Line *line = document->line; line < document->line + document->count; line++)
 	{
 		if (line->kind == LINE_BLANK)
 			continue;
 		if (previous != NULL)
-			line->cut_before = may_cut(document, previous, line);
+			line->cut_before =
+				may_cut(document, previous, line) ||
+				(block_lines >= SHORTEST_MENU &&
+				 !has(previous, SIGN_ASKS | SIGN_LEADS_ON | SIGN_ANSWER) && is_heading(line));
+		block_lines = line->cut_before ? 1 : block_lines + 1;
 		previous = line;
 	}
 }

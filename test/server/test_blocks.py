@@ -30,6 +30,8 @@ def blocks(db, text):
         ["One thing.\r\n\r\n", "Another thing.\r\n"],
         ["It ended.\n\n", "A heading\n\nWhat it heads.\n"],
         ['He said "no."\n', '"Yes," she said.[12]\n', "That was all."],
+        ["Home\nShop\nContact\n\n", "A heading\n\n" + "What it heads. " * 10],
+        ["  • One\n  • Two\n", "The list is over."],
         ["Why?\n\nBecause it is so.\n", "That is all."],
         ["今天下雨。\n", "为什么？\n因为有云。\n", "「好。」"],
         ["यह पहला वाक्य है।\n", "यह दूसरा है।"],
