@@ -1,55 +1,115 @@
 /*
- * The SQL functions behind decontaminate: an aggregate that indexes the target, and the search.
+ * The SQL functions behind decontaminate: an aggregate that packs the target, and the search.
  */
 #include "postgres.h"
 
-#include "stats/ngrams.h"
+#include "catalog/pg_type.h"
+#include "stats/benchmark.h"
+#include "stats/leaks.h"
 #include "types/unigram.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
 
-PG_FUNCTION_INFO_V1(curate_ngram_index_step);
-Datum
-curate_ngram_index_step(PG_FUNCTION_ARGS)
+/* Adds the text in argument 1 to the aggregate's state. Arguments 2 and 3 are ngram and min_words.
+ */
+static Datum
+add_text(FunctionCallInfo fcinfo, double overlap, int32 row)
 {
-	Patterns *patterns;
+	BenchmarkPacker *packer = PG_ARGISNULL(0) ? NULL : (BenchmarkPacker *) PG_GETARG_POINTER(0);
 
 	if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || PG_ARGISNULL(3))
 		return skip_row(fcinfo);
-	patterns = PG_ARGISNULL(0) ? patterns_create(PG_GETARG_INT32(2), PG_GETARG_INT32(3),
-												 aggregate_context(fcinfo))
-							   : (Patterns *) PG_GETARG_POINTER(0);
-	patterns_add(patterns, GETARG_BYTES(1));
-	PG_RETURN_POINTER(patterns);
+	if (packer == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(aggregate_context(fcinfo));
+
+		packer = benchmark_begin((MatchRules){PG_GETARG_INT32(2), PG_GETARG_INT32(3), overlap});
+		MemoryContextSwitchTo(caller);
+	}
+	benchmark_add(packer, GETARG_BYTES(1), row);
+	PG_RETURN_POINTER(packer);
+}
+
+PG_FUNCTION_INFO_V1(curate_benchmark_step);
+Datum
+curate_benchmark_step(PG_FUNCTION_ARGS)
+{
+	wire_check(!PG_ARGISNULL(5) && PG_GETARG_INT32(5) >= 0);
+	return add_text(fcinfo, PG_ARGISNULL(4) ? 0 : PG_GETARG_FLOAT8(4), PG_GETARG_INT32(5));
 }
 
 PG_FUNCTION_INFO_V1(curate_ngram_index_final);
 Datum
 curate_ngram_index_final(PG_FUNCTION_ARGS)
 {
-	Patterns *patterns = PG_ARGISNULL(0) ? NULL : (Patterns *) PG_GETARG_POINTER(0);
-	StringInfoData index;
+	BenchmarkPacker *packer = PG_ARGISNULL(0) ? NULL : (BenchmarkPacker *) PG_GETARG_POINTER(0);
+	long long ntexts = packer ? packer->ntexts + packer->short_texts + packer->numeric_texts : 0;
+	StringInfoData packed;
 
-	if (patterns == NULL || patterns->texts == 0)
+	if (ntexts == 0)
 		report_empty_target();
-	if (patterns->short_texts > 0)
+	if (packer->short_texts > 0)
 		ereport(NOTICE,
 				errmsg("%lld of %lld target texts have fewer than %d words and match nothing",
-					   (long long) patterns->short_texts, (long long) patterns->texts,
-					   patterns->min_words),
+					   (long long) packer->short_texts, ntexts, packer->rules.min_words),
 				errhint("A lower min_words catches them, and more innocent text too."),
 				errhidecontext(true));
-	begin_varlena(&index);
-	patterns_write_index(patterns, &index);
-	return end_varlena(&index);
+	if (packer->numeric_texts > 0)
+		ereport(NOTICE,
+				errmsg("%lld of %lld target texts are mostly numbers and match nothing",
+					   (long long) packer->numeric_texts, ntexts),
+				errhidecontext(true));
+	begin_varlena(&packed);
+	benchmark_pack(packer, &packed);
+	return end_varlena(&packed);
 }
 
-/* Returns the first run of words that a text shares with the index, or NULL. */
+static Datum
+words_datum(Leaks leaks)
+{
+	return PointerGetDatum(cstring_to_text_with_len(leaks.words.data, (int) leaks.words.size));
+}
+
+static Datum
+rows_datum(Leaks leaks)
+{
+	Datum *rows = palloc(leaks.nrows * sizeof(Datum));
+
+	for (size_t i = 0; i < leaks.nrows; i++)
+		rows[i] = Int32GetDatum((int32) leaks.rows[i]);
+	return PointerGetDatum(
+		construct_array(rows, (int) leaks.nrows, INT4OID, sizeof(int32), true, TYPALIGN_INT));
+}
+
+/* Returns all that is decided from a text, so that it is fetched only once. */
+PG_FUNCTION_INFO_V1(curate_leaks);
+Datum
+curate_leaks(PG_FUNCTION_ARGS)
+{
+	Bytes text = GETARG_BYTES(0);
+	Leaks leaks = find_leaks(GETARG_BYTES(1), text);
+	bool is_clean = leaks.nrows == 0;
+	Datum values[] = {hash_datum(hash_128(text.data, text.size, 0)), Float8GetDatum(leaks.overlap),
+					  is_clean ? 0 : words_datum(leaks), is_clean ? 0 : rows_datum(leaks)};
+	bool nulls[] = {false, !leaks.has_overlap, is_clean, is_clean};
+
+	return one_row(fcinfo, values, nulls);
+}
+
+/* Only the SQL of version 1.0.0 calls this and the next. */
+PG_FUNCTION_INFO_V1(curate_ngram_index_step);
+Datum
+curate_ngram_index_step(PG_FUNCTION_ARGS)
+{
+	return add_text(fcinfo, 0, 0);
+}
+
 PG_FUNCTION_INFO_V1(curate_shared_words);
 Datum
 curate_shared_words(PG_FUNCTION_ARGS)
 {
-	StringInfoData words;
+	Leaks leaks = find_leaks(GETARG_BYTES(1), GETARG_BYTES(0));
 
-	begin_varlena(&words);
-	fcinfo->isnull = !find_shared_words(GETARG_BYTES(1), GETARG_BYTES(0), &words);
-	return end_varlena(&words);
+	fcinfo->isnull = leaks.nrows == 0;
+	return fcinfo->isnull ? 0 : words_datum(leaks);
 }

@@ -1,37 +1,15 @@
 /*
- * Runs of words that a text shares with a benchmark.
+ * Runs of words that a document shares with a benchmark.
  */
 #ifndef CURATE_NGRAMS_H
 #define CURATE_NGRAMS_H
 
-#include "stats/wire.h"
+#include "stats/benchmark.h"
+#include "stats/matches.h"
 
-#define MAX_NGRAM 100
-#define MAX_PATTERNS 30000000
+typedef struct RunIndex RunIndex;
 
-/* A run of the benchmark's words: the hash of all of it, and that of its last few words. */
-typedef struct Pattern
-{
-	uint64 whole;
-	uint64 ending;
-} Pattern;
-
-/* The runs of a benchmark, while its texts are being added. */
-typedef struct Patterns
-{
-	int ngram;
-	int min_words; /* at most ngram */
-	int64 texts;   /* those with words */
-	int64 short_texts;
-	size_t count;
-	size_t capacity;
-	Pattern *items;
-} Patterns;
-
-extern Patterns *patterns_create(int ngram, int min_words, MemoryContext context);
-extern void patterns_add(Patterns *patterns, Bytes text);
-extern void patterns_write_index(Patterns *patterns, StringInfo output);
-
-extern bool find_shared_words(Bytes index, Bytes text, StringInfo words);
+extern RunIndex *index_runs(const Benchmark *benchmark);
+extern void find_runs(const RunIndex *index, WordHashes words, Matches *matches);
 
 #endif

@@ -1,4 +1,18 @@
-CREATE FUNCTION check_ngrams(index bytea) RETURNS boolean
-RETURN survives($$SELECT curate._shared_words('x a a b c', $1)$$, index);
+-- A new digest each time, or the indexes of an earlier input would be reused.
+CREATE FUNCTION check_ngrams(benchmark bytea) RETURNS boolean
+RETURN survives($$SELECT curate_internal.find_leaks('x a a b c one two three four five six', $1)$$,
+                '\x01' || substr(sha256(benchmark), 1, 8) || benchmark);
 
-INSERT INTO seeds SELECT 'ngrams_recv', lo_from_bytea(0, curate._ngram_index('a a b', 3, 2));
+INSERT INTO seeds
+SELECT 'ngrams_recv', lo_from_bytea(0, substr(curate_internal.benchmark(text, 3, 2, 0.6, n), 10))
+FROM (VALUES ('a a b', 1), ('one two three four five six seven', 2)) v (text, n);
+
+-- Whatever a text holds, it is found in itself, unless it can match nothing.
+CREATE FUNCTION check_leaks(text text) RETURNS boolean
+RETURN (SELECT (curate_internal.find_leaks(whole, benchmark)).target_rows = '{1}'
+        FROM concat(text, ' one two three four five six') whole,
+             LATERAL (SELECT curate_internal.benchmark(w, 13, 8, 1, 1) AS benchmark
+                      FROM (VALUES (whole)) v (w)) b);
+
+INSERT INTO seeds
+VALUES ('leaks_in', lo_from_bytea(0, convert_to(E'Don’t pay 1,000 for_a soft\u00ADware ٣', 'UTF8')));

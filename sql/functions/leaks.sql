@@ -1,0 +1,32 @@
+-- The search for a benchmark's texts in a document
+
+CREATE FUNCTION curate_internal.benchmark_step(internal, text, integer, integer, float8, integer)
+    RETURNS internal
+    AS 'MODULE_PATHNAME', 'curate_benchmark_step'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION curate_internal.benchmark_step(internal, text, integer, integer, float8, integer)
+    IS 'aggregate transition function';
+
+CREATE FUNCTION curate_internal.benchmark_final(internal) RETURNS bytea
+    AS 'MODULE_PATHNAME', 'curate_ngram_index_final'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION curate_internal.benchmark_final(internal) IS 'aggregate final function';
+
+CREATE AGGREGATE curate_internal.benchmark(
+    text text, ngram integer, min_words integer, overlap float8, row_number integer) (
+    SFUNC = curate_internal.benchmark_step, STYPE = internal, SSPACE = 4194304,
+    FINALFUNC = curate_internal.benchmark_final, PARALLEL = RESTRICTED);
+COMMENT ON AGGREGATE curate_internal.benchmark(text, integer, integer, float8, integer) IS
+    'the words of a target, packed with the rules for matching them';
+
+CREATE TYPE curate_internal.leaks AS (
+    text_hash uuid,
+    overlap float8,
+    matched text,
+    target_rows integer[]);
+COMMENT ON TYPE curate_internal.leaks IS 'what a document shares with a target';
+
+CREATE FUNCTION curate_internal.find_leaks(text text, benchmark bytea) RETURNS curate_internal.leaks
+    AS 'MODULE_PATHNAME', 'curate_leaks'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION curate_internal.find_leaks(text, bytea) IS 'searches a document for a target';

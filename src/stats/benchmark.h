@@ -1,0 +1,74 @@
+/*
+ * The target of decontaminate, as the hashes of its words.
+ *
+ * Packed, it takes about two bytes a word, so it is cheap to store and to send to workers and
+ * shards. Each of them unpacks it, and builds the indexes that it searches.
+ */
+#ifndef CURATE_BENCHMARK_H
+#define CURATE_BENCHMARK_H
+
+#include "stats/wire.h"
+#include "text/word_hashes.h"
+
+#define MAX_NGRAM 100
+#define MAX_BENCHMARK_WORDS 100000000
+
+/* When a document matches a text. */
+typedef struct MatchRules
+{
+	int ngram;
+	int min_words;
+	double overlap; /* zero turns it off */
+} MatchRules;
+
+typedef struct BenchmarkText
+{
+	WordHashes words;
+	int32 row;		 /* of the target, which may have several columns */
+	bool by_runs;	 /* is it long enough to match by a run of words? */
+	bool by_overlap; /* has it enough distinct words to match by overlap? */
+} BenchmarkText;
+
+typedef struct Benchmark
+{
+	MatchRules rules;
+	size_t nwords;
+	int32 ntexts;
+	BenchmarkText *texts;
+} Benchmark;
+
+/* A benchmark, while its texts are being added. */
+typedef struct BenchmarkPacker
+{
+	MatchRules rules;
+	size_t nwords;
+	int32 ntexts;
+	int32 short_texts;	 /* these match nothing, and are left out */
+	int32 numeric_texts; /* and so are these */
+	struct word_numbers_hash *numbers;
+	StringInfoData texts;
+} BenchmarkPacker;
+
+/* How the count of numbers among the latest so many words changes at one more word. */
+static inline int
+count_number_change(const uint32 *words, int32 last, int length)
+{
+	return ((words[last] & WORD_IS_NUMBER) != 0) -
+		   (last >= length && (words[last - length] & WORD_IS_NUMBER) != 0);
+}
+
+/* A run that is mostly numbers is likelier to be a calendar or a table than a quotation. */
+static inline bool
+is_telling_run(int numbers, int length)
+{
+	return 2 * numbers <= length;
+}
+
+extern BenchmarkPacker *benchmark_begin(MatchRules rules);
+extern void benchmark_add(BenchmarkPacker *packer, Bytes text, int32 row);
+extern void benchmark_pack(const BenchmarkPacker *packer, StringInfo output);
+
+extern uint64 benchmark_digest(Bytes packed);
+extern Benchmark benchmark_unpack(Bytes packed);
+
+#endif
