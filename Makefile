@@ -8,12 +8,15 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(SOURCE)pg_cu
 MODULE_big = pg_curate
 OBJS = $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c src/*/*/*.c))
 
-# The install script is these files, in this order.
-VALUES_SQL = sql/schema.sql $(patsubst %,sql/types/%.sql,text unigram imprint)
-LAYER_SQL = $(filter-out $(VALUES_SQL),$(call sources,sql/types/*.sql)) \
-	$(patsubst %,sql/core/%.sql,relations records job shards publish replace manage) \
-	$(call sources,sql/functions/*.sql) $(call sources,sql/operations/*.sql)
-DATA_built = pg_curate--$(EXTVERSION).sql
+# The install script is these files, in this order. An update keeps the values that users' columns
+# hold, and defines the layer anew.
+VALUES_SQL = sql/schema.sql $(patsubst %,sql/types/%.sql,text unigram imprint) sql/summary.sql
+CORE = keys relations views records job costs shards listings scan claim publish replace only_new \
+	run manage chains
+LAYER_SQL = $(filter-out $(VALUES_SQL),$(call sources,sql/types/*.sql)) $(CORE:%=sql/core/%.sql) \
+	$(call sources,sql/functions/*.sql) $(call sources,sql/operations/*.sql) \
+	sql/updates/signatures.sql
+DATA_built = pg_curate--$(EXTVERSION).sql pg_curate--1.0.0--1.1.0.sql
 DATA = $(call sources,sql/updates/pg_curate--*.sql)
 
 REGRESS = $(basename $(notdir $(call sources,test/sql/*.sql)))
@@ -41,8 +44,11 @@ endif
 
 $(OBJS): $(call sources,src/*/*.h src/*/*/*.h)
 
-pg_curate--$(EXTVERSION).sql: $(VALUES_SQL) $(LAYER_SQL)
+pg_curate--$(EXTVERSION).sql: $(VALUES_SQL) $(LAYER_SQL) sql/grants.sql
 	cat $^ > $@
+
+pg_curate--1.0.0--1.1.0.sql: sql/updates/1.0.0-before.sql $(LAYER_SQL) sql/updates/1.0.0-after.sql
+	sed -E 's/^CREATE (FUNCTION|VIEW) /CREATE OR REPLACE \1 /' $^ > $@
 
 ifeq ($(SOURCE),./)
 include scripts/tasks.mk

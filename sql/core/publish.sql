@@ -1,142 +1,202 @@
--- The end of every operation: its decisions become an output
+-- The end of every job: its decisions become an output
 
-CREATE FUNCTION curate._digest_step(uuid, bytea, uuid, int4multirange) RETURNS uuid
-    AS 'MODULE_PATHNAME', 'curate_digest_step'
-    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 5;
-COMMENT ON FUNCTION curate._digest_step(uuid, bytea, uuid, int4multirange) IS
-    'aggregate transition function';
-
-CREATE FUNCTION curate._digest_combine(uuid, uuid) RETURNS uuid
-    AS 'MODULE_PATHNAME', 'curate_digest_combine'
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._digest_combine(uuid, uuid) IS 'aggregate combine function';
-
-CREATE AGGREGATE curate._digest(key bytea, text_hash uuid, edits int4multirange) (
-    SFUNC = curate._digest_step, STYPE = uuid, COMBINEFUNC = curate._digest_combine,
-    INITCOND = '00000000-0000-0000-0000-000000000000', PARALLEL = SAFE);
-COMMENT ON AGGREGATE curate._digest(bytea, uuid, int4multirange) IS 'the sum of the rows'' hashes';
-
-CREATE FUNCTION curate._summarize(fresh regclass, INOUT summary curate.summary)
+CREATE FUNCTION curate_internal.summarize(decisions regclass, columns text[]) RETURNS jsonb
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    edits text := (SELECT c.name FROM curate._columns(fresh) c
-                   WHERE c.base_type = 'int4multirange'::regtype);
+    summary jsonb;
 BEGIN
     EXECUTE format(
-        'SELECT count(*), count(*) FILTER (WHERE kept), %s,
-                curate._digest(curate._bytes(id), text_hash, %s) FILTER (WHERE kept) FROM %s',
-        CASE WHEN curate._has_column(fresh, 'words_in')
-             THEN 'coalesce(sum(words_in), 0), coalesce(sum(words_out), 0)' ELSE 'NULL, NULL' END,
-        coalesce(quote_ident(edits), 'NULL::int4multirange'), fresh)
-    INTO summary.rows_in, summary.rows_out, summary.words_in, summary.words_out, summary.digest;
+        'SELECT to_jsonb(s) FROM (
+             SELECT count(*) AS rows_in, count(*) FILTER (WHERE kept) AS rows_out, %s
+                    curate_internal.digest(curate_internal.bytes(id), text_hash, %s)
+                        FILTER (WHERE kept) AS digest
+             FROM %s) s',
+        (SELECT string_agg(format('coalesce(sum(%1$I), 0) AS %1$I,', c), ' ')
+         FROM unnest(columns) c WHERE c ~ '_(in|out)$'),
+        coalesce((SELECT c FROM unnest(columns) c WHERE c IN ('removed_lines', 'masked_spans')),
+                 'NULL::int4multirange'),
+        decisions) INTO summary;
+    RETURN summary;
 END
 $$;
-COMMENT ON FUNCTION curate._summarize(regclass, curate.summary) IS
-    'adds to a summary what can be read off the decisions';
+COMMENT ON FUNCTION curate_internal.summarize(regclass, text[]) IS
+    'the counts and the digest of some decisions, and the sums of columns such as words_in';
 
 -- An owner's view passes by the corpus's row security. Where there is any, readers have to use
--- their own rights.
-CREATE FUNCTION curate._view_options(corpus regclass) RETURNS text[]
-    LANGUAGE sql STABLE STRICT
-    RETURN (SELECT CASE WHEN c.relrowsecurity THEN '{security_barrier=true, security_invoker=true}'
-                        ELSE '{security_barrier=true}' END::text[]
-            FROM pg_catalog.pg_class c WHERE c.oid = corpus);
-COMMENT ON FUNCTION curate._view_options(regclass) IS 'the options of an output''s view';
+-- their own rights. An owner who lifted the barrier, or set security_invoker, keeps that.
+CREATE FUNCTION curate_internal.view_options(job curate_internal.job) RETURNS text[]
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce((SELECT coalesce(v.reloptions, '{}') FROM pg_catalog.pg_class v
+                     WHERE v.oid = (job.old).view), '{security_barrier=true}')
+           || ARRAY(SELECT 'security_invoker=true' FROM pg_catalog.pg_class c
+                    WHERE c.oid = job.corpus AND c.relrowsecurity)
+$$;
+COMMENT ON FUNCTION curate_internal.view_options(curate_internal.job) IS
+    'the options of an output''s view, of which later ones override earlier ones';
 
-CREATE FUNCTION curate._create_view(job curate._job, decisions regclass, edits_lines boolean)
-    RETURNS regclass
+CREATE FUNCTION curate_internal.create_view(
+    job curate_internal.job, decisions regclass, record regclass, columns text[], options text[])
+    RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    view_name text := format('%I.%I', job.schema_name, job.view_name);
 BEGIN
     EXECUTE format(
-        'CREATE OR REPLACE VIEW %s WITH (%s) AS
+        'CREATE OR REPLACE VIEW %I.%I %s AS
          SELECT %s FROM %s s JOIN %s d ON d.id = s.%I
-         WHERE d.kept AND curate._unchanged(s.%I::text, d.text_hash)',
-        view_name, array_to_string(curate._view_options(job.corpus), ', '),
+         WHERE d.kept AND curate._unchanged(%s, d.text_hash) AND curate._recorded(%L)',
+        job.schema_name, job.view_name,
+        (SELECT 'WITH (' || string_agg(o.option, ', ') || ')'
+         FROM (SELECT DISTINCT ON (split_part(o.option, '=', 1)) o.option
+               FROM unnest(options) WITH ORDINALITY o (option, n)
+               ORDER BY split_part(o.option, '=', 1), o.n DESC) o),
         (SELECT string_agg(
-                    CASE WHEN edits_lines AND c.name = job.text_column
-                         THEN format(
-                             'curate._without_lines(s.%1$I::text, d.removed_lines)::%2$s AS %1$I',
-                                     c.name, c.type)
+                    CASE WHEN 'removed_lines' = ANY (columns) AND c.name = job.text_column
+                         THEN format('curate._without_lines(%s, d.removed_lines)::%s AS %I',
+                                     job.text, c.type, c.name)
                          ELSE format('s.%I', c.name) END, ', ' ORDER BY c.place)
-         FROM curate._columns(job.corpus) c),
-        job.corpus, decisions, job.id_column, job.text_column);
-    RETURN view_name::regclass;
+         FROM curate_internal.columns(job.corpus) c),
+        job.corpus, decisions, job.id_column, job.text, record);
 END
 $$;
-COMMENT ON FUNCTION curate._create_view(curate._job, regclass, boolean) IS
-    'defines an output''s view';
+COMMENT ON FUNCTION curate_internal.create_view(
+    curate_internal.job, regclass, regclass, text[], text[]) IS 'defines an output''s view';
 
-CREATE FUNCTION curate._publish(job curate._job, INOUT summary curate.summary)
+CREATE FUNCTION curate_internal.record_table(job curate_internal.job) RETURNS regclass
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    fresh regclass := format('%I.%I', job.schema_name, job.table_name)::regclass;
-    decisions regclass := coalesce(job.old_decisions, fresh);
-    columns text[] := ARRAY(SELECT c.name FROM curate._columns(fresh) c ORDER BY c.place);
+    name text;
+    leftover regclass;
 BEGIN
-    BEGIN
-        EXECUTE format('ALTER TABLE %s ADD PRIMARY KEY (id)', fresh);
-    EXCEPTION WHEN unique_violation OR not_null_violation THEN
-        PERFORM curate._check_unique(fresh, 'id');
-        RAISE;
-    END;
-    summary := curate._summarize(fresh, summary);
-
-    IF job.old_decisions IS NULL THEN
-        PERFORM curate._create_view(job, fresh, 'removed_lines' = ANY (columns));
-    ELSE
-        PERFORM curate._swap(job, fresh, columns);
+    IF curate_internal.owns((job.old).record) THEN
+        RETURN (job.old).record;
     END IF;
-    summary.output := format('%I.%I', job.schema_name, job.view_name)::regclass;
+    FOR n IN 0 .. 999 LOOP
+        name := format('%I.%I', job.schema_name, concat(job.view_name, '_record', nullif(n, 0)));
+        leftover := to_regclass(name);
+        IF leftover IS NULL THEN
+            EXECUTE format(
+                'CREATE TABLE %1$s (
+                     pg_curate_format integer NOT NULL, layout bigint NOT NULL,
+                     output regclass NOT NULL, decisions regclass NOT NULL,
+                     attachments regclass[] NOT NULL, header jsonb NOT NULL, details jsonb NOT NULL,
+                     state bytea);
+                 ALTER TABLE %1$s ALTER state SET STORAGE EXTERNAL;
+                 ALTER TABLE %1$s REPLICA IDENTITY FULL', name);
+            RETURN name::regclass;
+        -- An output that was dropped part by part may have left its record.
+        ELSIF curate_internal.owns(leftover)
+            AND curate_internal.starts_with_columns(leftover, '{pg_curate_format}')
+            AND curate_internal.existing(
+                ARRAY[(curate_internal.read_record(leftover, false)).decisions]) = '{}'
+            AND NOT EXISTS (SELECT FROM curate_internal.view_inputs i WHERE i.input = leftover)
+        THEN
+            RETURN leftover;
+        END IF;
+    END LOOP;
+    RAISE duplicate_table USING MESSAGE = format('relation %s already exists', name);
+END
+$$;
+COMMENT ON FUNCTION curate_internal.record_table(curate_internal.job) IS
+    'the table for an output''s record, which is made if need be';
 
-    EXECUTE format('COMMENT ON TABLE %s IS %L', decisions, json_build_object(
-        'pg_curate', 1,
-        'operation', job.operation,
-        'arguments', job.arguments,
-        'columns', columns,
-        'summary', to_jsonb(summary),
-        'created_at', clock_timestamp(),
+CREATE FUNCTION curate_internal.earlier_fits(corpus regclass) RETURNS jsonb
+    LANGUAGE sql STABLE STRICT
+    RETURN (SELECT coalesce(pg_catalog.jsonb_agg(s.fitted_at ORDER BY s.fitted_at), '[]')
+            FROM (SELECT coalesce(s.facts ->> 'fitted_at', s.facts ->> 'created_at') COLLATE "C"
+                  FROM curate_internal.steps(corpus) s) s (fitted_at));
+COMMENT ON FUNCTION curate_internal.earlier_fits(regclass) IS
+    'when each step that leads to a corpus last ran in full';
+
+CREATE FUNCTION curate_internal.write_record(
+    job curate_internal.job, record regclass, decisions regclass, columns text[],
+    reshaped boolean)
+    RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    now jsonb := to_jsonb(clock_timestamp());
+    header jsonb := jsonb_build_object(
+        'operation', job.operation, 'id_column', job.id_column, 'text_column', job.text_column,
+        'columns', columns, 'created_at', now,
+        'fitted_at', CASE WHEN job.only_new THEN (job.old).facts -> 'fitted_at' ELSE now END,
         'extension_version', (SELECT extversion FROM pg_catalog.pg_extension
                               WHERE extname = 'pg_curate'),
-        'icu_version', curate_internal.icu_version()));
-    EXECUTE format('ANALYZE %s (id, kept)', decisions);
+        'icu_version', curate_internal.icu_version());
+    details jsonb := jsonb_build_object(
+        'arguments', job.options, 'summary', job.summary, 'reads', job.reads,
+        'fingerprint', job.fingerprint, 'earlier_fits', job.earlier_fits,
+        'state_hash', curate_internal.hash_on(0, job.state)::text);
+BEGIN
+    IF reshaped THEN
+        EXECUTE format('DELETE FROM %s', record);
+        EXECUTE format('INSERT INTO %s VALUES (2, $1, $2, $3, $4, $5, $6, $7)', record)
+        USING curate_internal.hash_on(0, convert_to(now::text, 'UTF8')),
+              format('%I.%I', job.schema_name, job.view_name)::regclass, decisions,
+              job.attachments, header, details, job.state;
+    ELSE
+        EXECUTE format('UPDATE %s SET attachments = $1, header = $2, details = $3,
+                                      state = CASE WHEN state = $4 THEN state ELSE $4 END', record)
+        USING job.attachments, header, details, job.state;
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION curate._publish(curate._job, curate.summary) IS 'finishes an operation';
+COMMENT ON FUNCTION curate_internal.write_record(
+    curate_internal.job, regclass, regclass, text[], boolean) IS 'stores how an output was made';
 
--- The planner sizes a parallel scan by the heap, but long documents live in TOAST. And compiling
--- expressions gains nothing where the time goes into functions.
-CREATE FUNCTION curate._run(
-    operation text, corpus regclass, output text, default_schema text, replace boolean,
-    arguments jsonb)
-    RETURNS curate.summary
+CREATE FUNCTION curate_internal.drop_relations(relations regclass[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-    SET min_parallel_table_scan_size = 0 SET parallel_setup_cost = 100 SET jit = off
-    SET extra_float_digits = 1
 AS $$
 DECLARE
-    job curate._job := curate._begin(operation, corpus, output, default_schema, replace, arguments);
-    summary curate.summary;
+    statement text;
 BEGIN
-    CASE operation
-        WHEN 'uce_filter' THEN
-            SELECT * INTO summary.uce_before, summary.uce_after, summary.threshold
-            FROM curate._uce_filter(job);
-        WHEN 'prune' THEN
-            summary.threshold := curate._prune(job);
-        WHEN 'decontaminate' THEN
-            PERFORM curate._decontaminate(job);
-        WHEN 'dedup' THEN
-            PERFORM curate._dedup(job);
-        WHEN 'sample' THEN
-            PERFORM curate._sample(job);
-    END CASE;
-    RETURN curate._publish(job, summary);
+    FOR statement IN
+        SELECT format('DROP %s %s', CASE c.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, r.name)
+        FROM unnest(relations) WITH ORDINALITY r (name, n)
+        JOIN pg_catalog.pg_class c ON c.oid = r.name ORDER BY r.n
+    LOOP
+        EXECUTE statement;
+    END LOOP;
 END
 $$;
-COMMENT ON FUNCTION curate._run(text, regclass, text, text, boolean, jsonb) IS 'runs an operation';
+COMMENT ON FUNCTION curate_internal.drop_relations(regclass[]) IS
+    'drops views and tables, in order';
+
+CREATE FUNCTION curate_internal.publish(job curate_internal.job, fresh regclass)
+    RETURNS curate_internal.job
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    decisions regclass := coalesce(job.old_decisions, fresh);
+    columns text[] := ARRAY(SELECT c.name FROM curate_internal.columns(fresh) c ORDER BY c.place);
+    record regclass := curate_internal.record_table(job);
+    reshaped boolean := NOT curate_internal.fits(job, fresh, record, columns);
+BEGIN
+    IF job.old_decisions IS NULL THEN
+        PERFORM curate_internal.create_view(job, fresh, record, columns,
+                                            curate_internal.view_options(job));
+    ELSE
+        IF reshaped THEN
+            PERFORM curate_internal.reshape(job, fresh, record, columns);
+        END IF;
+        PERFORM curate_internal.merge(job, fresh, columns);
+    END IF;
+
+    job.summary := to_jsonb(jsonb_populate_record(NULL::curate.summary, '{}'))
+        || curate_internal.summarize(CASE WHEN job.only_new THEN decisions ELSE fresh END, columns)
+        || job.summary
+        || jsonb_build_object('output', format('%I.%I', job.schema_name, job.view_name)::regclass);
+    PERFORM curate_internal.write_record(job, record, decisions, columns, reshaped);
+    PERFORM curate_internal.drop_relations(ARRAY(
+        SELECT a FROM unnest((job.old).attachments) a WHERE a <> ALL (job.attachments)));
+    IF NOT job.only_new THEN
+        EXECUTE format('ANALYZE %s (id, kept)', decisions);
+    END IF;
+    RETURN job;
+END
+$$;
+COMMENT ON FUNCTION curate_internal.publish(curate_internal.job, regclass) IS
+    'makes fresh decisions the output''s';
 

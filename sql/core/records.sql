@@ -1,40 +1,31 @@
--- The record that an operation leaves, and the view of all outputs
+-- An output is a view, a table of decisions, and a record of how they were made. The view depends
+-- on the other two, which finds them whatever they are named now, and after a restore.
 
-CREATE TYPE curate.summary AS (
-    output regclass,
-    rows_in bigint,
-    rows_out bigint,
-    words_in bigint,
-    words_out bigint,
-    uce_before float8,
-    uce_after float8,
-    threshold float8,
-    digest uuid);
-COMMENT ON TYPE curate.summary IS 'what an operation did';
+CREATE TYPE curate_internal.output AS (
+    view regclass,
+    decisions regclass,
+    source regclass,
+    record regclass,            -- NULL in format 1, which kept a comment on the decisions
+    attachments regclass[],
+    facts jsonb,                -- the record's header, and its details if the caller may see them
+    problem text);              -- why there are no facts
+COMMENT ON TYPE curate_internal.output IS 'the parts of an output';
 
-CREATE FUNCTION curate._unchanged_support(internal) RETURNS internal
-    AS 'MODULE_PATHNAME', 'curate_unchanged_support'
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._unchanged_support(internal) IS 'planner support';
+CREATE FUNCTION curate_internal.read_record(
+    record regclass, with_state boolean,
+    OUT format integer, OUT layout bigint, OUT output regclass, OUT decisions regclass,
+    OUT attachments regclass[], OUT header jsonb, OUT details jsonb, OUT state bytea)
+    AS 'MODULE_PATHNAME', 'curate_read_record'
+    LANGUAGE c STABLE STRICT;
+COMMENT ON FUNCTION curate_internal.read_record(regclass, boolean) IS
+    'what the caller may see of a record';
 
--- Users' views call the next two functions, so they must stay as they are in every release.
-
-CREATE FUNCTION curate._unchanged(text text, text_hash uuid) RETURNS boolean
-    AS 'MODULE_PATHNAME', 'curate_unchanged'
-    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 100 SUPPORT curate._unchanged_support;
-COMMENT ON FUNCTION curate._unchanged(text, uuid) IS 'is this the text that was judged?';
-
-CREATE FUNCTION curate._without_lines(text text, lines int4multirange) RETURNS text
-    AS 'MODULE_PATHNAME', 'curate_without_lines'
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 100;
-COMMENT ON FUNCTION curate._without_lines(text, int4multirange) IS 'a text without some lines';
-
-CREATE FUNCTION curate._latest_comment(relation regclass) RETURNS text
+CREATE FUNCTION curate_internal.latest_comment(relation regclass) RETURNS text
     AS 'MODULE_PATHNAME', 'curate_latest_comment'
     LANGUAGE c STRICT;
-COMMENT ON FUNCTION curate._latest_comment(regclass) IS 'a comment, whatever the snapshot';
+COMMENT ON FUNCTION curate_internal.latest_comment(regclass) IS 'a comment, whatever the snapshot';
 
-CREATE FUNCTION curate._record(decisions regclass) RETURNS jsonb
+CREATE FUNCTION curate_internal.commented_record(decisions regclass) RETURNS jsonb
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -52,57 +43,212 @@ BEGIN
     END;
 END
 $$;
-COMMENT ON FUNCTION curate._record(regclass) IS 'the record in a comment, or NULL if it has none';
+COMMENT ON FUNCTION curate_internal.commented_record(regclass) IS
+    'the record of format 1 in a comment, or NULL if it has none';
 
--- An output is a view that calls _unchanged and reads a table with a record. Dependencies say so
--- whatever the relations are named now, and they come back after a restore.
+CREATE FUNCTION curate_internal.starts_with_columns(relation oid, names name[]) RETURNS boolean
+    LANGUAGE sql STABLE STRICT PARALLEL SAFE
+    RETURN names = ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a
+                         WHERE a.attrelid = relation
+                           AND a.attnum BETWEEN 1 AND pg_catalog.cardinality(names)
+                         ORDER BY a.attnum);
+COMMENT ON FUNCTION curate_internal.starts_with_columns(oid, name[]) IS
+    'are these a relation''s first columns?';
+
+CREATE FUNCTION curate_internal.existing(relations regclass[]) RETURNS regclass[]
+    LANGUAGE sql STABLE
+    RETURN ARRAY(SELECT r FROM pg_catalog.unnest(relations) r
+                 WHERE pg_catalog.pg_table_is_visible(r) IS NOT NULL);
+COMMENT ON FUNCTION curate_internal.existing(regclass[]) IS
+    'those of some relations that have not been dropped';
+
+CREATE FUNCTION curate_internal.find_output(view regclass) RETURNS curate_internal.output
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    output curate_internal.output;
+    inputs regclass[];
+    stored record;
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM pg_catalog.pg_rewrite r JOIN pg_catalog.pg_depend d ON d.objid = r.oid
+        WHERE r.ev_class = find_output.view AND d.classid = 'pg_rewrite'::regclass
+          AND d.refclassid = 'pg_proc'::regclass
+          AND d.refobjid = 'curate._unchanged(text, uuid)'::regprocedure)
+    THEN
+        RETURN NULL;
+    END IF;
+    output.view := view;
+    inputs := ARRAY(SELECT i.input FROM curate_internal.view_inputs i WHERE i.view = output.view);
+    output.record := (SELECT i FROM unnest(inputs) i
+                      WHERE curate_internal.starts_with_columns(i, '{pg_curate_format}') LIMIT 1);
+    inputs := array_remove(inputs, output.record);
+    stored := curate_internal.read_record(coalesce(output.record, 0), false);
+    output.decisions := (
+        SELECT i FROM unnest(inputs) i
+        WHERE i = stored.decisions
+           OR curate_internal.starts_with_columns(i, '{id, kept, score, reason, text_hash}')
+        ORDER BY i = stored.decisions DESC, obj_description(i, 'pg_class') IS NULL LIMIT 1);
+    IF cardinality(inputs) <> 2 OR output.decisions IS NULL THEN
+        RETURN NULL;
+    END IF;
+    output.source := (array_remove(inputs, output.decisions))[1];
+    output.attachments := '{}';
+
+    IF output.record IS NULL THEN
+        output.facts := curate_internal.commented_record(output.decisions);
+        output.facts := output.facts || jsonb_build_object(
+            'id_column', output.facts #> '{arguments, id_column}',
+            'text_column', output.facts #> '{arguments, text_column}');
+        output.problem := CASE WHEN output.facts IS NULL THEN 'is missing' END;
+    ELSIF stored.format > 2 THEN
+        output.problem := format('has format %s, which is newer than this release', stored.format);
+    ELSIF (stored.format, stored.output, stored.decisions) = (2, view, output.decisions)
+        AND stored.header ?& '{operation, id_column, text_column, columns}'
+        AND stored.header @? '$.created_at.datetime()'
+    THEN
+        output.facts := stored.header || coalesce(stored.details, '{}');
+        output.attachments := curate_internal.existing(stored.attachments);
+    ELSE
+        output.problem := 'is damaged';
+    END IF;
+    RETURN output;
+END
+$$;
+COMMENT ON FUNCTION curate_internal.find_output(regclass) IS
+    'the parts of an output, or NULL for any other relation';
+
+CREATE FUNCTION curate_internal.sound(output curate_internal.output) RETURNS curate_internal.output
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF output.record IS NOT NULL THEN
+        PERFORM curate._recorded(output.record);
+    ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
+        AND curate_internal.latest_comment(output.decisions)
+            IS DISTINCT FROM obj_description(output.decisions, 'pg_class')
+    THEN
+        RAISE serialization_failure USING
+            MESSAGE = format('%s was replaced after this transaction began', output.view);
+    END IF;
+    IF output.problem IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('record of output %s %s', output.view, output.problem),
+            HINT = CASE WHEN output.problem ~ 'newer' THEN 'Update pg_curate.'
+                        ELSE 'Run the operation again, with replace => true.' END;
+    END IF;
+    RETURN output;
+END
+$$;
+COMMENT ON FUNCTION curate_internal.sound(curate_internal.output) IS
+    'an output, unless its record is damaged, or older than its view';
+
+CREATE FUNCTION curate_internal.some_output(view regclass) RETURNS curate_internal.output
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    output curate_internal.output := curate_internal.find_output(view);
+BEGIN
+    IF output.view IS NULL THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('%s is not the output of an operation', coalesce(view::text, 'NULL')),
+            HINT = 'The view curate.selections lists the outputs.';
+    END IF;
+    RETURN output;
+END
+$$;
+COMMENT ON FUNCTION curate_internal.some_output(regclass) IS
+    'the parts of a relation that must be an output';
+
+CREATE FUNCTION curate_internal.arguments(output curate_internal.output) RETURNS jsonb
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT output.facts ? 'arguments' AND NOT has_table_privilege(output.view, 'SELECT') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('permission denied for view %s', output.view);
+    ELSIF (output.facts -> 'arguments' ?& '{id_column, text_column}') IS NOT TRUE THEN
+        output.problem := coalesce(output.problem, 'is damaged');
+    END IF;
+    RETURN (curate_internal.sound(output)).facts -> 'arguments';
+END
+$$;
+COMMENT ON FUNCTION curate_internal.arguments(curate_internal.output) IS
+    'the options with which an output was made';
+
+CREATE FUNCTION curate_internal.state(output regclass) RETURNS bytea
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    parts curate_internal.output := curate_internal.sound(curate_internal.some_output(output));
+    state bytea := (curate_internal.read_record(parts.record, true)).state;
+BEGIN
+    EXECUTE format('SELECT FROM %s WHERE false', parts.decisions);
+    IF curate_internal.hash_on(0, state)::text <> parts.facts ->> 'state_hash' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('state in %s does not fit output %s', parts.record, output),
+            HINT = 'Refresh the output without only_new.';
+    END IF;
+    RETURN state;
+END
+$$;
+COMMENT ON FUNCTION curate_internal.state(regclass) IS 'what an output''s operation fitted';
+
+CREATE FUNCTION curate_internal.is_in_use(decisions regclass) RETURNS boolean
+    LANGUAGE sql STABLE STRICT
+    RETURN EXISTS (SELECT FROM curate_internal.view_inputs i, curate_internal.find_output(i.view) o
+                   WHERE i.input = is_in_use.decisions AND o.decisions = i.input);
+COMMENT ON FUNCTION curate_internal.is_in_use(regclass) IS 'are these the decisions of an output?';
+
+CREATE FUNCTION curate_internal.find_orphan(decisions regclass) RETURNS curate_internal.output
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    output curate_internal.output;
+BEGIN
+    IF NOT curate_internal.starts_with_columns(decisions, '{id, kept, score, reason, text_hash}')
+        OR curate_internal.is_in_use(decisions)
+    THEN
+        RETURN NULL;
+    END IF;
+    SELECT a.attrelid, r.attachments, r.header INTO output.record, output.attachments, output.facts
+    FROM (SELECT a.attrelid FROM pg_catalog.pg_attribute a
+          WHERE a.attname = 'pg_curate_format' OFFSET 0) a,
+         curate_internal.read_record(a.attrelid, false) r
+    WHERE r.decisions = find_orphan.decisions;
+    output.facts := coalesce(output.facts, curate_internal.commented_record(decisions));
+    output.attachments := curate_internal.existing(output.attachments);
+    output.decisions := decisions;
+    RETURN CASE WHEN output.facts IS NOT NULL THEN output END;
+END
+$$;
+COMMENT ON FUNCTION curate_internal.find_orphan(regclass) IS
+    'the parts that a dropped view left, as after CASCADE, or NULL for any other relation';
+
+CREATE FUNCTION curate_internal.steps(relation regclass) RETURNS SETOF curate_internal.output
+    LANGUAGE sql STABLE STRICT ROWS 3 SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT s.* FROM curate_internal.lineage(relation) l, curate_internal.find_output(l.relation) o,
+                    curate_internal.sound(CASE WHEN o.view IS NOT NULL THEN o END) s
+    WHERE o.view IS NOT NULL ORDER BY l.depth DESC, l.relation
+$$;
+COMMENT ON FUNCTION curate_internal.steps(regclass) IS
+    'the outputs that lead to a relation, from the source down';
+
 CREATE VIEW curate.selections AS
-    SELECT r.ev_class::regclass AS output,
-           decisions.input::regclass AS decisions,
-           source.input::regclass AS source,
-           record ->> 'operation' AS operation,
-           record -> 'arguments' AS arguments,
-           record -> 'summary' AS summary,
-           (record ->> 'created_at')::timestamptz AS created_at,
-           record ->> 'extension_version' AS extension_version,
-           record ->> 'icu_version' AS icu_version
-    FROM pg_catalog.pg_rewrite r
-    CROSS JOIN LATERAL (SELECT i.input FROM curate._view_inputs i
-                        WHERE i.view = r.ev_class OFFSET 0) decisions
-    CROSS JOIN LATERAL (SELECT i.input FROM curate._view_inputs i
-                        WHERE i.view = r.ev_class OFFSET 0) source
-    CROSS JOIN LATERAL curate._record(decisions.input::regclass) AS record
+    SELECT r.ev_class::regclass AS output, o.decisions, o.source,
+           o.facts ->> 'operation' AS operation,
+           o.facts -> 'arguments' AS arguments,
+           o.facts -> 'summary' AS summary,
+           (o.facts ->> 'created_at')::timestamptz AS created_at,
+           o.facts ->> 'extension_version' AS extension_version,
+           o.facts ->> 'icu_version' AS icu_version
+    FROM pg_catalog.pg_rewrite r, curate_internal.find_output(r.ev_class::regclass) o
     WHERE r.oid IN (SELECT d.objid FROM pg_catalog.pg_depend d
                     WHERE d.classid = 'pg_catalog.pg_rewrite'::regclass
                       AND d.refclassid = 'pg_catalog.pg_proc'::regclass
                       AND d.refobjid = pg_catalog.to_regprocedure(
                           'curate._unchanged(pg_catalog.text, pg_catalog.uuid)'))
-      AND source.input <> decisions.input AND record IS NOT NULL;
+      AND o.view IS NOT NULL;
 COMMENT ON VIEW curate.selections IS 'every output, and how it was made';
-GRANT SELECT ON curate.selections TO PUBLIC;
-
-CREATE FUNCTION curate._is_orphan(decisions regclass) RETURNS boolean
-    LANGUAGE sql STABLE
-    RETURN curate._record(decisions) IS NOT NULL
-        AND NOT EXISTS (SELECT FROM curate.selections s WHERE s.decisions = _is_orphan.decisions);
-COMMENT ON FUNCTION curate._is_orphan(regclass) IS
-    'is this a table of decisions whose view was dropped, as by CASCADE?';
-
-CREATE FUNCTION curate._selection(output regclass) RETURNS curate.selections
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    selection curate.selections;
-BEGIN
-    SELECT * INTO selection FROM curate.selections s WHERE s.output = _selection.output;
-    IF NOT FOUND THEN
-        RAISE wrong_object_type USING
-            MESSAGE = format('%s is not the output of an operation',
-                             coalesce(output::text, 'NULL')),
-            HINT = 'The view curate.selections lists the outputs.';
-    END IF;
-    RETURN selection;
-END
-$$;
-COMMENT ON FUNCTION curate._selection(regclass) IS 'the row of an output, which must be one';
 

@@ -1,13 +1,13 @@
 -- Names, columns and targets of the relations that users hand in
 
-CREATE FUNCTION curate._name(relation regclass) RETURNS text
+CREATE FUNCTION curate_internal.qualified(relation regclass) RETURNS text
     LANGUAGE sql STABLE STRICT PARALLEL SAFE
     RETURN (SELECT pg_catalog.format('%I.%I', n.nspname, c.relname)
             FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
             WHERE c.oid = relation);
-COMMENT ON FUNCTION curate._name(regclass) IS 'a relation''s qualified and quoted name';
+COMMENT ON FUNCTION curate_internal.qualified(regclass) IS 'a relation''s qualified and quoted name';
 
-CREATE FUNCTION curate._columns(relation regclass)
+CREATE FUNCTION curate_internal.columns(relation regclass)
     RETURNS TABLE (place smallint, name text, type text, base_type regtype)
     LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -23,27 +23,27 @@ AS $$
     SELECT attnum, attname::text COLLATE "default", c.type, c.base_type::regtype
     FROM c JOIN pg_catalog.pg_type t ON t.oid = c.base_type AND t.typtype <> 'd'
 $$;
-COMMENT ON FUNCTION curate._columns(regclass) IS 'a relation''s columns, with their types as DDL';
+COMMENT ON FUNCTION curate_internal.columns(regclass) IS 'a relation''s columns, with their types as DDL';
 
-CREATE FUNCTION curate._has_column(relation regclass, column_name text) RETURNS boolean
+CREATE FUNCTION curate_internal.has_column(relation regclass, column_name text) RETURNS boolean
     LANGUAGE sql STABLE STRICT PARALLEL SAFE
-    RETURN EXISTS (SELECT FROM curate._columns(relation) c WHERE c.name = column_name);
-COMMENT ON FUNCTION curate._has_column(regclass, text) IS 'does a relation have this column?';
+    RETURN EXISTS (SELECT FROM curate_internal.columns(relation) c WHERE c.name = column_name);
+COMMENT ON FUNCTION curate_internal.has_column(regclass, text) IS 'does a relation have this column?';
 
-CREATE FUNCTION curate._check_column(relation regclass, column_name text, types regtype[])
+CREATE FUNCTION curate_internal.check_column(relation regclass, column_name text, types regtype[])
     RETURNS text
     LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     found_column record;
 BEGIN
-    SELECT * INTO found_column FROM curate._columns(relation) c WHERE c.name = column_name;
+    SELECT * INTO found_column FROM curate_internal.columns(relation) c WHERE c.name = column_name;
     IF NOT FOUND THEN
         RAISE undefined_column USING
             MESSAGE = format('column "%s" of relation %s does not exist', column_name, relation),
             DETAIL = (SELECT format('Its columns are: %s.',
                                     string_agg(c.name, ', ' ORDER BY c.place))
-                      FROM curate._columns(relation) c);
+                      FROM curate_internal.columns(relation) c);
     ELSIF found_column.base_type <> ALL (types) THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "%s" of relation %s has type %s',
@@ -53,45 +53,21 @@ BEGIN
     RETURN found_column.type;
 END
 $$;
-COMMENT ON FUNCTION curate._check_column(regclass, text, regtype[]) IS
+COMMENT ON FUNCTION curate_internal.check_column(regclass, text, regtype[]) IS
     'a column''s type, which must be one of those given unless they are NULL';
 
-CREATE FUNCTION curate._check_key(relation regclass, column_name text) RETURNS text
+CREATE FUNCTION curate_internal.check_key(relation regclass, column_name text) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
-    RETURN curate._check_column(relation, column_name,
+    RETURN curate_internal.check_column(relation, column_name,
                                 '{bigint, integer, smallint, text, varchar, uuid}');
-COMMENT ON FUNCTION curate._check_key(regclass, text) IS 'the type of a column that can be a key';
+COMMENT ON FUNCTION curate_internal.check_key(regclass, text) IS 'the type of a column that can be a key';
 
-CREATE FUNCTION curate._check_unique(relation regclass, column_name text) RETURNS void
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    key text;
-    copies bigint;
-BEGIN
-    EXECUTE format('SELECT r.%1$I::text AS key, count(*) AS copies FROM %2$s r GROUP BY r.%1$I
-                    HAVING count(*) > 1 OR r.%1$I IS NULL ORDER BY r.%1$I NULLS FIRST LIMIT 1',
-                   column_name, relation) INTO key, copies;
-    IF copies IS NULL THEN
-        RETURN;
-    ELSIF key IS NULL THEN
-        RAISE not_null_violation USING
-            MESSAGE = 'corpus has a NULL key',
-            HINT = 'Name a unique column without NULLs in id_column.';
-    END IF;
-    RAISE unique_violation USING
-        MESSAGE = format('corpus has %s rows with key %s', copies, key),
-        HINT = 'Name a unique column without NULLs in id_column.';
-END
-$$;
-COMMENT ON FUNCTION curate._check_unique(regclass, text) IS 'refuses a repeated or NULL key';
-
-CREATE FUNCTION curate._is_temporary(relation regclass) RETURNS boolean
+CREATE FUNCTION curate_internal.is_temporary(relation regclass) RETURNS boolean
     LANGUAGE sql STABLE STRICT PARALLEL SAFE
     RETURN (SELECT c.relpersistence = 't' FROM pg_catalog.pg_class c WHERE c.oid = relation);
-COMMENT ON FUNCTION curate._is_temporary(regclass) IS 'is a relation temporary?';
+COMMENT ON FUNCTION curate_internal.is_temporary(regclass) IS 'is a relation temporary?';
 
-CREATE FUNCTION curate._new_name(
+CREATE FUNCTION curate_internal.new_name(
     given text, suffix text, default_schema text, OUT schema_name text, OUT relation_name text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -122,20 +98,20 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION curate._new_name(text, text, text) IS
+COMMENT ON FUNCTION curate_internal.new_name(text, text, text) IS
     'parses the name of a relation to make, which must leave room for a suffix';
 
-CREATE VIEW curate._view_inputs AS
+CREATE VIEW curate_internal.view_inputs AS
     SELECT DISTINCT r.ev_class AS view, d.refobjid AS input
     FROM pg_catalog.pg_rewrite r
     JOIN pg_catalog.pg_class v ON v.oid = r.ev_class AND v.relkind = 'v'
     JOIN pg_catalog.pg_depend d
         ON d.classid = 'pg_catalog.pg_rewrite'::regclass AND d.objid = r.oid
         AND d.refclassid = 'pg_catalog.pg_class'::regclass AND d.refobjid <> r.ev_class;
-COMMENT ON VIEW curate._view_inputs IS 'the relations that each view reads';
-GRANT SELECT ON curate._view_inputs TO PUBLIC;
+COMMENT ON VIEW curate_internal.view_inputs IS 'the relations that each view reads';
+GRANT SELECT ON curate_internal.view_inputs TO PUBLIC;
 
-CREATE FUNCTION curate._lineage(start regclass) RETURNS TABLE (relation regclass, depth integer)
+CREATE FUNCTION curate_internal.lineage(start regclass) RETURNS TABLE (relation regclass, depth integer)
     LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE walk (relation, depth) AS (
@@ -143,17 +119,17 @@ AS $$
         UNION
         -- Views can be made to read each other in a circle, so the depth has a bound.
         SELECT i.input, w.depth + 1
-        FROM walk w JOIN curate._view_inputs i ON i.view = w.relation
+        FROM walk w JOIN curate_internal.view_inputs i ON i.view = w.relation
         WHERE w.depth < 1000)
     SELECT w.relation::regclass, max(w.depth) FROM walk w GROUP BY w.relation
 $$;
-COMMENT ON FUNCTION curate._lineage(regclass) IS 'a relation and all that it reads through views';
+COMMENT ON FUNCTION curate_internal.lineage(regclass) IS 'a relation and all that it reads through views';
 
-CREATE FUNCTION curate._target(target regclass, tokenizer text) RETURNS curate.unigram
+CREATE FUNCTION curate_internal.target(target regclass, tokenizer text) RETURNS curate.unigram
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    unigrams text[] := ARRAY(SELECT c.name FROM curate._columns(target) c
+    unigrams text[] := ARRAY(SELECT c.name FROM curate_internal.columns(target) c
                              WHERE c.base_type = 'curate.unigram'::regtype ORDER BY c.place);
     words curate.unigram;
     nothing curate.unigram := curate.to_unigram('', coalesce(tokenizer, 'standard'));
@@ -168,7 +144,7 @@ BEGIN
         EXECUTE format('SELECT curate.sum(t.%I::curate.unigram) FROM %s t', unigrams[1], target)
             INTO words;
     ELSE
-        PERFORM curate._check_column(target, 'text', '{text, varchar}');
+        PERFORM curate_internal.check_column(target, 'text', '{text, varchar}');
         EXECUTE format('SELECT curate.unigram_agg(t.text::text, %L::text) FROM %s t',
                        curate.tokenizer(nothing), target) INTO words;
     END IF;
@@ -177,5 +153,60 @@ BEGIN
                     nothing);
 END
 $$;
-COMMENT ON FUNCTION curate._target(regclass, text) IS 'the words of a target relation';
+COMMENT ON FUNCTION curate_internal.target(regclass, text) IS 'the words of a target relation';
+
+CREATE FUNCTION curate_internal.shape(relation regclass) RETURNS text[]
+    LANGUAGE sql STABLE STRICT
+    RETURN ARRAY(SELECT pg_catalog.format('%I %s', c.name, c.type)
+                 FROM curate_internal.columns(relation) c ORDER BY c.place);
+COMMENT ON FUNCTION curate_internal.shape(regclass) IS 'a relation''s columns as DDL, in order';
+
+CREATE FUNCTION curate_internal.fingerprint(relation regclass, columns text[]) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    fingerprint text;
+BEGIN
+    EXECUTE format('SELECT concat_ws('' '', count(*), sum(%s::numeric)) FROM %s s',
+                   coalesce(curate_internal.hash_sql(columns), '0'), relation) INTO fingerprint;
+    RETURN fingerprint;
+END
+$$;
+COMMENT ON FUNCTION curate_internal.fingerprint(regclass, text[]) IS
+    'a digest of some columns of a relation, whatever the order of its rows';
+
+CREATE FUNCTION curate_internal.target_fingerprint(target regclass) RETURNS text
+    LANGUAGE sql STABLE STRICT
+    RETURN curate_internal.fingerprint(target, ARRAY(
+        SELECT c.name FROM curate_internal.columns(target) c
+        WHERE c.name = 'text' OR c.base_type = 'curate.unigram'::regtype ORDER BY c.place));
+COMMENT ON FUNCTION curate_internal.target_fingerprint(regclass) IS
+    'a digest of the columns that give a target its words';
+
+CREATE FUNCTION curate_internal.refuse_key(key anyelement, copies bigint) RETURNS boolean
+    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE USING
+        ERRCODE = CASE WHEN key IS NULL THEN 'not_null_violation' ELSE 'unique_violation' END,
+        MESSAGE = CASE WHEN key IS NULL THEN 'corpus has a NULL key'
+                       ELSE format('corpus has %s rows with key %s', copies, key) END,
+        HINT = 'Name a unique column without NULLs in id_column.';
+END
+$$;
+COMMENT ON FUNCTION curate_internal.refuse_key(anyelement, bigint) IS
+    'reports a repeated or NULL key';
+
+CREATE FUNCTION curate_internal.check_unique(relation regclass, column_name text) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE format('SELECT curate_internal.refuse_key(key, copies)
+                    FROM (SELECT r.%1$I AS key, count(*) AS copies FROM %2$s r GROUP BY 1
+                          HAVING count(*) > 1 OR r.%1$I IS NULL ORDER BY 1 NULLS FIRST LIMIT 1) r',
+                   column_name, relation);
+END
+$$;
+COMMENT ON FUNCTION curate_internal.check_unique(regclass, text) IS
+    'refuses a repeated or NULL key';
 

@@ -27,14 +27,14 @@ $$;
 COMMENT ON FUNCTION curate.fact_capacity(float8, float8, float8) IS
     'about how many facts a model can hold';
 
-CREATE FUNCTION curate._create_loss_table(
+CREATE FUNCTION curate_internal.create_loss_table(
     corpus regclass, name text, default_schema text, id_column text)
     RETURNS regclass
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    key_type text := curate._check_key(corpus, id_column);
-    parsed record := curate._new_name(name, '_trajectories', default_schema);
+    key_type text := curate_internal.check_key(corpus, id_column);
+    parsed record := curate_internal.new_name(name, '_trajectories', default_schema);
     losses text := format('%I.%I', parsed.schema_name, parsed.relation_name);
 BEGIN
     -- No unique key: a repeated row must not fail a training job, and readers count it once.
@@ -68,13 +68,13 @@ BEGIN
     RETURN losses::regclass;
 END
 $$;
-COMMENT ON FUNCTION curate._create_loss_table(regclass, text, text, text) IS
+COMMENT ON FUNCTION curate_internal.create_loss_table(regclass, text, text, text) IS
     'makes a loss table in a given schema';
 
 CREATE FUNCTION curate.create_loss_table(corpus regclass, name text, id_column text DEFAULT 'id')
     RETURNS regclass
     LANGUAGE sql
-    RETURN curate._create_loss_table(corpus, name, pg_catalog.current_schema()::text, id_column);
+    RETURN curate_internal.create_loss_table(corpus, name, pg_catalog.current_schema()::text, id_column);
 COMMENT ON FUNCTION curate.create_loss_table(regclass, text, text) IS
     'makes a table for a corpus''s losses, and a view of their trajectories';
 

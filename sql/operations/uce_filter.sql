@@ -1,98 +1,125 @@
 -- The operation uce_filter. Its driver is src/ops/uce_filter.c.
 
-CREATE FUNCTION curate._tally_step(internal, bytea, bytea, text, bytea) RETURNS internal
+CREATE FUNCTION curate_internal.tally_step(internal, bytea, bytea, text, bytea) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_tally_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._tally_step(internal, bytea, bytea, text, bytea) IS
+COMMENT ON FUNCTION curate_internal.tally_step(internal, bytea, bytea, text, bytea) IS
     'aggregate transition function';
 
-CREATE FUNCTION curate._tally_combine(internal, internal) RETURNS internal
+CREATE FUNCTION curate_internal.tally_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_tally_combine'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION curate._tally_combine(internal, internal) IS 'aggregate combine function';
+COMMENT ON FUNCTION curate_internal.tally_combine(internal, internal) IS 'aggregate combine function';
 
-CREATE FUNCTION curate._tally_serialize(internal) RETURNS bytea
+CREATE FUNCTION curate_internal.tally_serialize(internal) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_tally_serialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._tally_serialize(internal) IS 'aggregate serial and final function';
+COMMENT ON FUNCTION curate_internal.tally_serialize(internal) IS 'aggregate serial and final function';
 
-CREATE FUNCTION curate._tally_deserialize(bytea, internal) RETURNS internal
+CREATE FUNCTION curate_internal.tally_deserialize(bytea, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_tally_deserialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate._tally_deserialize(bytea, internal) IS 'aggregate deserial function';
+COMMENT ON FUNCTION curate_internal.tally_deserialize(bytea, internal) IS 'aggregate deserial function';
 
-CREATE AGGREGATE curate._tally(key bytea, grp bytea, text text, plan bytea) (
-    SFUNC = curate._tally_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate._tally_serialize, COMBINEFUNC = curate._tally_combine,
-    SERIALFUNC = curate._tally_serialize, DESERIALFUNC = curate._tally_deserialize,
+CREATE AGGREGATE curate_internal.tally(key bytea, grp bytea, text text, plan bytea) (
+    SFUNC = curate_internal.tally_step, STYPE = internal, SSPACE = 262144,
+    FINALFUNC = curate_internal.tally_serialize, COMBINEFUNC = curate_internal.tally_combine,
+    SERIALFUNC = curate_internal.tally_serialize, DESERIALFUNC = curate_internal.tally_deserialize,
     PARALLEL = SAFE);
-COMMENT ON AGGREGATE curate._tally(bytea, bytea, text, bytea) IS
+COMMENT ON AGGREGATE curate_internal.tally(bytea, bytea, text, bytea) IS
     'the counts or the histogram of the units that survive a plan';
 
-CREATE FUNCTION curate._candidates(key bytea, grp bytea, text text, plan bytea) RETURNS bytea
+CREATE FUNCTION curate_internal.candidates(key bytea, grp bytea, text text, plan bytea) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_candidates'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._candidates(bytea, bytea, text, bytea) IS
+COMMENT ON FUNCTION curate_internal.candidates(bytea, bytea, text, bytea) IS
     'the units of a document that lie near the cut';
 
-CREATE FUNCTION curate._verdict(key bytea, grp bytea, text text, plan bytea) RETURNS bytea
+CREATE FUNCTION curate_internal.verdict(key bytea, grp bytea, text text, plan bytea) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_verdict'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate._verdict(bytea, bytea, text, bytea) IS
+COMMENT ON FUNCTION curate_internal.verdict(bytea, bytea, text, bytea) IS
     'what a finished plan decides about a document';
 
-CREATE FUNCTION curate._drive_filter(
-    job curate._job, target curate.unigram, tally_sql text, candidates_sql text, verdict_sql text,
-    by_line boolean, greedy boolean, rounds integer, budget_name text, budget numeric,
-    OUT uce_before float8, OUT uce_after float8, OUT threshold float8)
-    AS 'MODULE_PATHNAME', 'curate_uce_filter'
+CREATE FUNCTION curate_internal.filter_in_rounds(
+    job curate_internal.job, target curate.unigram, tally_sql text, candidates_sql text,
+    verdict_sql text, OUT uce_before float8, OUT uce_after float8, OUT threshold float8)
+    AS 'MODULE_PATHNAME', 'curate_filter_in_rounds'
     LANGUAGE c STRICT;
-COMMENT ON FUNCTION curate._drive_filter(
-    curate._job, curate.unigram, text, text, text, boolean, boolean, integer, text, numeric) IS
-    'runs the passes of uce_filter';
+COMMENT ON FUNCTION curate_internal.filter_in_rounds(
+    curate_internal.job, curate.unigram, text, text, text) IS
+    'runs the passes of the methods greedy and one_shot';
 
-CREATE FUNCTION curate._uce_filter(
-    job curate._job, OUT uce_before float8, OUT uce_after float8, OUT threshold float8)
+CREATE FUNCTION curate_internal.uce_filter_describe(job curate_internal.job)
+    RETURNS curate_internal.job
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    budget_name text := curate._one_of(job, '{keep, keep_words, keep_units}');
-    budget numeric := curate._positive(job, budget_name,
-                                       CASE budget_name WHEN 'keep_words' THEN 1e18 ELSE 1 END);
-    by_line boolean := curate._choice(job, 'unit', '{line, document}') = 'line';
-    greedy boolean := curate._choice(job, 'method', '{greedy, one_shot}') = 'greedy';
-    rounds integer := curate._positive(job, 'rounds', 100)::integer;
-    call text := format('(curate._bytes(s.%I), %s, s.%I::text, $1)',
-                        job.id_column, curate._group_sql(job), job.text_column);
-    -- A function in a plain select list stays here. Inside an aggregate it goes to the shard.
-    per_row text[] := ARRAY[
-        'SELECT s.%1$I, curate.%2$s FROM %3$s s',
-        'SELECT s.%1$I, string_agg(curate.%2$s, ''''::bytea) FROM %3$s s GROUP BY s.%1$I
-         HAVING string_agg(curate.%2$s, ''''::bytea) IS NOT NULL'];
-    passes record;
+    budget_name text := curate_internal.one_of(job, '{keep, keep_words, keep_units}');
+    method text := curate_internal.choice(job, 'method', '{greedy, one_shot}');
 BEGIN
-    IF greedy AND budget_name = 'keep_units' THEN
+    PERFORM curate_internal.positive(job, budget_name,
+                                     CASE budget_name WHEN 'keep_words' THEN 1e18 ELSE 1 END),
+            curate_internal.choice(job, 'unit', '{line, document}'),
+            curate_internal.positive(job, 'rounds', 100), curate_internal.option(job, 'target');
+    IF method = 'greedy' AND budget_name = 'keep_units' THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'keep_units needs method => ''one_shot''',
             HINT = 'The greedy method takes a budget in words: keep or keep_words.';
     END IF;
-
-    SELECT string_agg(format('SELECT curate._tally%s FROM %s s', call, s.relation),
-                      ' UNION ALL ') AS tally,
-           string_agg(format(per_row[1 + s.remote::integer],
-                             job.id_column, '_candidates' || call, s.relation),
-                      ' UNION ALL ') AS candidates,
-           string_agg(format(per_row[1 + s.remote::integer],
-                             job.id_column, '_verdict' || call, s.relation),
-                      ' UNION ALL ') AS verdict
-    INTO passes FROM curate._scans(job) s;
-
-    -- One statement, so the target and every pass share one snapshot.
-    SELECT * INTO uce_before, uce_after, threshold FROM curate._drive_filter(
-        job, curate._target(curate._option(job, 'target')::regclass, job.arguments ->> 'tokenizer'),
-        passes.tally, passes.candidates, passes.verdict, by_line, greedy, rounds,
-        budget_name, budget);
+    job.full_because := format('method "%s" ranks all rows together', method);
+    RETURN job;
 END
 $$;
-COMMENT ON FUNCTION curate._uce_filter(curate._job) IS 'makes the decisions of uce_filter';
+COMMENT ON FUNCTION curate_internal.uce_filter_describe(curate_internal.job) IS
+    'checks the options of uce_filter';
+
+CREATE FUNCTION curate_internal.uce_filter_judge(job curate_internal.job)
+    RETURNS curate_internal.job
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    call text := format('(%s, %s, %s, $1)', job.key, job.grp, job.text);
+BEGIN
+    job.summary := to_jsonb(curate_internal.filter_in_rounds(
+        job,
+        curate_internal.target((job.options ->> 'target')::regclass, job.options ->> 'tokenizer'),
+        curate_internal.scan_total(job, 'curate_internal.tally' || call),
+        curate_internal.scan(job, ARRAY['candidates', 'curate_internal.candidates' || call],
+                             sparse => true),
+        curate_internal.scan(job, ARRAY['verdict', 'curate_internal.verdict' || call])));
+    RETURN job;
+END
+$$;
+COMMENT ON FUNCTION curate_internal.uce_filter_judge(curate_internal.job) IS
+    'makes the decisions of uce_filter';
+
+CREATE FUNCTION curate.uce_filter(
+    corpus regclass,
+    target regclass,
+    output text,
+    keep numeric DEFAULT NULL,
+    keep_words numeric DEFAULT NULL,
+    keep_units numeric DEFAULT NULL,
+    unit text DEFAULT 'line',
+    method text DEFAULT 'greedy',
+    rounds integer DEFAULT 4,
+    group_by text DEFAULT NULL,
+    tokenizer text DEFAULT NULL,
+    id_column text DEFAULT 'id',
+    text_column text DEFAULT 'text',
+    replace boolean DEFAULT false)
+    RETURNS curate.summary
+    LANGUAGE sql
+    RETURN curate_internal.run(
+        'uce_filter', corpus, output, pg_catalog.current_schema()::text, replace,
+        pg_catalog.jsonb_build_object(
+            'target', curate_internal.qualified(target), 'keep', keep, 'keep_words', keep_words,
+            'keep_units', keep_units, 'unit', unit, 'method', method, 'rounds', rounds,
+            'group_by', group_by, 'tokenizer', tokenizer, 'id_column', id_column,
+            'text_column', text_column));
+COMMENT ON FUNCTION curate.uce_filter(
+    regclass, regclass, text, numeric, numeric, numeric, text, text, integer, text, text, text,
+    text, boolean) IS
+    'removes the lines or documents that raise UCE most';
 

@@ -3,27 +3,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
-#include "commands/createas.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "ops/decisions.h"
-#include "tcop/utility.h"
+#include "ops/job.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-
-static Datum
-job_field(HeapTupleHeader job, const char *name)
-{
-	bool isnull;
-	Datum value = GetAttributeByName(job, name, &isnull);
-
-	if (isnull)
-		elog(ERROR, "job has no %s", name);
-	return value;
-}
 
 /* The job names the corpus, whose key the decisions copy, and the table to make. */
 Decisions
@@ -75,33 +61,18 @@ decide_kept(Decision *decision, bool kept, const char *reason)
 	decide_column(decision, COLUMN_REASON, CStringGetTextDatum(reason));
 }
 
-static DestReceiver *
-create_table(const Decisions *decisions)
-{
-	IntoClause *into = makeNode(IntoClause);
-	DestReceiver *table;
-
-	PreventCommandIfReadOnly("CREATE TABLE AS");
-	into->rel = makeRangeVar(TextDatumGetCString(job_field(decisions->job, "schema_name")),
-							 TextDatumGetCString(job_field(decisions->job, "table_name")), -1);
-	if (DatumGetBool(job_field(decisions->job, "unlogged")))
-		into->rel->relpersistence = RELPERSISTENCE_UNLOGGED;
-	table = CreateIntoRelDestReceiver(into);
-	table->rStartup(table, CMD_SELECT, decisions->columns);
-	return table;
-}
-
 /* Makes the table, with one row for each that was spooled. */
 void
 decisions_write(Decisions *decisions, Decide decide, void *state)
 {
-	DestReceiver *table = create_table(decisions);
+	DestReceiver *table = job_table(decisions->job);
 	TupleTableSlot *spooled =
 		MakeSingleTupleTableSlot(decisions->spool_columns, &TTSOpsMinimalTuple);
 	TupleTableSlot *row = MakeSingleTupleTableSlot(decisions->columns, &TTSOpsVirtual);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "pg_curate decision", ALLOCSET_DEFAULT_SIZES);
 
+	table->rStartup(table, CMD_SELECT, decisions->columns);
 	while (tuplestore_gettupleslot(decisions->spool, true, false, spooled))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(row_context);

@@ -23,7 +23,7 @@ enum
 	COMMON_COLUMNS
 };
 
-#define MAX_OWN_COLUMNS 4
+#define MAX_OWN_COLUMNS 12
 
 typedef struct OwnColumn
 {

@@ -67,38 +67,49 @@ take_lines(Bytes *text, int32 *line, int32 wanted)
 	return (Bytes){start, text->data - start};
 }
 
-/* Returns a text without some lines. It ends in a newline only if the source does. */
-PG_FUNCTION_INFO_V1(curate_without_lines);
-Datum
-curate_without_lines(PG_FUNCTION_ARGS)
+/* Returns the pairs of bounds of an int4multirange. */
+int32 *
+bounds_of(Datum multirange, int32 *nbounds)
 {
-	const MultirangeType *removed = PG_GETARG_MULTIRANGE_P(1);
-	Bytes text;
-	bool final_newline;
+	const MultirangeType *ranges = DatumGetMultirangeTypeP(multirange);
+	int32 *bounds = palloc(2 * sizeof(int32) * ranges->rangeCount);
+
+	for (uint32 i = 0; i < ranges->rangeCount; i++)
+		range_at(ranges, i, &bounds[2 * i], &bounds[2 * i + 1]);
+	*nbounds = (int32) (2 * ranges->rangeCount);
+	return bounds;
+}
+
+/* Returns a text without some lines. It ends in a newline only if the source does. */
+Datum
+without_lines(Bytes text, const int32 *bounds, int32 nbounds)
+{
+	bool final_newline = text.size > 0 && text.data[text.size - 1] == '\n';
 	StringInfoData output;
 	int32 line = 1;
 
-	if (MultirangeIsEmpty(removed))
-		return PG_GETARG_DATUM(0);
-
-	text = GETARG_BYTES(0);
-	final_newline = text.size > 0 && text.data[text.size - 1] == '\n';
 	begin_varlena(&output);
-	for (uint32 i = 0; i < removed->rangeCount; i++)
+	for (int32 i = 0; i < nbounds; i += 2)
 	{
-		int32 start;
-		int32 end;
-		Bytes kept;
+		Bytes kept = take_lines(&text, &line, bounds[i]);
 
-		range_at(removed, i, &start, &end);
-		kept = take_lines(&text, &line, start);
 		appendBinaryStringInfo(&output, kept.data, (int) kept.size);
-		take_lines(&text, &line, end);
+		take_lines(&text, &line, bounds[i + 1]);
 	}
 	appendBinaryStringInfo(&output, text.data, (int) text.size);
 	if (!final_newline && output.data[output.len - 1] == '\n')
 		output.len--;
 	return end_varlena(&output);
+}
+
+PG_FUNCTION_INFO_V1(curate_without_lines);
+Datum
+curate_without_lines(PG_FUNCTION_ARGS)
+{
+	int32 nbounds;
+	const int32 *bounds = bounds_of(PG_GETARG_DATUM(1), &nbounds);
+
+	return nbounds == 0 ? PG_GETARG_DATUM(0) : without_lines(GETARG_BYTES(0), bounds, nbounds);
 }
 
 /*

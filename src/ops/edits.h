@@ -4,6 +4,10 @@
 #ifndef CURATE_EDITS_H
 #define CURATE_EDITS_H
 
+#include "stats/wire.h"
+
 extern Datum multirange_of(const int32 *bounds, int32 nbounds);
+extern int32 *bounds_of(Datum multirange, int32 *nbounds);
+extern Datum without_lines(Bytes text, const int32 *bounds, int32 nbounds);
 
 #endif

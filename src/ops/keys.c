@@ -102,12 +102,11 @@ check_key(bool isnull)
 				errhint("Name a unique column without NULLs in id_column."));
 }
 
-PG_FUNCTION_INFO_V1(curate_bytes);
-Datum
-curate_bytes(PG_FUNCTION_ARGS)
+/* Returns the type of a function's first argument, which may be any. It uses fn_extra. */
+Oid
+argument_base_type(FunctionCallInfo fcinfo)
 {
 	Oid *type = fcinfo->flinfo->fn_extra;
-	Bytes bytes;
 
 	if (type == NULL)
 	{
@@ -116,8 +115,27 @@ curate_bytes(PG_FUNCTION_ARGS)
 		type = fcinfo->flinfo->fn_extra = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(Oid));
 		*type = base_type;
 	}
-	bytes = value_bytes(PG_GETARG_DATUM(0), *type);
+	return *type;
+}
+
+PG_FUNCTION_INFO_V1(curate_bytes);
+Datum
+curate_bytes(PG_FUNCTION_ARGS)
+{
+	Bytes bytes = value_bytes(PG_GETARG_DATUM(0), argument_base_type(fcinfo));
+
 	PG_RETURN_BYTEA_P(cstring_to_text_with_len(bytes.data, (int) bytes.size));
+}
+
+/* hash_on(hash, bytes) adds a value, or a NULL, to a hash. Decisions store the result. */
+PG_FUNCTION_INFO_V1(curate_hash_on);
+Datum
+curate_hash_on(PG_FUNCTION_ARGS)
+{
+	uint64 seed = PG_ARGISNULL(0) ? 0 : PG_GETARG_INT64(0);
+	Bytes value = PG_ARGISNULL(1) ? (Bytes){"", 0} : GETARG_BYTES(1);
+
+	PG_RETURN_INT64((int64) hash_64(value.data, value.size, seed + PG_ARGISNULL(1)));
 }
 
 /* Returns an operation's random number for a seed and a key. */

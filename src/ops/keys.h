@@ -8,6 +8,7 @@
 
 extern Bytes value_bytes(Datum value, Oid base_type);
 extern char *value_text(Datum value, Oid type);
+extern Oid argument_base_type(FunctionCallInfo fcinfo);
 extern void check_key(bool isnull);
 
 #endif

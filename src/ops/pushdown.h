@@ -1,11 +1,10 @@
-/*
- * Keeping text on its shard.
- */
 #ifndef CURATE_PUSHDOWN_H
 #define CURATE_PUSHDOWN_H
 
-/* While this is set, the planner aggregates on a shard whenever it can. */
-extern bool prefer_pushdown;
+#include "utils/array.h"
+
+/* While a job runs, the relations that it scans: a regclass[] without NULLs. */
+extern ArrayType *pushdown_parts;
 
 extern void pushdown_install_hook(void);
 

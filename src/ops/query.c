@@ -5,9 +5,11 @@
 
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "ops/job.h"
 #include "ops/query.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 typedef struct Receiver
 {
@@ -55,6 +57,26 @@ do_nothing(DestReceiver *self)
 {
 }
 
+/* Sends a query's rows to a receiver. The parameter is $1, a bytea, unless it is zero. */
+void
+query_into(const char *sql, Datum parameter, DestReceiver *receiver)
+{
+	SPIExecuteOptions options = {.read_only = true, .dest = receiver};
+	int result;
+
+	SPI_connect();
+	/* Not marked constant: a constant would travel to workers inside the plan, as digits. */
+	options.params = makeParamList(1);
+	options.params->params[0] =
+		(ParamExternData){.value = parameter, .isnull = parameter == 0, .ptype = BYTEAOID};
+	push_job_snapshot();
+	result = SPI_execute_extended(sql, &options);
+	PopActiveSnapshot();
+	if (result < 0)
+		elog(ERROR, "SPI_execute_extended failed: %s", SPI_result_code_string(result));
+	SPI_finish();
+}
+
 void
 query_rows(RowQuery query, RowCallback callback, void *state)
 {
@@ -63,21 +85,10 @@ query_rows(RowQuery query, RowCallback callback, void *state)
 		.query = query,
 		.callback = callback,
 		.state = state,
+		.row_context =
+			AllocSetContextCreate(CurrentMemoryContext, "pg_curate row", ALLOCSET_DEFAULT_SIZES),
 	};
-	SPIExecuteOptions options = {.read_only = true, .dest = &receiver.methods};
-	int result;
 
-	SPI_connect();
-	receiver.row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "pg_curate row", ALLOCSET_DEFAULT_SIZES);
-	if (query.parameter != 0)
-	{
-		/* Not marked constant: a constant would travel to workers inside the plan, as digits. */
-		options.params = makeParamList(1);
-		options.params->params[0] = (ParamExternData){.value = query.parameter, .ptype = BYTEAOID};
-	}
-	result = SPI_execute_extended(query.sql, &options);
-	if (result < 0)
-		elog(ERROR, "SPI_execute_extended failed: %s", SPI_result_code_string(result));
-	SPI_finish();
+	query_into(query.sql, query.parameter, &receiver.methods);
+	MemoryContextDelete(receiver.row_context);
 }

@@ -1,13 +1,14 @@
 /*
  * Reading a query's rows as they come.
  *
- * The query runs on the caller's snapshot, so all the passes of an operation see the same rows. It
+ * The query runs on the job's snapshot, so all the passes of an operation see the same rows. It
  * may use parallel workers, which a cursor could not, and so the callback must not write to a
  * table.
  */
 #ifndef CURATE_QUERY_H
 #define CURATE_QUERY_H
 
+#include "tcop/dest.h"
 #include "types/arguments.h"
 
 /* Runs in a memory context that is reset after each row. */
@@ -21,6 +22,7 @@ typedef struct RowQuery
 	const Oid *types; /* checked, since the text of the query may come from any caller */
 } RowQuery;
 
+extern void query_into(const char *sql, Datum parameter, DestReceiver *receiver);
 extern void query_rows(RowQuery query, RowCallback callback, void *state);
 
 #endif

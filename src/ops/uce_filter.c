@@ -5,7 +5,7 @@
  *		last round	also list the candidates near the cut, and sort them
  *		at the end	get each document's verdict, and count the survivors once more
  *
- * Text stays where it is. The queries come from sql/uce_filter.sql, and take the plan as $1.
+ * Text stays where it is. The queries come from the layer's scans, and take the plan as $1.
  */
 #include "postgres.h"
 
@@ -14,7 +14,7 @@
 #include "ops/decisions.h"
 #include "ops/edits.h"
 #include "ops/shares.h"
-#include "ops/pushdown.h"
+#include "ops/job.h"
 #include "ops/query.h"
 #include "port/pg_bitutils.h"
 #include "stats/filter_cuts.h"
@@ -36,6 +36,8 @@ enum
 	ARG_TALLY_SQL,
 	ARG_CANDIDATES_SQL,
 	ARG_VERDICT_SQL,
+
+	/* Only the SQL of 1.0.0 passes these. */
 	ARG_BY_LINE,
 	ARG_GREEDY,
 	ARG_ROUNDS,
@@ -79,17 +81,7 @@ run_pass(Driver *driver, const char *sql, int ncolumns, RowCallback callback)
 
 	begin_varlena(&plan);
 	plan_write(&driver->plan, &plan);
-	prefer_pushdown = true;
-	PG_TRY();
-	{
-		query_rows((RowQuery){sql, end_varlena(&plan), ncolumns, types + 2 - ncolumns}, callback,
-				   driver);
-	}
-	PG_FINALLY();
-	{
-		prefer_pushdown = false;
-	}
-	PG_END_TRY();
+	query_rows((RowQuery){sql, end_varlena(&plan), ncolumns, types + 2 - ncolumns}, callback, driver);
 	pfree(plan.data);
 }
 
@@ -257,17 +249,15 @@ decide(void *state, Bytes spooled, Decision *decision)
 }
 
 /* Makes the table of decisions, and returns the UCE before and after, and the threshold. */
-PG_FUNCTION_INFO_V1(curate_uce_filter);
-Datum
-curate_uce_filter(PG_FUNCTION_ARGS)
+static Datum
+drive(FunctionCallInfo fcinfo, bool by_line, bool greedy, int rounds, const char *budget_name, Datum budget)
 {
 	const Unigram *target = GETARG_UNIGRAM(ARG_TARGET);
-	const char *budget_name = text_to_cstring(PG_GETARG_TEXT_PP(ARG_BUDGET_NAME));
-	int nrounds = PG_GETARG_BOOL(ARG_GREEDY) ? PG_GETARG_INT32(ARG_ROUNDS) : 1;
+	int nrounds = greedy ? rounds : 1;
 	Driver driver = {
 		.plan = {.tokenizer = target->tokenizer,
-				 .by_line = PG_GETARG_BOOL(ARG_BY_LINE),
-				 .per_word = PG_GETARG_BOOL(ARG_GREEDY),
+				 .by_line = by_line,
+				 .per_word = greedy,
 				 .count_units = strcmp(budget_name, "keep_units") == 0},
 		.decisions =
 			decisions_begin(PG_GETARG_HEAPTUPLEHEADER(ARG_JOB), own_columns, lengthof(own_columns)),
@@ -287,7 +277,7 @@ curate_uce_filter(PG_FUNCTION_ARGS)
 	driver.passes = 2 * nrounds + 2 + plan->by_line;
 
 	coverage = count_survivors(&driver);
-	budgets = set_budgets(plan, driver.tally, budget_name, PG_GETARG_DATUM(ARG_BUDGET));
+	budgets = set_budgets(plan, driver.tally, budget_name, budget);
 	values[0] = Float8GetDatum(uce_bits(&coverage));
 	nulls[0] = coverage.corpus.total == 0;
 
@@ -312,4 +302,34 @@ curate_uce_filter(PG_FUNCTION_ARGS)
 
 	decisions_write(&driver.decisions, decide, NULL);
 	return one_row(fcinfo, values, nulls);
+}
+
+static bool
+option_is(HeapTupleHeader job, const char *name, const char *value)
+{
+	const char *given = job_option(job, name);
+
+	return given != NULL && strcmp(given, value) == 0;
+}
+
+PG_FUNCTION_INFO_V1(curate_filter_in_rounds);
+Datum
+curate_filter_in_rounds(PG_FUNCTION_ARGS)
+{
+	HeapTupleHeader job = PG_GETARG_HEAPTUPLEHEADER(ARG_JOB);
+	const char *budget_name = job_option(job, "keep") != NULL ? "keep"
+		: job_option(job, "keep_words") != NULL ? "keep_words" : "keep_units";
+
+	return drive(fcinfo, option_is(job, "unit", "line"), option_is(job, "method", "greedy"),
+				 (int) share_of(job_number(job, "rounds"), 1), budget_name, job_number(job, budget_name));
+}
+
+/* Serves the SQL of 1.0.0, until ALTER EXTENSION UPDATE. */
+PG_FUNCTION_INFO_V1(curate_uce_filter);
+Datum
+curate_uce_filter(PG_FUNCTION_ARGS)
+{
+	return drive(fcinfo, PG_GETARG_BOOL(ARG_BY_LINE), PG_GETARG_BOOL(ARG_GREEDY),
+				 PG_GETARG_INT32(ARG_ROUNDS), text_to_cstring(PG_GETARG_TEXT_PP(ARG_BUDGET_NAME)),
+				 PG_GETARG_DATUM(ARG_BUDGET));
 }

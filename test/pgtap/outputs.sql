@@ -16,8 +16,8 @@ SELECT ok(arguments @> '{"target": "public.target", "keep_words": 5, "unit": "li
 FROM curate.selections WHERE output = 'best'::regclass;
 SELECT is((summary ->> 'digest')::uuid, digest, output || ': the summary is recorded')
 FROM curate.selections JOIN first_run USING (output);
-SELECT ok(obj_description('best_decisions'::regclass)::jsonb::text ~ '"(format|version|pg_curate)": 1',
-          'the record is versioned JSON in a comment');
+SELECT gives($$SELECT pg_curate_format, output, decisions, obj_description(decisions) IS NULL FROM best_record$$,
+             '(2,best,best_decisions,t)', 'the record is a versioned table, and no comment');
 CREATE TABLE bystander_decisions ();
 COMMENT ON TABLE bystander_decisions IS '{"pg_curate" is not JSON';
 SELECT is(count(*), 2::bigint, 'other comments are ignored') FROM curate.selections;
@@ -108,7 +108,7 @@ SELECT refuses(format($$SELECT curate.%s('single')$$, f), '42703', 'column "text
 FROM unnest('{verify,refresh}'::text[]) f;
 DROP VIEW on_top;
 SELECT FROM curate.drop_selection('best');
-SELECT is_empty($$SELECT FROM pg_class WHERE relname IN ('best', 'verdicts')$$, 'drop_selection drops both');
+SELECT is_empty($$SELECT FROM pg_class WHERE relname IN ('best', 'verdicts', 'best_record')$$, 'drop_selection drops all parts');
 SELECT gives('SELECT output FROM curate.selections', '(single)', 'and the record with them');
 
 \ir end.psql

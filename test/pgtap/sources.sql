@@ -27,7 +27,7 @@ CREATE TABLE plain AS SELECT name, call, r.* FROM operations, run(call, 'docs', 
 
 SELECT is_empty($$SELECT relname FROM pg_class
                   WHERE oid NOT IN (TABLE relations_before) AND relkind NOT IN ('i', 't')
-                    AND relname !~ '(plain(_decisions)?|_before)$'$$, 'an operation leaves only its outputs');
+                    AND relname !~ '(plain(_decisions|_record)?|_before)$'$$, 'an operation leaves only its outputs');
 SELECT set_eq('SELECT name, setting FROM pg_settings', 'TABLE settings_before', 'and changes no setting');
 SELECT ok(rows_in = 20 AND rows_out BETWEEN 1 AND 19, name || ' drops some rows') FROM plain;
 SELECT gives(format('SELECT count(*) FROM %s', output), format('(%s)', rows_out), name || ': rows_out') FROM plain;
@@ -64,7 +64,7 @@ FROM plain, unnest('{a_view,a_matview,a_temporary,an_unlogged,a_partitioned,a_pa
                      a_domain,an_altered,a_clashing}'::text[]) source;
 SELECT gives(format('SELECT count(*) FROM %s_of_a_clashing', name), format('(%s)', rows_out),
              name || ': clashing columns') FROM plain;
-SELECT gives($$SELECT relpersistence FROM pg_class WHERE relname ~ '^dedup_of_a_temporary(_decisions)?$'$$,
+SELECT gives($$SELECT relpersistence FROM pg_class WHERE relname ~ '^dedup_of_a_temporary(_decisions|_record)?$'$$,
              '(t) (t)', 'a temporary source has temporary outputs');
 CREATE TABLE no_rows AS TABLE docs WITH NO DATA;
 SELECT is((run(call, 'no_rows', name || '_empty')).rows_out, 0::bigint, name || ' of no rows') FROM plain;

@@ -85,7 +85,8 @@ def test_other_layouts(corpus, shards, change):
     ("change", "source", "expected"),
     [
         ("SELECT", "sharded", []),
-        ("SELECT curate.dedup('sharded', 'single')", "single", ["the shards of public.single"]),
+        ("SELECT curate.dedup('sharded', 'single')", "single", []),
+        ("CREATE VIEW mine AS TABLE sharded", "mine", ["the shards of public.mine"]),
         ("ALTER SERVER shard1 OPTIONS (DROP extensions)", "sharded", ['server "shard1"']),
         (
             "CREATE DOMAIN prose AS text; ALTER TABLE sharded ALTER text TYPE prose",
