@@ -1,6 +1,9 @@
 """What the command says while it works. All of it goes to standard error."""
 
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
@@ -16,6 +19,25 @@ def progress(label: str, total: int | None = None, unit: str = "rows") -> Any:
     return tqdm(
         desc=label, total=total, unit=f" {unit}", unit_scale=True, leave=False, disable=None
     )
+
+
+@contextmanager
+def waiting(label: str) -> Iterator[None]:
+    """Show on a terminal what the server is doing, and for how long it has been."""
+    done = threading.Event()
+
+    def tick() -> None:
+        while not done.wait(1):
+            line.refresh()
+
+    with tqdm(desc=label, bar_format="{desc} [{elapsed}]", leave=False, disable=None) as line:
+        clock = threading.Thread(target=tick, daemon=True)
+        clock.start()
+        try:
+            yield
+        finally:
+            done.set()
+            clock.join()
 
 
 def counted(number: int, noun: str) -> str:

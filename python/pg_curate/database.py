@@ -25,6 +25,8 @@ class Relation:
     """The name as PostgreSQL prints it, for messages and for casts to regclass."""
     columns: dict[str, str]
     """Each column's type, such as "bigint" or "int4multirange", in table order."""
+    kind: str = "r"
+    """As pg_class.relkind has it: "r" for a table, "v" for a view."""
 
     @property
     def identifier(self) -> sql.Identifier:
@@ -37,28 +39,28 @@ class Relation:
                 found = ", ".join(self.columns)
                 raise CurateError(f'{self.label} has no column "{name}"; its columns are {found}')
 
+    def require_text(self, name: str) -> None:
+        self.require(name)
+        if self.columns[name] not in ("text", "character varying"):
+            raise CurateError(f'column "{name}" of {self.label} is {self.columns[name]}, not text')
+
 
 @dataclass(frozen=True)
 class Selection:
-    """One row of curate.selections."""
+    """One row of curate.chain."""
 
     output: Relation
     decisions: Relation
     source: Relation
     operation: str
-    arguments: dict[str, Any]
-    summary: dict[str, Any]
+    arguments: dict[str, Any] | None
+    """Like `summary`, None if the caller may not read the step."""
+    summary: dict[str, Any] | None
     created_at: str
     extension_version: str
     icu_version: str
-
-    @property
-    def id_column(self) -> str:
-        return str(self.arguments["id_column"])
-
-    @property
-    def text_column(self) -> str:
-        return str(self.arguments["text_column"])
+    id_column: str
+    text_column: str
 
 
 def connect(dsn: str | None = None) -> Connection:
@@ -119,19 +121,31 @@ def require_extension(conn: Connection) -> None:
         raise CurateError(f'database "{conn.info.dbname}" needs CREATE EXTENSION pg_curate')
 
 
+def require_current(conn: Connection) -> None:
+    """As `require_extension`, for what release 1.0.0 of the extension lacks."""
+    require_extension(conn)
+    query = "SELECT extversion FROM pg_catalog.pg_extension WHERE extname = 'pg_curate'"
+    if one(conn, query) == ("1.0.0",):
+        raise CurateError(
+            f'database "{conn.info.dbname}" has pg_curate 1.0.0; '
+            "run ALTER EXTENSION pg_curate UPDATE"
+        )
+
+
 def chain(conn: Connection, relation: Relation) -> list[Selection]:
     """Return the operations that lead to `relation`, source first. A plain table has none."""
-    require_extension(conn)
+    if relation.kind not in "vm":
+        return []
+    require_current(conn)
     query = """
-        SELECT decisions::oid, source::oid, operation, arguments, summary,
-               pg_catalog.to_jsonb(created_at), extension_version, icu_version
-        FROM curate.selections WHERE output::oid = %s"""
-    steps: list[Selection] = []
-    while row := conn.execute(query, [relation.oid]).fetchone():
-        decisions, source = _relation(conn, row[0]), _relation(conn, row[1])
-        steps.insert(0, Selection(relation, decisions, source, *row[2:]))
-        relation = source
-    return steps
+        SELECT output::oid, decisions::oid, source::oid, operation, arguments, summary,
+               pg_catalog.to_jsonb(created_at), extension_version, icu_version,
+               id_column, text_column
+        FROM curate.chain(%s::oid::regclass) ORDER BY step"""
+    return [
+        Selection(_relation(conn, output), _relation(conn, decided), _relation(conn, source), *rest)
+        for output, decided, source, *rest in conn.execute(query, [relation.oid]).fetchall()
+    ]
 
 
 def drift(conn: Connection, step: Selection) -> dict[str, int]:
@@ -141,14 +155,25 @@ def drift(conn: Connection, step: Selection) -> dict[str, int]:
 
 
 @contextmanager
-def snapshot(conn: Connection) -> Iterator[None]:
+def snapshot(conn: Connection, locking: Relation | None = None) -> Iterator[None]:
     """Make all queries see the same rows, whatever is written or refreshed meanwhile."""
     with conn.transaction():
         conn.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         # Compiling a query over a chain of views costs more than it saves.
         conn.execute("SET LOCAL jit = off")
         conn.execute("SET LOCAL timezone = 'UTC'")
+        # A view is read by its newest definition, whatever the snapshot. The lock reaches all
+        # that the view reads, and the first query takes the snapshot only after it.
+        if locking and locking.kind in "rpv":
+            conn.execute(sql.SQL("LOCK {} IN ACCESS SHARE MODE").format(locking.identifier))
         yield
+
+
+@contextmanager
+def reading(conn: Connection, name: str) -> Iterator[Relation]:
+    """Yield a relation whose rows and definition stay those of one moment."""
+    with snapshot(conn, resolve(conn, name)):
+        yield resolve(conn, name)
 
 
 def _relation(conn: Connection, oid: int) -> Relation:
@@ -157,7 +182,8 @@ def _relation(conn: Connection, oid: int) -> Relation:
                (SELECT coalesce(json_object_agg(attname, format_type(atttypid, NULL)
                                                 ORDER BY attnum), '{}')
                 FROM pg_catalog.pg_attribute
-                WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns
+                WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns,
+               c.relkind::text AS kind
         FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
         WHERE c.oid = %s"""
     return conn.cursor(row_factory=class_row(Relation)).execute(query, [oid]).fetchall()[0]

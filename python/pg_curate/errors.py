@@ -2,7 +2,9 @@
 
 import psycopg
 
-_TRAINING_PACKAGES = ("accelerate", "torch", "transformers")
+_EXTRAS = {"tokenizers": "tokens"} | dict.fromkeys(
+    ("accelerate", "torch", "transformers"), "training"
+)
 
 
 class CurateError(Exception):
@@ -16,8 +18,8 @@ def describe(error: BaseException) -> str:
         text = ". ".join([error.diag.message_primary, *(part.rstrip(".") for part in advice)])
     elif isinstance(error, OSError) and error.filename:
         text = f"{error.filename}: {error.strerror}"
-    elif isinstance(error, ModuleNotFoundError) and error.name in _TRAINING_PACKAGES:
-        text = f"this command needs {error.name}: pip install 'pg_curate[training]'"
+    elif isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
+        text = f"this command needs {error.name}: pip install 'pg_curate[{_EXTRAS[error.name]}]'"
     else:
         text = str(error) or type(error).__name__
     return " ".join(line.strip() for line in text.splitlines())

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -176,7 +178,7 @@ def test_refuses_spans_that_a_later_step_has_moved(command, masked, db):
         CREATE TABLE target AS SELECT 'gamma 1 2 3' AS text;
         SELECT curate.uce_filter('masked', 'target', 'cut', keep => 0.5,
                                  id_column => 'key', text_column => 'body')""")
-    assert "id 1 was edited after masked" in command.fails("export", "cut", "a.jsonl")
+    assert "id 1 was edited after public.masked" in command.fails("export", "cut", "a.jsonl")
 
 
 def test_a_failure_leaves_the_earlier_export(command, docs, db):
@@ -222,3 +224,95 @@ def test_overwrites_only_its_own_files(command, docs, write):
     source = write("docs.jsonl", [{"text": "the only copy"}])
     assert "is no earlier export" in command.fails("export", "docs", source)
     assert exported(source) == [{"text": "the only copy"}]
+
+
+@pytest.mark.parametrize("extension", ["jsonl", "parquet"])
+def test_find_facts(command, db, table, extension):
+    db.execute("""CREATE TABLE docs (id bigint, text text);
+                  INSERT INTO docs
+                  VALUES (1, 'Åsa was born in Umeå in 1971.'), (2, 'none'), (3, NULL)""")
+    assert "warning" not in command("export", "docs", f"a.{extension}", "--find-facts")
+    born, *others = exported(f"a.{extension}")
+    assert [born["text"][start:end] for start, end in born["facts"]] == ["Umeå", "1971"]
+    assert [record["facts"] for record in others] == [[], []]
+    command("load", "again", f"a.{extension}")
+    assert table("again", "id, facts")[:2] == table(columns="id, curate.find_facts(text)")[:2]
+
+    assert 'adds a column "facts"' in command.fails("export", "again", "b.jsonl", "--find-facts")
+    db.execute("DELETE FROM docs WHERE id = 1")
+    assert "found no fact" in command("export", "docs", "b.jsonl", "--find-facts")
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_times_that_python_cannot_hold(command, db, table, kind):
+    db.execute(f"""
+        CREATE TABLE docs (id bigint, text text, meta jsonb, at {kind}, times {kind}[]);
+        INSERT INTO docs VALUES (1, 'a', '{{}}', '0001-01-01', '{{9999-12-31 23:59:59.999999}}'),
+                                (7, 'b', '{{}}', 'infinity', '{{-infinity}}')""")
+    command("export", "docs", "a.jsonl")
+    command("load", "again", "a.jsonl")
+    assert table("again", "id, at::text, times::text") == table("docs", "id, at::text, times::text")
+    assert 'infinity, which id 7 has in "at"' in command.fails("export", "docs", "a.parquet")
+    db.execute("UPDATE docs SET at = NULL, times = '{0044-03-15 BC}' WHERE id = 7")
+    for path in "a.jsonl", "a.parquet":
+        assert 'which id 7 has in "times"' in command.fails("export", "docs", path)
+
+
+def test_parquet_names_the_row_of_an_array_with_two_dimensions(command, docs, db):
+    db.execute("ALTER TABLE docs ADD grid integer[]; UPDATE docs SET grid = '{{1}}' WHERE id = 9")
+    assert 'which id 9 has in "grid"' in command.fails("export", "docs", "a.parquet")
+
+
+def wait_until_blocked(db, process):
+    query = "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)"
+    while not db.execute(query).fetchone()[0]:
+        assert process.poll() is None
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_an_export_that_is_stopped_leaves_nothing_for_good(command, docs, db, stop):
+    command("export", "docs", "a.jsonl")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    db.execute("""SELECT pg_advisory_lock(1);
+                  CREATE VIEW held AS SELECT id, text || pg_advisory_lock(1) AS text FROM docs""")
+    process = command.start(
+        "export", "held", "a.jsonl", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    )
+    wait_until_blocked(db, process)
+    assert "another export to a.jsonl is running" in command.fails("export", "docs", "a.jsonl")
+    process.send_signal(stop)
+    if stop == signal.SIGKILL:
+        process.wait()
+        command("export", "docs", "a.jsonl")
+        assert set(Path().iterdir()) == set(before)
+    else:
+        assert process.wait() == 128 + stop
+        assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_export_that_overlaps_a_replace_writes_one_whole_selection(command, docs, db, table):
+    db.execute("""CREATE TABLE target AS SELECT 'line 1 2 3' AS text;
+                  SELECT curate.sample('docs', 'out', keep => 0.5)""")
+    with db.transaction():
+        db.execute(
+            "SELECT curate.uce_filter('docs', 'target', 'out', keep => 0.3, replace => true)"
+        )
+        process = command.start("export", "out", "a.jsonl")
+        wait_until_blocked(db, process)
+    assert process.wait() == 0
+    assert [(row["id"], row["text"]) for row in exported("a.jsonl")] == table("out", "id, text")
+    (operation,) = json.loads(Path("a_jsonl.manifest").read_text())["operations"]
+    assert operation["operation"] == "uce_filter"
+
+
+def test_sees_the_chain_behind_a_view_of_ones_own(command, docs, db):
+    db.execute("""SELECT curate.dedup('docs', 'single');
+                  CREATE VIEW own AS SELECT * FROM single WHERE id > 2;
+                  SELECT curate.sample('own', 'half', keep => 0.5);
+                  CREATE VIEW last AS SELECT id, text FROM half""")
+    command("export", "last", "a.jsonl")
+    operations = json.loads(Path("a_jsonl.manifest").read_text())["operations"]
+    assert [step["operation"] for step in operations] == ["dedup", "sample"]
+    db.execute("INSERT INTO docs VALUES (21, 'new')")
+    assert "0 missing, 1 new" in command.fails("export", "last", "a.jsonl")

@@ -1,10 +1,13 @@
 """The options of `export`."""
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from pg_curate.commands import add_command, positive
+from pg_curate.exporting.options import ExportOptions
+from pg_curate.tokens.commands import add_tokenizer_options
 
 
 def add_commands(subparsers: Any) -> None:
@@ -16,18 +19,28 @@ def add_commands(subparsers: Any) -> None:
 def _export_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("relation", metavar="RELATION", help="a table, a view or an operation's output")
-    add("path", metavar="PATH", type=Path, help="NAME.jsonl, .jsonl.gz, .jsonl.zst or .parquet")
+    add(
+        "path",
+        metavar="PATH",
+        type=Path,
+        help="NAME.jsonl, .jsonl.gz, .jsonl.zst, .parquet or .bin",
+    )
     add("--shards", type=positive, default=1, metavar="N", help="write N files of equal rows")
     add("--shuffle", type=int, metavar="SEED", help="random order (default: by id)")
     add("--allow-changed", action="store_true", help="export even if the source has changed")
     add("--id-column", metavar="NAME", help='default: the selection\'s, or "id"')
     add("--text-column", metavar="NAME", help='default: the selection\'s, or "text"')
+    add("--find-facts", action="store_true", help='add the column "facts", from curate.find_facts')
+
+    add = parser.add_argument_group("for Megatron's NAME.bin").add_argument
+    add_tokenizer_options(add, required=False)
+    add("--end-token", metavar="TOKEN", help="ends each document (default: the model's eos_token)")
+    add("--start-token", metavar="TOKEN", help="starts each document (default: none)")
+    add("--loss-mask", action="store_true", help="write pruned spans to NAME_loss_mask.bin")
 
 
 def _export(args: argparse.Namespace) -> None:
-    from pg_curate.exporting.export import ExportOptions, export
+    from pg_curate.exporting.export import export
 
-    options = ExportOptions(
-        args.shards, args.shuffle, args.allow_changed, args.id_column, args.text_column
-    )
+    options = ExportOptions(**{f.name: getattr(args, f.name) for f in fields(ExportOptions)})
     print(export(args.dsn, args.relation, args.path, options))

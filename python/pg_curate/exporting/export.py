@@ -1,68 +1,43 @@
 """`pg-curate export`: a relation as files for training, with a manifest that accounts for them."""
 
-import tempfile
-from dataclasses import dataclass
 from datetime import datetime, timezone
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import psycopg
-from psycopg import sql
 
 from pg_curate import __version__, database
-from pg_curate.console import counted, note, progress
+from pg_curate.console import counted, note, progress, waiting
 from pg_curate.database import Connection, Selection
 from pg_curate.errors import CurateError, describe
+from pg_curate.exporting.destination import Destination
+from pg_curate.exporting.formats import Format, format_for
+from pg_curate.exporting.options import ExportOptions
 from pg_curate.exporting.query import Query
 from pg_curate.files import manifest
-from pg_curate.files.writers import Rows, writer_for
-
-
-@dataclass(frozen=True)
-class ExportOptions:
-    shards: int = 1
-    shuffle: int | None = None
-    allow_changed: bool = False
-    id_column: str | None = None
-    text_column: str | None = None
+from pg_curate.files.writers import Rows
 
 
 def export(dsn: str | None, name: str, path: Path, options: ExportOptions) -> str:
     """Write the files and the manifest, and return a line that sums them up."""
-    extension, write = writer_for(path)
-    names = [path.name]
-    if options.shards > 1:
-        stem = path.name.removesuffix(extension)
-        names = [f"{stem}-{n:05}-of-{options.shards:05}{extension}" for n in range(options.shards)]
-    earlier = _earlier_files(path)
-    for file in (path.with_name(shard) for shard in names if shard not in earlier):
-        if file.exists() and file.stat().st_size:
-            raise CurateError(f"{file} exists and is no earlier export; move it, or change PATH")
-
-    with database.connect(dsn) as conn, database.snapshot(conn):
-        relation = database.resolve(conn, name)
+    form = format_for(path, options)
+    destination = Destination(path, form.endings, options.shards)
+    with database.connect(dsn) as conn, database.reading(conn, name) as relation:
         steps = database.chain(conn, relation) if database.has_extension(conn) else []
-        query = Query(relation, steps, options.id_column, options.text_column)
-        operations = [_operation(conn, step, options.allow_changed) for step in steps]
-        (total,) = database.one(
-            conn, sql.SQL("SELECT count(*) FROM {}").format(relation.identifier)
-        )
-        if options.shards > max(total, 1):
-            raise CurateError(f"cannot make {options.shards} shards of {counted(total, 'row')}")
-
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".pg-curate-", dir=path.parent) as folder:
-            shards = []
-            with query.rows(conn, options.shuffle) as source, progress("exporting", total) as bar:
-                for number, shard in enumerate(names):
-                    size = (total + len(names) - 1 - number) // len(names)
-                    file = Path(folder, shard)
-                    with file.open("wb") as stream:
-                        write(stream, query.kinds, _take(source, size, bar))
-                    shards.append(
-                        manifest.Shard(shard, size, file.stat().st_size, manifest.sha256(file))
-                    )
+        if options.find_facts:
+            database.require_current(conn)
+        query = Query(relation, steps, options, form.columns)
+        with destination.reserved():
+            operations = [_operation(conn, step, options.allow_changed) for step in steps]
+            with waiting(f"counting the rows of {relation.label}"):
+                distinct, total = query.count(conn)
+            if options.shards > max(total, 1):
+                raise CurateError(f"cannot make {options.shards} shards of {counted(total, 'row')}")
+            # In order of key, copies would lie side by side.
+            seed = 0 if options.shuffle is None and total > distinct else options.shuffle
+            with progress("exporting", total) as bar, query.rows(conn, seed) as rows:
+                files = _write(form, destination.shards, query, rows, total, bar)
             record = manifest.Manifest(
                 format=manifest.FORMAT,
                 pg_curate_version=__version__,
@@ -72,13 +47,41 @@ def export(dsn: str | None, name: str, path: Path, options: ExportOptions) -> st
                 id_column=query.id_column,
                 text_column=query.text_column,
                 columns=query.types,
-                shuffle_seed=options.shuffle,
-                files=shards,
+                shuffle_seed=seed,
+                files=files,
                 operations=operations,
+                distinct_rows=distinct if total > distinct else None,
+                **form.finish(),
             )
-            published = _publish(Path(folder), path, record, earlier)
-    rows, files = counted(total, "row"), counted(len(names), "file")
-    return f"exported {rows} of {relation.label} to {files}, listed in {published}"
+            destination.publish(record)
+    if options.find_facts and total and not query.rows_with_facts:
+        note("warning: curate.find_facts found no fact; it looks for numbers and capitalised names")
+    return f"{_summary(record)}, listed in {destination.manifest}"
+
+
+def _summary(record: manifest.Manifest) -> str:
+    line = f"exported {counted(record.rows, 'row')} of {record.relation}"
+    if record.distinct_rows is not None:
+        line += f" ({record.rows - record.distinct_rows:,} of them further copies)"
+    if record.tokens is not None:
+        line += f" as {counted(record.tokens, 'token')}"
+    return f"{line} to {counted(len(record.files), 'file')}"
+
+
+def _write(
+    form: Format, shards: list[list[Path]], query: Query, rows: Rows, total: int, bar: Any
+) -> list[manifest.Shard]:
+    written = []
+    for number, files in enumerate(shards):
+        size = (total + len(shards) - 1 - number) // len(shards)
+        tokens = form.write(files, query, _take(rows, size, bar))
+        entries = [
+            manifest.Shard(file.name, size, file.stat().st_size, manifest.sha256(file))
+            for file in files
+        ]
+        entries[0].tokens = tokens
+        written += entries
+    return written
 
 
 def _take(rows: Rows, size: int, bar: Any) -> Rows:
@@ -93,7 +96,7 @@ def _take(rows: Rows, size: int, bar: Any) -> Rows:
 def _check_source(conn: Connection, step: Selection, allow_changed: bool) -> dict[str, int] | None:
     """Return how the source has moved, or None if the caller may read only the output."""
     try:
-        with conn.transaction():
+        with conn.transaction(), waiting(f"checking {step.output.label} against its source"):
             drift = database.drift(conn, step)
     except psycopg.errors.InsufficientPrivilege as error:
         if allow_changed:
@@ -123,23 +126,3 @@ def _operation(conn: Connection, step: Selection, allow_changed: bool) -> dict[s
         "icu_version": step.icu_version,
         "source_changes": _check_source(conn, step, allow_changed),
     }
-
-
-def _earlier_files(path: Path) -> set[str]:
-    listing = manifest.path_for(path)
-    return {shard.name for shard in manifest.read(listing).files} if listing.exists() else set()
-
-
-def _publish(folder: Path, path: Path, record: manifest.Manifest, earlier: set[str]) -> Path:
-    """Replace an earlier export. While there is a manifest, its files are all there."""
-    target = manifest.path_for(path)
-    record.write(folder / target.name)
-    target.unlink(missing_ok=True)
-    for shard in record.files:
-        (folder / shard.name).replace(path.with_name(shard.name))
-    # Shards of another count would be read as more data.
-    for name in earlier - {shard.name for shard in record.files}:
-        if manifest.path_for(path.with_name(name)) == target:
-            path.with_name(name).unlink(missing_ok=True)
-    (folder / target.name).replace(target)
-    return target

@@ -13,14 +13,15 @@ FORMAT = 1
 SUFFIX = ".manifest"
 
 
-class Shard(msgspec.Struct):
+class Shard(msgspec.Struct, omit_defaults=True):
     name: str
     rows: int
     bytes: int
     sha256: str
+    tokens: int | None = None
 
 
-class Manifest(msgspec.Struct):
+class Manifest(msgspec.Struct, omit_defaults=True):
     """Later releases may add fields to a format. Any other change needs a new number."""
 
     format: int
@@ -34,6 +35,11 @@ class Manifest(msgspec.Struct):
     shuffle_seed: int | None
     files: list[Shard]
     operations: list[dict[str, Any]]
+    distinct_rows: int | None = None
+    """Where `rows` counts copies, the number without them."""
+    tokens: int | None = None
+    masked_tokens: int | None = None
+    tokenizer: dict[str, Any] | None = None
 
     def write(self, path: Path) -> None:
         path.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
@@ -78,7 +84,10 @@ def sha256(path: Path) -> str:
 
 def checked_files(path: Path) -> list[Path]:
     """Return a manifest's files once all their checksums match."""
-    shards = read(path).files
+    record = read(path)
+    if record.tokenizer is not None:
+        raise CurateError(f"{path} lists token ids, not text; export to .jsonl or .parquet")
+    shards = record.files
     for shard in shards:
         if sha256(path.with_name(shard.name)) != shard.sha256:
             raise CurateError(f"{path.with_name(shard.name)} does not match its checksum in {path}")

@@ -36,6 +36,13 @@ SCALARS = {
 _ROW_GROUP_BYTES = 16 << 20
 
 
+class Unwritable(Exception):
+    """The format cannot hold one of a row's values."""
+
+    def __init__(self, row: Sequence[Any], column: str) -> None:
+        self.row, self.column = row, column
+
+
 def writer_for(path: Path) -> tuple[str, Writer]:
     """Return the extension of `path`, and the writer that it asks for."""
     writers: dict[str, Writer] = {".parquet": _write_parquet}
@@ -46,7 +53,7 @@ def writer_for(path: Path) -> tuple[str, Writer]:
     for extension, writer in writers.items():
         if path.name.lower().endswith(extension):
             return path.name[-len(extension) :], writer
-    raise CurateError(f"{path} must end in .jsonl, .jsonl.gz, .jsonl.zst or .parquet")
+    raise CurateError(f"{path} must end in .jsonl, .jsonl.gz, .jsonl.zst, .parquet or .bin")
 
 
 def _gzip(file: BinaryIO) -> Any:
@@ -67,7 +74,11 @@ def _write_lines(
             record = dict(zip(kinds, row, strict=True))
             for name in raw:
                 record[name] = msgspec.Raw(record[name] or "null")
-            stream.write(encode(record) + b"\n")
+            try:
+                stream.write(encode(record) + b"\n")
+            except TypeError:
+                _blame([row], dict.fromkeys(kinds, encode))
+                raise
 
 
 def _write_parquet(file: BinaryIO, kinds: dict[str, str], rows: Rows) -> None:
@@ -84,7 +95,22 @@ def _write_parquet(file: BinaryIO, kinds: dict[str, str], rows: Rows) -> None:
     schema = pa.schema({name: arrow_type(kind) for name, kind in kinds.items()})
     with pq.ParquetWriter(file, schema, compression="zstd", write_batch_size=64) as parquet:
         for group in _row_groups(rows):
-            parquet.write_table(pa.table(list(zip(*group, strict=True)), schema=schema))
+            try:
+                table = pa.table(list(zip(*group, strict=True)), schema=schema)
+            except (TypeError, ValueError):
+                _blame(group, {field.name: partial(pa.scalar, type=field.type) for field in schema})
+                raise
+            parquet.write_table(table)
+
+
+def _blame(rows: Rows, converters: dict[str, Callable[[Any], Any]]) -> None:
+    """Convert the values one by one, to find the one that failed among many."""
+    for row in rows:
+        for (column, convert), value in zip(converters.items(), row, strict=True):
+            try:
+                convert(value)
+            except (TypeError, ValueError):
+                raise Unwritable(row, column) from None
 
 
 def _row_groups(rows: Rows) -> Iterator[list[Sequence[Any]]]:
