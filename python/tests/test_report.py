@@ -24,7 +24,11 @@ function look(page) {
     foreign: all("#injected, script, [src], link").length,
     overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
     chain: rows("#chain"), sources: rows("#sources"), reasons: rows(".reasons"),
-    words: rows(".words"), frequent: rows(".frequent"),
+    ...Object.fromEntries(
+      "words originals matched control amounts rules leaks lines copies prices".split(" ").map(
+        name => [name, rows("." + name)])),
+    figures: all(".figures div").map(node => node.textContent.replace(/\\s+/g, " ").trim()),
+    quotes: all("details[open] blockquote").map(node => node.innerText),
     struck: texts("del"), marked: texts("mark"), warnings: texts(".warning"),
     bins: texts("svg g title"),
     bars: all("svg rect").map(bar => [bar.getAttribute("class"), bar.getBoundingClientRect()])
@@ -100,17 +104,70 @@ def test_a_chain(docs, db, view):
     query = """SELECT d.meta->>'source', count(*)::text, count(c.id)::text
                FROM docs d LEFT JOIN "<i>cut" c USING (id) GROUP BY 1"""
     assert {tuple(row[:3]) for row in page["sources"]} == set(db.execute(query))
-    assert page["frequent"] == [
-        [f"plants need light \nbuy cheap shoes 0 {MARKUP}", "1"],
-        ["why do plants need light and water to grow", "1"],
-    ]
+    copied = f"plants need light \nbuy cheap shoes 0 {MARKUP}"
+    assert page["originals"] == [["0", copied, "1"]]
+    assert copied in page["quotes"]
+    assert page["matched"] == [["why do plants need light and water to grow", "1"]]
     assert page["marked"] == ["WHY DO PLANTS NEED LIGHT AND WATER TO GROW"]
     assert page["struck"]
     assert all(re.fullmatch(rf"buy cheap shoes \d+ {re.escape(MARKUP)}", x) for x in page["struck"])
     assert {row[0] for row in page["words"][:5]} == {"why", "do", "and", "to", "grow"}
     assert sum(binned(page)) == 80
-    assert len(page["thresholds"]) == 1
+    assert page["thresholds"] == []  # It belongs to the last round's scores.
     assert page["warnings"] == []
+
+
+def test_lines_fall_on_either_side_of_the_threshold_of_their_own_round(docs, db, view):
+    db.execute("""
+        UPDATE docs SET text = repeat('light ', id) || repeat('shoes ', 50 - id) || E'\\nwater';
+        SELECT curate.uce_filter('docs', 'target', 'cut', keep => 0.3, method => 'one_shot')""")
+    assert sides(view("cut")) == {("removed", "below"), ("kept", "above")}
+
+
+def test_uce_stands_beside_that_of_a_random_sample_of_equal_size(db, view):
+    db.execute("""
+        CREATE TABLE docs AS SELECT id, 'plants need light' AS text FROM generate_series(1, 100) id;
+        CREATE TABLE target AS SELECT 'why do plants grow' AS text;
+        SELECT curate.uce_filter('docs', 'target', 'cut', keep => 0.1, unit => 'document')""")
+    page = view("cut")
+    # All documents are alike, so the whole difference from the corpus is one of size.
+    selected, random, whole = (row[1:] for row in page["control"])
+    assert selected == random == ["30", selected[1]]
+    assert whole[0] == "300" and whole[1] != selected[1]
+    assert f"{selected[1]} bits against {selected[1]} for a random sample" in page["figures"][-1]
+
+
+def test_a_chain_through_views_of_ones_own(docs, db, view):
+    db.execute("""SELECT curate.dedup('docs', 'single');
+                  CREATE VIEW own AS SELECT id AS key, text AS body FROM single WHERE id > 0;
+                  SELECT curate.dedup('own', 'last', id_column => 'key', text_column => 'body');
+                  CREATE VIEW top AS TABLE last""")
+    page = view("top")
+    assert [row[1:] for row in page["chain"]] == [["single", "42", "41"], ["last", "40", "40"]]
+    assert "The figures end at last" in page["warnings"][0]
+
+
+def test_a_role_that_may_read_only_the_last_step(docs, db, command, monkeypatch):
+    role = f"{db.info.dbname}_reader"
+    db.execute(f"""SELECT curate.dedup('docs', 'single'); SELECT curate.dedup('single', 'last');
+                   CREATE ROLE {role} LOGIN; GRANT SELECT ON last TO {role}""")
+    monkeypatch.setenv("PGUSER", role)
+    command("report", "last", "report.html")
+    page = Path("report.html").read_text()
+    assert "may not read single" in page
+    assert "Documents kept <b>41</b>" in page
+
+
+def test_a_document_of_very_many_lines(db, command):
+    """At a cost that grew with the square of the lines, this would take hours."""
+    db.execute("""
+        CREATE TABLE docs AS SELECT 1 AS id, repeat(E'light\\nshoes\\n', 300000) AS text;
+        CREATE TABLE target AS SELECT 'light water' AS text;
+        SELECT curate.uce_filter('docs', 'target', 'cut', keep => 0.5, rounds => 1)""")
+    command("report", "cut", "report.html")
+    page = Path("report.html").read_text()
+    assert "<del>shoes</del>" in page
+    assert len(page) < 100_000
 
 
 def test_losses_fall_on_either_side_of_the_threshold(docs, db, view):

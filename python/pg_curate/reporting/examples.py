@@ -1,24 +1,19 @@
-"""A few documents for each reason, cut down to the parts that show the decision."""
+"""A few documents for each reason, each beside the text that it was compared with, if any."""
 
-import re
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 from psycopg import sql
 from psycopg.rows import dict_row
 
-from pg_curate.database import Connection, Selection
+from pg_curate.reporting import excerpts
+from pg_curate.reporting.excerpts import Piece
+from pg_curate.reporting.subject import Subject
 
 _PER_REASON = 3
-_READ_CHARS = 100_000
-_LINE_CHARS = 240
-_TEXT_CHARS = 420
-_LINES = 8
-_DETAILS = ("score", "keep_probability", "duplicate_of", "matched", "words_in", "words_out")
-
-Piece = tuple[str, bool]
-"""Some text, and whether the operation took it out or acted on it."""
+_RANGES = 200
+_ITEMS = 8
+_NOT_DETAILS = ("id", "kept", "reason", "text_hash", "inputs_hash", "removed_lines", "masked_spans")
 
 
 @dataclass(frozen=True)
@@ -26,59 +21,92 @@ class Example:
     id: str
     details: dict[str, Any]
     pieces: list[Piece]
-    is_lines: bool
+    legend: str = ""
+    is_lines: bool = False
+    beside: tuple[str, list[Piece]] | None = None
+    """A caption, and the other text."""
 
 
-def examples(conn: Connection, step: Selection, reason: str) -> list[Example]:
+def examples(subject: Subject, reason: str) -> list[Example]:
     """Draw by a hash of the key, so that the same selection always shows the same documents."""
-    query = sql.SQL("""
-        SELECT d.*, (SELECT left({text}, {chars}) FROM {source} s
-                     WHERE s.{id} = d.id AND curate.text_hash(s.{text}) = d.text_hash) AS text
-        FROM (SELECT * FROM {decisions} WHERE reason = {reason}
-              ORDER BY {first} md5(id::text) LIMIT {count}) d""").format(
-        text=sql.Identifier(step.text_column),
-        id=sql.Identifier(step.id_column),
-        chars=_READ_CHARS,
-        source=step.source.identifier,
-        decisions=step.decisions.identifier,
+    query = """
+        SELECT {columns} FROM {decisions}
+        WHERE id = ANY (ARRAY(SELECT id FROM {decisions} WHERE reason = {reason}
+                              ORDER BY {first} md5(id::text) LIMIT {count}))
+        ORDER BY md5(id::text)"""
+    columns = subject.selection.decisions.columns
+    filled = subject.query(
+        query,
+        columns=sql.SQL(", ").join(
+            _bounded(name, kind) for name, kind in columns.items() if kind != "bytea"
+        ),
         reason=reason,
-        first=sql.SQL("isempty(masked_spans)," if "masked_spans" in step.decisions.columns else ""),
+        first=sql.SQL("isempty(masked_spans)," if subject.has("masked_spans") else ""),
         count=_PER_REASON,
     )
-    rows = conn.cursor(row_factory=dict_row).execute(query).fetchall()
-    return [_example(row) for row in rows if row["text"] is not None]
+    rows = subject.conn.cursor(row_factory=dict_row).execute(filled).fetchall()
+    keys = [key for row in rows for key in (row["id"], row.get("duplicate_of")) if key is not None]
+    texts = subject.texts(keys)
+    return [_example(subject, row, texts) for row in rows if row["id"] in texts]
 
 
-def _example(row: dict[str, Any]) -> Example:
-    text = row["text"]
-    details = {name: row[name] for name in _DETAILS if row.get(name) is not None}
-    if "duplicate_of" in details:
-        details["duplicate_of"] = str(details["duplicate_of"])  # A key is not a quantity.
+def _bounded(name: str, kind: str) -> sql.Composed:
+    """Select no more of a column than can be shown."""
+    value = "{0}"
+    if kind == "int4multirange":
+        value = f"ARRAY(SELECT ARRAY[lower(r), upper(r)] FROM unnest({{0}}) r LIMIT {_RANGES})"
+    elif kind.endswith("[]"):
+        value = f"{{0}}[:{_ITEMS + 1}]::text[]"
+    return sql.SQL(f"{value} AS {{0}}").format(sql.Identifier(name))
+
+
+def _example(subject: Subject, row: dict[str, Any], texts: dict[Any, str]) -> Example:
+    key, text = str(row["id"]), texts[row["id"]]
+    details = {
+        name: _detail(name, value)
+        for name, value in row.items()
+        if name not in _NOT_DETAILS and value not in (None, [])
+    }
     if row["kept"] and row.get("removed_lines"):
-        return Example(str(row["id"]), details, _lines(text, row["removed_lines"]), True)
-    spans = [(span.lower, span.upper) for span in row.get("masked_spans") or ()]
-    if row.get("matched"):
-        words = r"\W*".join(map(re.escape, row["matched"].split()))
-        spans = [found.span() for found in [re.search(words, text, re.IGNORECASE)] if found]
-    return Example(str(row["id"]), details, _marked(text, spans), False)
+        pieces = excerpts.without_lines(text, row["removed_lines"])
+        return Example(key, details, pieces, "removed lines are struck out", is_lines=True)
+    if row.get("masked_spans"):
+        pieces = excerpts.marked(text, row["masked_spans"])
+        return Example(key, details, pieces, "masked spans are marked")
+    if (original := texts.get(row.get("duplicate_of"))) not in (None, text):
+        assert original is not None
+        ours, theirs = _differences(text, original)
+        beside = f"id {row['duplicate_of']}, which stays", theirs
+        return Example(key, details, ours, "words that differ are marked", beside=beside)
+    if row.get("matched") or row.get("matched_ids"):
+        return _leak(subject, key, details, text, row)
+    return Example(key, details, excerpts.marked(text, []))
 
 
-def _lines(text: str, removed: Any) -> list[Piece]:
-    """Show the lines around the first place where kept and removed ones meet."""
-    numbered = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    lines = [(line, any(n in span for span in removed)) for n, line in numbered]
-    meeting = next((n for n, (a, b) in enumerate(pairwise(lines)) if a[1] != b[1]), 0)
-    start = max(0, meeting - 2)
-    return [(_cut(line, _LINE_CHARS), gone) for line, gone in lines[start : start + _LINES]]
+def _detail(name: str, value: Any) -> Any:
+    if isinstance(value, list):
+        return ", ".join(map(str, value[:_ITEMS])) + ", …" * (len(value) > _ITEMS)
+    return str(value) if name == "duplicate_of" else value  # A key is not a quantity.
 
 
-def _marked(text: str, spans: list[tuple[int, int]]) -> list[Piece]:
-    start = max(0, spans[0][0] - _TEXT_CHARS // 3) if spans else 0
-    end = start + _TEXT_CHARS
-    edges = [start, *(min(edge, end) for span in spans for edge in span), end]
-    pieces = [(text[a:b], n % 2 == 1) for n, (a, b) in enumerate(pairwise(edges)) if text[a:b]]
-    return [("…", False)] * (start > 0) + pieces + [("…", False)] * (end < len(text))
+def _differences(text: str, other: str) -> tuple[list[Piece], list[Piece]]:
+    ours, theirs = excerpts.compare(text, other)[1], excerpts.compare(other, text)[1]
+    # Up to the first difference the two have the same words, so one position suits both.
+    focus = min((spans[0][0] for spans in (ours, theirs) if spans), default=0)
+    return (
+        excerpts.marked(text, ours, min(focus, len(text))),
+        excerpts.marked(other, theirs, min(focus, len(other))),
+    )
 
 
-def _cut(text: str, size: int) -> str:
-    return text if len(text) <= size else text[:size] + "…"
+def _leak(
+    subject: Subject, key: str, details: dict[str, Any], text: str, row: dict[str, Any]
+) -> Example:
+    items = subject.target_texts((row.get("matched_ids") or [])[:1])
+    shared, _ = excerpts.compare(text, next(iter(items.values()), row.get("matched") or ""))
+    longest = max(shared, key=lambda span: span[1] - span[0], default=(0, 0))
+    beside = next(
+        ((f"target row {n}", excerpts.marked(item, [])) for n, item in items.items()), None
+    )
+    pieces = excerpts.marked(text, shared, longest[0])
+    return Example(key, details, pieces, "the target's words are marked", beside=beside)

@@ -19,11 +19,21 @@ class Bin:
 
 
 @dataclass(frozen=True)
+class Labels:
+    """The heading is "UNIT by TOPIC", and `measure` stands under the axis."""
+
+    unit: str
+    topic: str
+    measure: str
+    caption: str = ""
+    gone: str = "removed"
+
+
+@dataclass(frozen=True)
 class Histogram:
     """Positions run from 0 at the left edge to 1 at the right."""
 
-    unit: str
-    measure: str
+    labels: Labels
     bins: list[Bin]
     ticks: list[tuple[float, float]]
     thresholds: list[tuple[float, float]]
@@ -34,7 +44,7 @@ class Histogram:
 
 
 def histogram(
-    conn: Connection, scores: sql.Composed, thresholds: list[float], unit: str, measure: str
+    conn: Connection, scores: sql.Composed, thresholds: list[float], labels: Labels
 ) -> Histogram | None:
     """Bin the rows (score, kept) of a query. The outer bins take the extreme 1% on each side."""
     source = sql.SQL("({}) s WHERE abs(score) < 'Infinity'").format(scores)
@@ -67,7 +77,7 @@ def histogram(
     def place(values: list[float]) -> list[tuple[float, float]]:
         return [((value - low) / (high - low), value) for value in values]
 
-    return Histogram(unit, measure, bins, place(_ticks(low, high)), place(thresholds))
+    return Histogram(labels, bins, place(_ticks(low, high)), place(thresholds))
 
 
 def _ticks(low: float, high: float) -> list[float]:

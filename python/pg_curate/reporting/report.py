@@ -1,5 +1,6 @@
 """`pg-curate report`: renders the page. It has no script, and fetches nothing."""
 
+import json
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -7,24 +8,25 @@ from typing import Any
 import jinja2
 
 from pg_curate import __version__, database
-from pg_curate.console import progress
+from pg_curate.console import waiting
 from pg_curate.errors import CurateError
 from pg_curate.reporting.sources import by_source
-from pg_curate.reporting.steps import describe_step
+from pg_curate.reporting.steps import describe_step, totals
 
 
 def report(dsn: str | None, name: str, path: Path, by: str | None) -> str:
     """Write the page, and return a line that says so."""
-    with database.connect(dsn) as conn, database.snapshot(conn):
-        output = database.resolve(conn, name)
+    with database.connect(dsn) as conn, database.reading(conn, name) as output:
+        # Estimates for views and functions can be far too low.
+        conn.execute("SET LOCAL enable_nestloop = off")
         chain = database.chain(conn, output)
         if not chain:
             raise CurateError(f"{output.label} is not an operation's output; see curate.selections")
-        with progress("reporting", len(chain) + 1, "parts") as bar:
+        with waiting("reporting on the sources"):
             sources = by_source(conn, chain, by)
-            steps = []
-            for selection in chain:
-                bar.update()
+        steps = []
+        for number, selection in enumerate(chain, 1):
+            with waiting(f"reporting on step {number} of {len(chain)}, {selection.operation}"):
                 steps.append(describe_step(conn, selection))
 
     environment = jinja2.Environment(
@@ -34,9 +36,11 @@ def report(dsn: str | None, name: str, path: Path, by: str | None) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "share": _share, "size": _size}
+    environment.filters |= {"number": _number, "share": _share, "size": _size, "setting": _setting}
     page = environment.get_template("page.html").render(
+        output=output,
         steps=steps,
+        totals=totals(steps),
         sources=sources,
         version=__version__,
         now=datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M UTC"),
@@ -52,6 +56,13 @@ def _number(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     return "–" if value is None else str(value)
+
+
+def _setting(value: Any) -> str:
+    """Spell an option as the user gave it."""
+    if isinstance(value, list):
+        return ", ".join(map(_setting, value))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _share(part: float, whole: float = 1) -> str:

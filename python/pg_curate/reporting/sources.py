@@ -1,10 +1,11 @@
 """What a whole chain kept of each source of documents."""
 
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from psycopg import sql
 
-from pg_curate.database import Connection, Relation, Selection
+from pg_curate.database import Connection, Relation, Selection, one
 from pg_curate.errors import CurateError
 
 _SHOWN = 30
@@ -30,19 +31,21 @@ class Sources:
 
 
 def by_source(conn: Connection, steps: list[Selection], by: str | None) -> Sources | None:
-    corpus, output = steps[0].source, steps[-1].output
-    by = by or _guess(conn, steps)
+    """Compare the two ends of the chain, or of as much of it as the caller may read."""
+    steps = list(dropwhile(lambda step: not _may_read(conn, step.source), steps))
+    by = (by or _guess(conn, steps)) if steps else None
     if by is None:
         return None
+    corpus, output = steps[0].source, steps[-1].output
     side = "SELECT {name} AS name, {kept} AS kept, octet_length({text}) AS bytes FROM {relation}"
     sides = (
         sql.SQL(side).format(
-            name=_name(corpus, by),
+            name=_name(relation, by),
             kept=relation is output,
-            text=sql.Identifier(steps[-1].text_column),
+            text=sql.Identifier(step.text_column),
             relation=relation.identifier,
         )
-        for relation in (corpus, output)
+        for relation, step in ((corpus, steps[0]), (output, steps[-1]))
     )
     query = sql.SQL("""
         SELECT min(name), sum(rows_in)::bigint, sum(rows_out)::bigint,
@@ -63,6 +66,11 @@ def by_source(conn: Connection, steps: list[Selection], by: str | None) -> Sourc
     return Sources(by, found)
 
 
+def _may_read(conn: Connection, relation: Relation) -> bool:
+    query = "SELECT pg_catalog.has_table_privilege(%s::oid, 'SELECT')"
+    return bool(one(conn, query, [relation.oid])[0])
+
+
 def _name(corpus: Relation, by: str) -> sql.Composed:
     """`by` is a column, or a path into a JSON column."""
     if by in corpus.columns:
@@ -77,13 +85,15 @@ def _name(corpus: Relation, by: str) -> sql.Composed:
 def _guess(conn: Connection, steps: list[Selection]) -> str | None:
     """Prefer what an operation grouped by, then a usual name, then any column of few values."""
     corpus = steps[0].source
+    # A view of the user's own, within the chain, may have added or left out columns.
+    columns = {n: kind for n, kind in corpus.columns.items() if n in steps[-1].output.columns}
     for step in reversed(steps):
-        if step.arguments.get("group_by"):
-            return str(step.arguments["group_by"])
+        if (grouped := (step.arguments or {}).get("group_by")) in columns:
+            return str(grouped)
     own = (steps[0].id_column, steps[0].text_column)
-    texts = [name for name, kind in corpus.columns.items() if kind == "text" and name not in own]
-    candidates = [name for name in _USUAL if name in corpus.columns]
-    if corpus.columns.get("meta") in ("json", "jsonb"):
+    texts = [name for name, kind in columns.items() if kind == "text" and name not in own]
+    candidates = [name for name in _USUAL if name in columns]
+    if columns.get("meta") in ("json", "jsonb"):
         candidates += [f"meta.{name}" for name in _USUAL]
     query = sql.SQL(
         "SELECT count(DISTINCT name), count(name) FROM (SELECT {} AS name FROM {} LIMIT {}) s"

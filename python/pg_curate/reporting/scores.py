@@ -1,0 +1,130 @@
+"""Chooses what a step's histogram shows. A threshold is drawn only on the scores that it cut."""
+
+from psycopg import sql
+
+from pg_curate.database import Relation
+from pg_curate.reporting.histogram import Histogram, Labels, histogram
+from pg_curate.reporting.subject import SAMPLED_DOCUMENTS, Subject
+from pg_curate.reporting.words import Comparison
+
+_SCORES = "SELECT score, kept FROM {decisions}"
+
+
+def scores(subject: Subject, comparison: Comparison | None) -> Histogram | None:
+    if subject.has("keep_probability"):
+        return _losses(subject)
+    if subject.has("removed_lines") and subject.arguments.get("unit") != "document":
+        if comparison and subject.arguments.get("method") in ("greedy", "one_shot"):
+            return _lines(subject, comparison)
+        return _shares(subject) if subject.has("words_in") else None
+    thresholds = _thresholds(subject)
+    labels = Labels("documents", "score", "score")
+    if subject.has("duplicate_of"):
+        labels = Labels("duplicates", "similarity", "estimated similarity to the row that stays")
+        thresholds = _given(subject.arguments.get("similarity"))
+    elif subject.has("matched_ids"):
+        labels = Labels("documents", "overlap", "share of a target text that the document holds")
+        thresholds = _given(subject.arguments.get("overlap"))
+    elif "target" in subject.arguments:
+        labels = Labels("documents", "score", *_uce_wording(subject))
+    elif not thresholds:
+        return None  # The scores are random draws, or there are none.
+    return histogram(subject.conn, subject.query(_SCORES), thresholds, labels)
+
+
+def _given(value: float | str | None) -> list[float]:
+    return [] if value is None else [float(value)]
+
+
+def _thresholds(subject: Subject) -> list[float]:
+    if not subject.has("threshold"):
+        return _given(subject.summary.get("threshold"))
+    query = "SELECT DISTINCT threshold FROM {decisions} WHERE threshold IS NOT NULL ORDER BY 1"
+    return [row[0] for row in subject.rows(query + " LIMIT 100")]
+
+
+def _uce_wording(subject: Subject) -> tuple[str, str]:
+    """Return what the scores of a choice by words measure, and a caption."""
+    method, caption = subject.arguments.get("method"), "The lowest scores go first."
+    if method == "greedy":
+        caption += " Each round scores anew against less text, so the two colours overlap."
+        return "change in UCE if removed, in bits per word", caption
+    if method == "one_shot":
+        return "change in UCE if removed, in bits", caption
+    return "mean price of a word" if method == "priced" else "score", caption
+
+
+def _lines(subject: Subject, comparison: Comparison) -> Histogram | None:
+    """Decisions hold no line's score, so score the lines of a sample as the first round did."""
+    query = """
+        SELECT curate.uce_delta(line, {imprint}::curate.imprint) / {divisor} AS score, kept
+        FROM ({lines}) lines, curate.count_words(line, {tokenizer}) words WHERE words > 0"""
+    greedy = subject.arguments["method"] == "greedy"
+    lines = subject.query(
+        query,
+        lines=subject.lines(),
+        imprint=comparison.imprint,
+        divisor=sql.SQL("words" if greedy else "1"),
+        tokenizer=comparison.tokenizer,
+    )
+    measure, caption = _uce_wording(subject)
+    caption += (
+        f" These are the lines of up to {SAMPLED_DOCUMENTS:,} random documents,"
+        " scored against the whole corpus."
+    )
+    one_round = not greedy or subject.arguments["rounds"] == 1
+    thresholds = _thresholds(subject) if one_round else []
+    return histogram(subject.conn, lines, thresholds, Labels("lines", "score", measure, caption))
+
+
+def _shares(subject: Subject) -> Histogram | None:
+    query = """SELECT 100.0::float8 * words_out / words_in AS score, kept FROM {decisions}
+               WHERE kept AND words_out < words_in"""
+    labels = Labels("trimmed documents", "what is left", "percent of the words that stay")
+    return histogram(subject.conn, subject.query(query), [], labels)
+
+
+def _losses(subject: Subject) -> Histogram | None:
+    arguments = subject.arguments
+    losses, unit, gone = subject.query(_SCORES), "documents", "removed"
+    if subject.has("masked_spans"):
+        table = subject.find("losses")
+        if table is None:
+            return None
+        losses, unit, gone = _span_losses(subject, table), "spans", "masked"
+    measure = "loss, in nats" + " per token" * (arguments["rank_by"] == "per_token")
+    caption = "Losses above the threshold go."
+    if arguments["method"] == "flatten":
+        caption += " Below it, the lower the loss, the more are thinned out."
+    labels = Labels(unit, "loss", measure, caption, gone)
+    return histogram(subject.conn, losses, _thresholds(subject), labels)
+
+
+def _span_losses(subject: Subject, losses: Relation) -> sql.Composed:
+    """Decisions hold only each row's mean, so read the spans' losses as prune did."""
+    query = """
+        SELECT avg(loss) AS score, kept
+        FROM (
+            SELECT d.id, l.span, NOT coalesce(d.masked_spans @> l.span, false) AS kept,
+                   min(l.loss / {divisor}) AS loss,
+                   row_number() OVER (PARTITION BY d.id, l.span ORDER BY l.step DESC) AS age
+            FROM {decisions} d
+            JOIN (SELECT id, span, loss::float8, {optional} FROM {losses}) l ON l.id = d.id
+            WHERE l.span IS NOT NULL AND d.score IS NOT NULL
+              AND (l.run = {run}) IS NOT false AND (l.step <= d.loss_step) IS NOT false
+              AND (l.text_hash = d.text_hash) IS NOT false
+            GROUP BY d.id, l.span, l.step, 3) steps
+        WHERE age <= {last_steps} GROUP BY id, span, kept"""
+    arguments = subject.arguments
+    optional = {"run": "text", "step": "bigint", "tokens": "integer", "text_hash": "uuid"}
+    columns = (
+        f"{n if n in losses.columns else 'NULL'}::{kind} AS {n}" for n, kind in optional.items()
+    )
+    return subject.query(
+        query,
+        losses=losses.identifier,
+        optional=sql.SQL(", ".join(columns)),
+        divisor=sql.SQL("nullif(l.tokens, 0)" if arguments["rank_by"] == "per_token" else "1"),
+        run=arguments.get("run"),
+        last_steps=arguments["last_steps"],
+    )
