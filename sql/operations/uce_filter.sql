@@ -1,4 +1,4 @@
--- The operation uce_filter. Its driver is src/ops/uce_filter.c.
+-- The operation uce_filter. The driver of its methods greedy and one_shot is src/ops/uce_filter.c.
 
 CREATE FUNCTION curate_internal.tally_step(internal, bytea, bytea, text, bytea) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_tally_step'
@@ -55,19 +55,46 @@ CREATE FUNCTION curate_internal.uce_filter_describe(job curate_internal.job)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    budget_name text := curate_internal.one_of(job, '{keep, keep_words, keep_units}');
-    method text := curate_internal.choice(job, 'method', '{greedy, one_shot}');
+    budget_name text := curate_internal.one_of(job, '{keep, keep_words, keep_units, keep_cost}');
+    unit text := curate_internal.choice(job, 'unit', '{line, passage, document}');
+    method text := curate_internal.choice(job, 'method', '{greedy, one_shot, priced}');
+    cost_column text := job.options ->> 'cost_column';
+    whole_column text := job.options ->> 'whole_column';
 BEGIN
-    PERFORM curate_internal.positive(job, budget_name,
-                                     CASE budget_name WHEN 'keep_words' THEN 1e18 ELSE 1 END),
-            curate_internal.choice(job, 'unit', '{line, document}'),
+    job.options := '{"cut_cost": 2}' || job.options;
+    PERFORM curate_internal.positive(
+                job, budget_name, CASE WHEN budget_name IN ('keep', 'keep_units') THEN 1 ELSE 1e18 END),
             curate_internal.positive(job, 'rounds', 100), curate_internal.option(job, 'target');
-    IF method = 'greedy' AND budget_name = 'keep_units' THEN
+    job := curate_internal.with_costs(job, budget_name);
+
+    IF curate_internal.option(job, 'cut_cost')::numeric NOT BETWEEN 0 AND 1e9 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('cut_cost must be between 0 and 1000000000, not %s',
+                             job.options ->> 'cut_cost');
+    ELSIF method <> 'one_shot' AND budget_name = 'keep_units' THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'keep_units needs method => ''one_shot''',
-            HINT = 'The greedy method takes a budget in words: keep or keep_words.';
+            HINT = format('The %s method takes a budget in words: keep or keep_words.', method);
+    ELSIF method <> 'priced' AND (unit = 'passage' OR cost_column IS NOT NULL) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s needs method => ''priced''',
+                             CASE unit WHEN 'passage' THEN 'unit "passage"' ELSE 'cost_column' END);
+    ELSIF unit <> 'passage' AND whole_column IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'whole_column needs unit => ''passage''';
     END IF;
-    job.full_because := format('method "%s" ranks all rows together', method);
+
+    IF cost_column IS NOT NULL THEN
+        PERFORM curate_internal.check_column(job.corpus, cost_column, '{bigint, integer, smallint}');
+    END IF;
+    IF whole_column IS NOT NULL THEN
+        PERFORM curate_internal.check_column(job.corpus, whole_column, '{boolean}');
+        job.reads := job.reads || whole_column;
+    END IF;
+    IF method = 'priced' THEN
+        job.fingerprint := curate_internal.target_fingerprint((job.options ->> 'target')::regclass);
+    ELSE
+        job.full_because := format('method "%s" ranks all rows together', method);
+    END IF;
     RETURN job;
 END
 $$;
@@ -80,10 +107,14 @@ CREATE FUNCTION curate_internal.uce_filter_judge(job curate_internal.job)
 AS $$
 DECLARE
     call text := format('(%s, %s, %s, $1)', job.key, job.grp, job.text);
+    target curate.unigram := curate_internal.target((job.options ->> 'target')::regclass,
+                                                    job.options ->> 'tokenizer');
 BEGIN
+    IF job.options ->> 'method' = 'priced' THEN
+        RETURN curate_internal.judge_by_prices(job, target);
+    END IF;
     job.summary := to_jsonb(curate_internal.filter_in_rounds(
-        job,
-        curate_internal.target((job.options ->> 'target')::regclass, job.options ->> 'tokenizer'),
+        job, target,
         curate_internal.scan_total(job, 'curate_internal.tally' || call),
         curate_internal.scan(job, ARRAY['candidates', 'curate_internal.candidates' || call],
                              sparse => true),
@@ -102,24 +133,30 @@ CREATE FUNCTION curate.uce_filter(
     keep_words numeric DEFAULT NULL,
     keep_units numeric DEFAULT NULL,
     unit text DEFAULT 'line',
-    method text DEFAULT 'greedy',
+    method text DEFAULT NULL,
     rounds integer DEFAULT 4,
     group_by text DEFAULT NULL,
     tokenizer text DEFAULT NULL,
     id_column text DEFAULT 'id',
     text_column text DEFAULT 'text',
-    replace boolean DEFAULT false)
+    replace boolean DEFAULT false,
+    cut_cost numeric DEFAULT 2,
+    whole_column text DEFAULT NULL,
+    cost_column text DEFAULT NULL,
+    keep_cost numeric DEFAULT NULL)
     RETURNS curate.summary
     LANGUAGE sql
     RETURN curate_internal.run(
         'uce_filter', corpus, output, pg_catalog.current_schema()::text, replace,
         pg_catalog.jsonb_build_object(
             'target', curate_internal.qualified(target), 'keep', keep, 'keep_words', keep_words,
-            'keep_units', keep_units, 'unit', unit, 'method', method, 'rounds', rounds,
+            'keep_units', keep_units, 'unit', unit, 'rounds', rounds,
+            'method', coalesce(method, CASE unit WHEN 'passage' THEN 'priced' ELSE 'greedy' END),
             'group_by', group_by, 'tokenizer', tokenizer, 'id_column', id_column,
-            'text_column', text_column));
+            'text_column', text_column, 'cut_cost', cut_cost, 'whole_column', whole_column,
+            'cost_column', cost_column, 'keep_cost', keep_cost));
 COMMENT ON FUNCTION curate.uce_filter(
     regclass, regclass, text, numeric, numeric, numeric, text, text, integer, text, text, text,
-    text, boolean) IS
-    'removes the lines or documents that raise UCE most';
+    text, boolean, numeric, text, text, numeric) IS
+    'removes the lines, passages or documents that raise UCE most';
 

@@ -1,53 +1,58 @@
 /*
  * The UCE filter's passes as SQL functions, which is how they reach parallel workers and shards.
- * Each takes a document's key, group and text, and then the plan.
+ * Each takes a document's key, group and text, and then the plan. Those of the priced method go on
+ * with whether the document must stay whole, and its cost.
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "ops/keys.h"
+#include "stats/count.h"
 #include "stats/filter_pass.h"
+#include "stats/priced/pricing.h"
 
-typedef struct CachedFilter
+typedef struct CachedPlan
 {
 	MemoryContext context;
 	Hash128 digest;
-	Filter *filter;
-} CachedFilter;
+	void *prepared; /* a Filter or a Pricer */
+} CachedPlan;
 
 /* Returns the plan in argument n, which is prepared when it first arrives. */
-static Filter *
-filter_argument(FunctionCallInfo fcinfo, int n)
+static void *
+plan_argument(FunctionCallInfo fcinfo, int n, bool priced)
 {
-	CachedFilter *cache = fcinfo->flinfo->fn_extra;
+	CachedPlan *cache = fcinfo->flinfo->fn_extra;
 	Bytes plan;
+	Bytes header;
 	Hash128 digest;
 	MemoryContext caller;
 
 	wire_check(!PG_ARGISNULL(n));
-	plan = GETARG_BYTES(n);
-	digest = plan_digest(plan);
-	if (likely(cache != NULL && cache->filter != NULL && hash_equal(&digest, &cache->digest)))
-		return cache->filter;
+	header = plan = GETARG_BYTES(n);
+	digest = take_plan_digest(&header);
+	if (likely(cache != NULL && cache->prepared != NULL && hash_equal(&digest, &cache->digest)))
+		return cache->prepared;
 
 	if (cache == NULL)
 	{
-		cache = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(CachedFilter));
+		cache = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(CachedPlan));
 		cache->context = AllocSetContextCreate(fcinfo->flinfo->fn_mcxt, "pg_curate filter",
 											   ALLOCSET_DEFAULT_SIZES);
 	}
-	cache->filter = NULL;
+	cache->prepared = NULL;
 	fcinfo->flinfo->fn_extra = cache;
 	MemoryContextReset(cache->context);
 
 	caller = MemoryContextSwitchTo(cache->context);
 	plan.data = memcpy(palloc(plan.size), plan.data, plan.size);
-	cache->filter = filter_prepare(plan);
+	cache->prepared = priced ? (void *) pricer_prepare(plan) : (void *) filter_prepare(plan);
 	cache->digest = digest;
 	MemoryContextSwitchTo(caller);
-	return cache->filter;
+	return cache->prepared;
 }
 
-/* Returns the document in arguments n to n + 2. */
+/* Returns the document in the arguments from n on. */
 static Document
 document_argument(FunctionCallInfo fcinfo, int n)
 {
@@ -63,6 +68,14 @@ document_argument(FunctionCallInfo fcinfo, int n)
 	}
 	if (!PG_ARGISNULL(n + 2))
 		document.text = GETARG_BYTES(n + 2);
+	if (PG_NARGS() > n + 4)
+	{
+		int64 cost = PG_ARGISNULL(n + 5) ? 0 : PG_GETARG_INT64(n + 5);
+
+		document.whole = !PG_ARGISNULL(n + 4) && PG_GETARG_BOOL(n + 4);
+		/* The driver reports a bad cost, since it can name the row. */
+		document.cost = cost > 0 && cost <= MAX_COUNT ? cost : 0;
+	}
 	return document;
 }
 
@@ -78,7 +91,7 @@ Datum
 curate_tally_step(PG_FUNCTION_ARGS)
 {
 	Document document = document_argument(fcinfo, 1);
-	Filter *filter = filter_argument(fcinfo, 4);
+	Filter *filter = plan_argument(fcinfo, 4, false);
 	Tally *tally = tally_for(fcinfo, filter_tally_words(filter));
 
 	filter_tally(filter, &document, tally);
@@ -121,7 +134,14 @@ curate_tally_deserialize(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(tally_read(GETARG_BYTES(0)));
 }
 
-/* Returns what a pass writes about a document, or NULL if that is nothing. */
+/* What a pass wrote about a document, or NULL if that is nothing. */
+static Datum
+pass_result(FunctionCallInfo fcinfo, StringInfo output)
+{
+	fcinfo->isnull = output->len == VARHDRSZ;
+	return end_varlena(output);
+}
+
 static Datum
 run_pass(FunctionCallInfo fcinfo, void (*pass)(Filter *, const Document *, StringInfo))
 {
@@ -129,9 +149,8 @@ run_pass(FunctionCallInfo fcinfo, void (*pass)(Filter *, const Document *, Strin
 	StringInfoData output;
 
 	begin_varlena(&output);
-	pass(filter_argument(fcinfo, 3), &document, &output);
-	fcinfo->isnull = output.len == VARHDRSZ;
-	return end_varlena(&output);
+	pass(plan_argument(fcinfo, 3, false), &document, &output);
+	return pass_result(fcinfo, &output);
 }
 
 PG_FUNCTION_INFO_V1(curate_candidates);
@@ -146,4 +165,51 @@ Datum
 curate_verdict(PG_FUNCTION_ARGS)
 {
 	return run_pass(fcinfo, filter_write_verdict);
+}
+
+static Datum
+run_priced_pass(FunctionCallInfo fcinfo, void (*pass)(Pricer *, const Document *, StringInfo))
+{
+	Document document = document_argument(fcinfo, 0);
+	StringInfoData output;
+
+	begin_varlena(&output);
+	pass(plan_argument(fcinfo, 3, true), &document, &output);
+	return pass_result(fcinfo, &output);
+}
+
+PG_FUNCTION_INFO_V1(curate_price_sample);
+Datum
+curate_price_sample(PG_FUNCTION_ARGS)
+{
+	return run_priced_pass(fcinfo, pricer_write_sample);
+}
+
+PG_FUNCTION_INFO_V1(curate_price_quote);
+Datum
+curate_price_quote(PG_FUNCTION_ARGS)
+{
+	return run_priced_pass(fcinfo, pricer_write_quote);
+}
+
+PG_FUNCTION_INFO_V1(curate_price_tally_step);
+Datum
+curate_price_tally_step(PG_FUNCTION_ARGS)
+{
+	Document document = document_argument(fcinfo, 1);
+	Pricer *pricer = plan_argument(fcinfo, 4, true);
+	Tally *tally = tally_for(fcinfo, pricer_tally_words(pricer));
+
+	pricer_tally(pricer, &document, tally);
+	PG_RETURN_POINTER(tally);
+}
+
+/* How much a text would add to a sample. It is not read. */
+PG_FUNCTION_INFO_V1(curate_price_sample_bytes);
+Datum
+curate_price_sample_bytes(PG_FUNCTION_ARGS)
+{
+	size_t size = toast_raw_datum_size(PG_GETARG_DATUM(0)) - VARHDRSZ;
+
+	PG_RETURN_INT32((int32) Min(size, SAMPLE_TEXT_BYTES) + SAMPLE_ROW_BYTES);
 }

@@ -1,5 +1,5 @@
 /*
- * The driver of uce_filter. It holds the plan, and extends it pass by pass:
+ * The driver of uce_filter's methods greedy and one_shot. It extends a plan pass by pass:
  *
  *		each round	count the survivors, then make a histogram of their scores and cut
  *		last round	also list the candidates near the cut, and sort them
@@ -9,25 +9,15 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "ops/decisions.h"
-#include "ops/edits.h"
-#include "ops/shares.h"
+#include "ops/filter_driver.h"
 #include "ops/job.h"
-#include "ops/query.h"
-#include "port/pg_bitutils.h"
-#include "stats/filter_cuts.h"
+#include "ops/shares.h"
+#include "stats/filter_pass.h"
 #include "types/unigram.h"
 #include "utils/builtins.h"
-#include "utils/tuplesort.h"
-#include "utils/typcache.h"
 
 /* A smaller corpus is done before anyone could read about its passes. */
 #define REPORT_FROM_WORDS 1000000
-
-/* Groups share this many bins for each doubling of the score, which bounds a histogram's size. */
-#define HISTOGRAM_BITS 14
 
 enum
 {
@@ -45,20 +35,10 @@ enum
 	ARG_BUDGET
 };
 
-enum
-{
-	COLUMN_WORDS_IN = COMMON_COLUMNS,
-	COLUMN_WORDS_OUT,
-	COLUMN_REMOVED_LINES
-};
-
-static const OwnColumn own_columns[] = {
-	{"words_in", INT8OID}, {"words_out", INT8OID}, {"removed_lines", INT4MULTIRANGEOID}};
-
 typedef struct Driver
 {
 	FilterPlan plan;
-	Decisions decisions;
+	FilterRun run;
 	const char *tally_sql;
 	const char *candidates_sql;
 	const char *verdict_sql;
@@ -72,17 +52,14 @@ typedef struct Driver
 	int64 judged_words;
 } Driver;
 
-static void
-run_pass(Driver *driver, const char *sql, int ncolumns, RowCallback callback)
+static Datum
+plan_datum(const Driver *driver)
 {
-	/* A pass returns bytes, after the key if it returns a row for each document. */
-	Oid types[] = {driver->decisions.key_type, BYTEAOID};
 	StringInfoData plan;
 
 	begin_varlena(&plan);
 	plan_write(&driver->plan, &plan);
-	query_rows((RowQuery){sql, end_varlena(&plan), ncolumns, types + 2 - ncolumns}, callback, driver);
-	pfree(plan.data);
+	return end_varlena(&plan);
 }
 
 static void
@@ -94,19 +71,10 @@ report_pass(Driver *driver, const char *what)
 	driver->passes_done++;
 }
 
-static void
-receive_tally(void *state, const Datum *values, const bool *nulls)
-{
-	if (!nulls[0])
-		tally_merge(((Driver *) state)->tally, tally_read(datum_bytes(values[0])));
-}
-
 static Tally *
 tally_pass(Driver *driver, int32 nwords)
 {
-	driver->tally = tally_create(nwords, CurrentMemoryContext);
-	run_pass(driver, driver->tally_sql, 1, receive_tally);
-	return driver->tally;
+	return driver->tally = run_tally_pass(driver->tally_sql, plan_datum(driver), nwords);
 }
 
 /* Counts the words of the units that have survived so far. */
@@ -134,61 +102,13 @@ make_histogram(Driver *driver)
 	return histogram;
 }
 
-/* Takes the groups from the first count, and works out what each may keep. */
-static Budget *
-set_budgets(FilterPlan *plan, const Tally *first_count, const char *name, Datum amount)
-{
-	Cell *cells = tally_sorted_cells(first_count);
-	Budget *budgets;
-
-	plan->ngroups = tally_size(first_count);
-	check_group_limit(plan->ngroups);
-	plan->groups = palloc(plan->ngroups * sizeof(uint64));
-	plan->bin_bits = HISTOGRAM_BITS - (int) pg_ceil_log2_32(plan->ngroups);
-	plan->bin_bits = Max(0, Min(plan->bin_bits, MAX_BIN_BITS));
-
-	budgets = palloc(plan->ngroups * sizeof(Budget));
-	for (int32 group = 0; group < plan->ngroups; group++)
-	{
-		int64 total = cells[group].weight;
-		int64 allowed = share_of(amount, strcmp(name, "keep_words") == 0 ? 1 : total);
-
-		/* The paper's rule rounds the other way, and removes at least one unit. */
-		if (plan->count_units && allowed < total)
-			allowed = total - Max(1, rest_of(amount, total));
-		plan->groups[group] = cells[group].key.group;
-		budgets[group] = (Budget){total, Min(allowed, total)};
-	}
-	return budgets;
-}
-
 static void
 receive_candidates(void *state, const Datum *values, const bool *nulls)
 {
 	Driver *driver = state;
-	StringInfoData key;
 
-	if (nulls[1])
-		return;
-	begin_varlena(&key);
-	for (Bytes input = datum_bytes(values[1]); input.size > 0; key.len = VARHDRSZ)
-	{
-		CHECK_FOR_INTERRUPTS();
-		write_sort_key(&key, take_candidate(&input, &driver->plan));
-		tuplesort_putdatum(driver->candidates, end_varlena(&key), false);
-	}
-}
-
-static bool
-next_candidate(Tuplesortstate *sort, Datum *key)
-{
-	bool isnull;
-
-#if PG_VERSION_NUM >= 160000
-	return tuplesort_getdatum(sort, true, true, key, &isnull, NULL);
-#else
-	return tuplesort_getdatum(sort, true, key, &isnull, NULL);
-#endif
+	for (Bytes input = nulls[1] ? (Bytes){0} : datum_bytes(values[1]); input.size > 0;)
+		candidates_add(driver->candidates, take_candidate(&input, &driver->plan));
 }
 
 /* Finds the exact cuts of the last round, and returns whether the first group lost a unit in it. */
@@ -196,24 +116,18 @@ static bool
 cut_last_round(Driver *driver, const Budget *budgets)
 {
 	FilterPlan *plan = &driver->plan;
+	int64 *room = palloc(plan->groups.count * sizeof(int64));
 	/* Documents are few enough to sort them all, which costs less than another pass. */
-	int64 *room = bracket_last_round(plan, budgets, plan->by_line ? make_histogram(driver) : NULL);
-	Oid less_than = lookup_type_cache(BYTEAOID, TYPECACHE_LT_OPR)->lt_opr;
-	Datum key;
+	const Tally *histogram = plan->by_line ? make_histogram(driver) : NULL;
+	Cut *cuts = bracket_cuts(&plan->groups, budgets, histogram, room);
 
-	driver->candidates =
-		tuplesort_begin_datum(BYTEAOID, less_than, InvalidOid, false, work_mem, NULL, 0);
-	run_pass(driver, driver->candidates_sql, 2, receive_candidates);
-	tuplesort_performsort(driver->candidates);
-	while (next_candidate(driver->candidates, &key))
-	{
-		CHECK_FOR_INTERRUPTS();
-		place_candidate(plan, room, read_sort_key(datum_bytes(key)));
-		pfree(DatumGetPointer(key));
-	}
-	tuplesort_end(driver->candidates);
+	plan->rounds[plan->nrounds - 1].cuts = cuts;
+	driver->candidates = candidates_begin();
+	run_row_pass(&driver->run, driver->candidates_sql, plan_datum(driver), receive_candidates,
+				 driver);
+	candidates_place(driver->candidates, cuts, room);
 	report_pass(driver, "found the exact cut");
-	return plan->ngroups > 0 && room[0] < 0;
+	return plan->groups.count > 0 && room[0] < 0;
 }
 
 /* A shard returns one row for a key, with as many verdicts as it has rows of that key. */
@@ -226,31 +140,21 @@ receive_verdicts(void *state, const Datum *values, const bool *nulls)
 	for (Bytes input = datum_bytes(values[1]); input.size > 0;)
 	{
 		driver->judged_words += take_verdict(&input).words_in;
-		decisions_spool(&driver->decisions, values[0], values[1]);
+		decisions_spool(&driver->run.decisions, values[0], values[1]);
 	}
 }
 
 static void
-decide(void *state, Bytes spooled, Decision *decision)
+decide(void *run, Bytes spooled, Decision *decision)
 {
 	Verdict verdict = take_verdict(&spooled);
 
-	if (verdict.words_out > 0)
-		decide_kept(decision, true, verdict.nbounds > 0 ? "trimmed" : "kept");
-	else
-		decide_kept(decision, false, verdict.words_in > 0 ? "raises_uce" : "no_words");
-	if (verdict.words_in > 0)
-		decide_column(decision, COLUMN_SCORE, Float8GetDatum(verdict.score));
-	if (verdict.has_text)
-		decide_column(decision, COLUMN_TEXT_HASH, hash_datum(verdict.text_hash));
-	decide_column(decision, COLUMN_WORDS_IN, Int64GetDatum(verdict.words_in));
-	decide_column(decision, COLUMN_WORDS_OUT, Int64GetDatum(verdict.words_out));
-	decide_column(decision, COLUMN_REMOVED_LINES, multirange_of(verdict.bounds, verdict.nbounds));
+	decide_verdict(run, &verdict, decision);
 }
 
 /* Makes the table of decisions, and returns the UCE before and after, and the threshold. */
 static Datum
-drive(FunctionCallInfo fcinfo, bool by_line, bool greedy, int rounds, const char *budget_name, Datum budget)
+drive(FunctionCallInfo fcinfo, bool by_line, bool greedy, int rounds, BudgetOption budget)
 {
 	const Unigram *target = GETARG_UNIGRAM(ARG_TARGET);
 	int nrounds = greedy ? rounds : 1;
@@ -258,15 +162,15 @@ drive(FunctionCallInfo fcinfo, bool by_line, bool greedy, int rounds, const char
 		.plan = {.tokenizer = target->tokenizer,
 				 .by_line = by_line,
 				 .per_word = greedy,
-				 .count_units = strcmp(budget_name, "keep_units") == 0},
-		.decisions =
-			decisions_begin(PG_GETARG_HEAPTUPLEHEADER(ARG_JOB), own_columns, lengthof(own_columns)),
+				 .count_units = strcmp(budget.name, "keep_units") == 0},
+		.run = filter_begin(PG_GETARG_HEAPTUPLEHEADER(ARG_JOB), false),
 		.tally_sql = text_to_cstring(PG_GETARG_TEXT_PP(ARG_TALLY_SQL)),
 		.candidates_sql = text_to_cstring(PG_GETARG_TEXT_PP(ARG_CANDIDATES_SQL)),
 		.verdict_sql = text_to_cstring(PG_GETARG_TEXT_PP(ARG_VERDICT_SQL)),
 	};
 	FilterPlan *plan = &driver.plan;
 	Coverage coverage;
+	Cell *totals;
 	Budget *budgets;
 	Datum values[3] = {0};
 	bool nulls[3];
@@ -277,22 +181,27 @@ drive(FunctionCallInfo fcinfo, bool by_line, bool greedy, int rounds, const char
 	driver.passes = 2 * nrounds + 2 + plan->by_line;
 
 	coverage = count_survivors(&driver);
-	budgets = set_budgets(plan, driver.tally, budget_name, budget);
+	totals = tally_sorted_cells(driver.tally);
+	plan->groups = groups_of(totals, tally_size(driver.tally));
+	budgets = group_budgets(budget, totals, plan->groups.count);
 	values[0] = Float8GetDatum(uce_bits(&coverage));
 	nulls[0] = coverage.corpus.total == 0;
 
 	plan->rounds[plan->nrounds++].coverage = coverage;
 	while (plan->nrounds < nrounds)
 	{
-		cut_early_round(plan, budgets, make_histogram(&driver), nrounds);
+		Tally *histogram = make_histogram(&driver);
+
+		plan->rounds[plan->nrounds - 1].cuts =
+			cut_early_round(&plan->groups, budgets, histogram, plan->nrounds, nrounds);
 		coverage = count_survivors(&driver);
 		plan->rounds[plan->nrounds++].coverage = coverage;
 	}
-	nulls[2] = !cut_last_round(&driver, budgets) || plan->ngroups > 1;
+	nulls[2] = !cut_last_round(&driver, budgets) || plan->groups.count > 1;
 	if (!nulls[2])
-		values[2] = Float8GetDatum(rank_score(plan->rounds[nrounds - 1].cuts[0].rank));
+		values[2] = Float8GetDatum(rank_score(plan->rounds[nrounds - 1].cuts[0].removed.rank));
 
-	run_pass(&driver, driver.verdict_sql, 2, receive_verdicts);
+	run_row_pass(&driver.run, driver.verdict_sql, plan_datum(&driver), receive_verdicts, &driver);
 	check_same_rows(driver.judged_words == driver.corpus_words);
 	report_pass(&driver, "judged each document");
 
@@ -300,16 +209,9 @@ drive(FunctionCallInfo fcinfo, bool by_line, bool greedy, int rounds, const char
 	values[1] = Float8GetDatum(uce_bits(&coverage));
 	nulls[1] = coverage.corpus.total == 0;
 
-	decisions_write(&driver.decisions, decide, NULL);
+	decisions_write(&driver.run.decisions, decide, &driver.run);
+	warn_of_damage(&driver.run);
 	return one_row(fcinfo, values, nulls);
-}
-
-static bool
-option_is(HeapTupleHeader job, const char *name, const char *value)
-{
-	const char *given = job_option(job, name);
-
-	return given != NULL && strcmp(given, value) == 0;
 }
 
 PG_FUNCTION_INFO_V1(curate_filter_in_rounds);
@@ -317,11 +219,9 @@ Datum
 curate_filter_in_rounds(PG_FUNCTION_ARGS)
 {
 	HeapTupleHeader job = PG_GETARG_HEAPTUPLEHEADER(ARG_JOB);
-	const char *budget_name = job_option(job, "keep") != NULL ? "keep"
-		: job_option(job, "keep_words") != NULL ? "keep_words" : "keep_units";
 
 	return drive(fcinfo, option_is(job, "unit", "line"), option_is(job, "method", "greedy"),
-				 (int) share_of(job_number(job, "rounds"), 1), budget_name, job_number(job, budget_name));
+				 (int) share_of(job_number(job, "rounds"), 1), budget_option(job));
 }
 
 /* Serves the SQL of 1.0.0, until ALTER EXTENSION UPDATE. */
@@ -329,7 +229,9 @@ PG_FUNCTION_INFO_V1(curate_uce_filter);
 Datum
 curate_uce_filter(PG_FUNCTION_ARGS)
 {
+	BudgetOption budget = {text_to_cstring(PG_GETARG_TEXT_PP(ARG_BUDGET_NAME)),
+						   PG_GETARG_DATUM(ARG_BUDGET)};
+
 	return drive(fcinfo, PG_GETARG_BOOL(ARG_BY_LINE), PG_GETARG_BOOL(ARG_GREEDY),
-				 PG_GETARG_INT32(ARG_ROUNDS), text_to_cstring(PG_GETARG_TEXT_PP(ARG_BUDGET_NAME)),
-				 PG_GETARG_DATUM(ARG_BUDGET));
+				 PG_GETARG_INT32(ARG_ROUNDS), budget);
 }

@@ -101,20 +101,6 @@ score_bag(const FilterPlan *plan, int round, const Bag *bag)
 	return plan->per_word ? delta / (double) bag->size : delta;
 }
 
-static bool
-before_cut(const UnitReader *unit, const Cut *cut)
-{
-	Bytes key = unit->document->key;
-	int order;
-
-	if (likely(unit->rank != cut->rank))
-		return unit->rank > cut->rank;
-	order = cut->key.size > 0 ? memcmp(key.data, cut->key.data, Min(key.size, cut->key.size)) : 0;
-	if (order != 0)
-		return order < 0;
-	return key.size != cut->key.size ? key.size < cut->key.size : unit->line < cut->line;
-}
-
 /* Takes the current unit through the rounds, and stops at the first that removes it. */
 static bool
 survives(UnitReader *unit)
@@ -122,13 +108,14 @@ survives(UnitReader *unit)
 	const FilterPlan *plan = &unit->filter->plan;
 
 	if (unit->group < 0 && plan->nrounds > 0)
-		unit->group = plan_find_group(plan, unit->document->group);
+		unit->group = groups_find(&plan->groups, unit->document->group);
 	for (int round = 0; round < plan->nrounds; round++)
 	{
 		const Cut *cuts = plan->rounds[round].cuts;
 
 		unit->rank = score_rank(score_bag(plan, round, &unit->filter->unit));
-		if (cuts != NULL && !before_cut(unit, &cuts[unit->group]))
+		if (cuts != NULL &&
+			!before_cut((Place){unit->rank, unit->document->key, unit->line}, &cuts[unit->group]))
 			return false;
 	}
 	return true;
@@ -177,7 +164,7 @@ filter_tally(Filter *filter, const Document *document, Tally *tally)
 		tally->total += bag->size;
 		if (tally->nwords == 0)
 		{
-			CellKey key = {document->group, unit.rank >> bin_shift(&filter->plan)};
+			CellKey key = {document->group, unit.rank >> bin_shift(&filter->plan.groups)};
 
 			tally_weigh(tally, key, unit_weight(filter));
 			continue;
@@ -221,66 +208,45 @@ take_candidate(Bytes *input, const FilterPlan *plan)
 {
 	Candidate candidate;
 
-	candidate.group = (int32) take_number(input, plan->ngroups - 1);
-	candidate.rank = take_fixed(input, sizeof(Rank));
-	candidate.key = take_bytes(input);
-	candidate.line = (int32) take_number(input, PG_INT32_MAX);
-	candidate.weight = (int32) take_number(input, PG_INT32_MAX);
+	candidate.group = (int32) take_number(input, plan->groups.count - 1);
+	candidate.place.rank = take_fixed(input, sizeof(Rank));
+	candidate.place.key = take_bytes(input);
+	candidate.place.line = (int32) take_number(input, PG_INT32_MAX);
+	candidate.weight = take_number(input, PG_INT32_MAX);
 	return candidate;
 }
 
-/* Adds lines to those that a verdict removes. There is room for *capacity bounds. */
-static void
-remove_lines(Verdict *verdict, int32 *capacity, int32 start, int32 end)
-{
-	if (start >= end)
-		return;
-	if (verdict->nbounds > 0 && verdict->bounds[verdict->nbounds - 1] == start)
-	{
-		verdict->bounds[verdict->nbounds - 1] = end;
-		return;
-	}
-	if (verdict->nbounds == *capacity)
-	{
-		*capacity *= 2;
-		verdict->bounds = repalloc(verdict->bounds, *capacity * sizeof(int32));
-	}
-	verdict->bounds[verdict->nbounds++] = start;
-	verdict->bounds[verdict->nbounds++] = end;
-}
-
-/* Fills in a verdict line by line. Lines without words stay only between kept lines. */
+/* Fills in a verdict line by line. */
 static void
 judge_lines(UnitReader *unit, Verdict *verdict)
 {
 	Filter *filter = unit->filter;
 	Bytes text = unit->document->text;
-	int32 capacity = 16;
-	int32 last_kept = 0;
-	int32 bounds_before_last_kept = 0;
+	LineEdit *edit = &verdict->edit;
+	Lines lines = {0};
+	int32 last_line = 0;
+	bool last_kept = false;
 
-	verdict->bounds = palloc(capacity * sizeof(int32));
 	bag_clear(&filter->document);
 	while (next_unit(unit))
 	{
-		bag_merge(&filter->document, &filter->unit);
-		if (survives(unit))
-		{
-			if (last_kept == 0)
-				remove_lines(verdict, &capacity, 1, unit->line);
-			bounds_before_last_kept = verdict->nbounds;
-			last_kept = unit->line;
-			verdict->words_out += filter->unit.size;
-		}
-		else if (last_kept > 0)
-			remove_lines(verdict, &capacity, unit->line, unit->line + 1);
-	}
+		bool kept = survives(unit);
 
-	/* All that follows the last kept line goes as one range. A final newline starts no line. */
-	verdict->nbounds = bounds_before_last_kept;
-	if (text.data != NULL && text.size > 0)
-		remove_lines(verdict, &capacity, last_kept + 1,
-					 unit->next_line + (text.data[text.size - 1] != '\n'));
+		bag_merge(&filter->document, &filter->unit);
+		edit_unit(edit, unit->line, unit->line + 1, kept);
+		verdict->words_out += kept ? filter->unit.size : 0;
+		if (last_line > 0 && kept != last_kept && !verdict->damaged)
+		{
+			if (lines.count == 0)
+				lines = split_lines(text.data, text.size);
+			verdict->damaged = lines_are_bound(lines, last_line, unit->line);
+		}
+		last_line = unit->line;
+		last_kept = kept;
+	}
+	/* A final newline starts no line. */
+	if (text.size > 0)
+		edit_end(edit, unit->next_line - (text.data[text.size - 1] == '\n'));
 
 	verdict->words_in = filter->document.size;
 	if (verdict->words_in > 0)
@@ -292,7 +258,7 @@ void
 filter_write_verdict(Filter *filter, const Document *document, StringInfo output)
 {
 	UnitReader unit = read_units(filter, document);
-	Verdict verdict = {.has_text = document->text.data != NULL};
+	Verdict verdict = {0};
 
 	check_all_cut(filter);
 	if (filter->plan.by_line)
@@ -304,34 +270,23 @@ filter_write_verdict(Filter *filter, const Document *document, StringInfo output
 		verdict.score = rank_score(unit.rank);
 	}
 
-	put_number(output, verdict.has_text);
-	if (verdict.has_text)
-	{
-		verdict.text_hash = hash_128(document->text.data, document->text.size, 0);
-		appendBinaryStringInfo(output, (const char *) &verdict.text_hash, sizeof(Hash128));
-	}
+	put_text_hash(output, document->text);
 	put_fixed(output, score_rank(verdict.score), sizeof(Rank));
 	put_number(output, verdict.words_in);
 	put_number(output, verdict.words_out);
-	put_number(output, verdict.nbounds / 2);
-	for (int32 i = 0; i < verdict.nbounds; i++)
-		put_number(output, verdict.bounds[i] - (i > 0 ? verdict.bounds[i - 1] : 0));
+	put_number(output, verdict.damaged);
+	put_edit(output, &verdict.edit);
 }
 
 Verdict
 take_verdict(Bytes *input)
 {
-	Verdict verdict = {.has_text = take_number(input, 1)};
+	Verdict verdict = {.text_hash = take_text_hash(input)};
 
-	if (verdict.has_text)
-		memcpy(&verdict.text_hash, take_raw(input, sizeof(Hash128)), sizeof(Hash128));
 	verdict.score = rank_score(take_fixed(input, sizeof(Rank)));
 	verdict.words_in = take_number(input, PG_INT32_MAX);
 	verdict.words_out = take_number(input, PG_INT32_MAX);
-
-	verdict.nbounds = 2 * (int32) take_number(input, (int64) input->size / 2);
-	verdict.bounds = palloc(verdict.nbounds * sizeof(int32));
-	for (int32 i = 0, bound = 0; i < verdict.nbounds; i++)
-		verdict.bounds[i] = bound += (int32) take_number(input, PG_INT32_MAX - bound);
+	verdict.damaged = take_number(input, 1);
+	verdict.edit = take_edit(input);
 	return verdict;
 }

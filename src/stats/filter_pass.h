@@ -5,7 +5,7 @@
 #define CURATE_FILTER_PASS_H
 
 #include "stats/filter_plan.h"
-#include "stats/tally.h"
+#include "stats/filter_verdict.h"
 
 /* A plan, ready to be applied. */
 typedef struct Filter
@@ -15,34 +15,6 @@ typedef struct Filter
 	Bag unit;
 	Bag document;
 } Filter;
-
-typedef struct Document
-{
-	Bytes key;
-	uint64 group;
-	Bytes text; /* its data is NULL for a NULL text */
-} Document;
-
-/* A unit that is too near the cut for the histogram to place it. */
-typedef struct Candidate
-{
-	int32 group;
-	Rank rank;
-	Bytes key;
-	int32 line;
-	int32 weight;
-} Candidate;
-
-typedef struct Verdict
-{
-	bool has_text;
-	Hash128 text_hash;
-	double score;
-	int64 words_in;
-	int64 words_out;
-	int32 nbounds;
-	int32 *bounds; /* the removed lines, as pairs of a first line and the line after the last */
-} Verdict;
 
 extern Filter *filter_prepare(Bytes plan);
 extern int32 filter_tally_words(const Filter *filter);

@@ -60,6 +60,19 @@ SELECT is(removed_lines, '{[2,3)}', 'lines count from 1') FROM cut_decisions WHE
 SELECT is(count(*), 7::bigint, 'text_hash names the text of the source')
 FROM cut_decisions JOIN lines USING (id) WHERE text_hash IS NOT DISTINCT FROM curate.text_hash(text);
 
+CREATE TABLE braces (id, text) AS VALUES (1, E'{\n "a": 1\n}'), (2, E'\n\na b\n--\n');
+SELECT results_eq(replace(filtered('braces', 'keep => 1, ' || options), 'SELECT id', 'SELECT *'),
+                  'TABLE braces ORDER BY id', 'a document that loses no words stays as it is: ' || options)
+FROM unnest(ARRAY[$$method => 'greedy'$$, $$method => 'one_shot'$$, $$method => 'priced'$$,
+                  $$unit => 'passage'$$]) options;
+
+CREATE TABLE essay (id, text) AS VALUES
+    (1, E'\nX y x.\n\nA b c a.\n\n* * *\n\nY y x y.\n\nA a b c.\n'), (2, 'X x y y.');
+SELECT FROM filtered('essay', $$keep => 0.5, unit => 'passage', cut_cost => 0,
+                                tokenizer => 'standard_casefold'$$);
+SELECT is(text, E'A b c a.\n\n* * *\n\nA a b c.\n', 'lines without words go with the passage that they end')
+FROM essay_out;
+
 CREATE TABLE grouped (id, topic, text) AS VALUES
     (1, 'near', 'a b'), (2, 'near', 'a c'), (3, 'far', 'x a'), (4, 'far', 'x y'),
     (5, NULL, 'y y'), (6, NULL, 'a y');
@@ -87,7 +100,16 @@ FROM (VALUES
     ($$, keep_units => 2, method => 'one_shot'$$, 'keep_units'),
     ($$, keep => 0.5, unit => 'word'$$, 'unit'), ($$, keep => 0.5, method => 'best'$$, 'method'),
     (', keep => 0.5, rounds => 0', 'rounds'), (', keep => 0.5, rounds => 1000000', 'rounds'),
-    ($$, keep => 0.5, tokenizer => 'fancy'$$, 'fancy')
+    ($$, keep => 0.5, tokenizer => 'fancy'$$, 'fancy'),
+    ($$, keep_units => 0.5, method => 'priced'$$, 'one_shot'),
+    ($$, keep => 0.5, unit => 'passage', method => 'greedy'$$, 'priced'),
+    ($$, keep => 0.5, unit => 'passage', cut_cost => -1$$, 'cut_cost'),
+    ($$, keep => 0.5, unit => 'passage', cut_cost => 'NaN'$$, 'cut_cost'),
+    ($$, keep => 0.5, whole_column => 'id'$$, 'passage'),
+    ($$, keep => 0.5, cost_column => 'id'$$, 'priced'),
+    ($$, keep_cost => 5, unit => 'passage'$$, 'cost_column'),
+    ($$, keep_cost => 0, unit => 'passage', cost_column => 'id'$$, 'keep_cost'),
+    ($$, keep_words => 5, unit => 'passage', cost_column => 'id'$$, 'keep_words')
 ) v (options, cause);
 SELECT refuses($$SELECT curate.uce_filter('docs', 'counted', 'bad', keep => 0.5, tokenizer => 'simple')$$,
                '22023', 'tokenizer', 'a tokenizer that contradicts the target');
@@ -98,5 +120,13 @@ FROM unnest('{nothing,wordless}'::text[]) name;
 CREATE TABLE questions (question) AS VALUES ('a');
 SELECT refuses($$SELECT curate.uce_filter('docs', 'questions', 'bad', keep => 0.5)$$,
                '42703', 'questions', 'a target without text');
+SELECT refuses(format($$SELECT curate.uce_filter('docs', 'target', 'bad', keep => 0.5,
+                                                 unit => 'passage', %s => 'text')$$, option),
+               '42804', 'text', 'a column of the wrong type: ' || option)
+FROM unnest('{whole_column,cost_column}'::text[]) option;
+CREATE TABLE foreign_words (text) AS VALUES ('le la les');
+SELECT refuses($$SELECT curate.uce_filter('docs', 'foreign_words', 'bad', keep => 0.5, unit => 'passage')$$,
+               '22023', 'no word of the target', 'a corpus that prices cannot rank');
+SELECT refuses($$SELECT curate.prices('paper')$$, '42809', 'no prices', 'the prices of another method');
 
 \ir end.psql

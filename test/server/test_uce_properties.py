@@ -65,7 +65,9 @@ def decided_units(db, docs, unit):
         units += [(topic, (key, n), parts[n - 1], stay) for n, stay in stays.items()]
         numbers = [number for number, stay in stays.items() if stay]
         assert kept == bool(numbers) == (key in view)
-        if kept:
+        if kept and all(stays.values()):
+            assert view[key] == text
+        elif kept:
             between = range(numbers[0], numbers[-1] + 1)
             ending = "\n" if unit == "line" and text.endswith("\n") else ""
             lines = [parts[n - 1] for n in between if stays.get(n, True)]

@@ -1,0 +1,23 @@
+/*
+ * Fitting the prices of words to a sample of the corpus, in memory.
+ */
+#ifndef CURATE_FIT_H
+#define CURATE_FIT_H
+
+#include "stats/priced/price_list.h"
+
+/* What a group may keep of its weight in the sample. */
+typedef struct FitBudget
+{
+	double share;
+	double amount; /* if the share is zero */
+} FitBudget;
+
+typedef struct Sample Sample;
+
+extern Sample *sample_create(int32 nwords);
+extern void sample_add(Sample *sample, Bytes *input);
+extern void fit_prices(PriceList *list, Counts target, Sample *sample, FitBudget budget,
+					   double cut_cost);
+
+#endif
