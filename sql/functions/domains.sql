@@ -11,19 +11,25 @@ CREATE FUNCTION curate_internal.domains_tokenizer(domains regclass) RETURNS text
     LANGUAGE c STABLE STRICT;
 COMMENT ON FUNCTION curate_internal.domains_tokenizer(regclass) IS 'the tokenizer of all the domains';
 
-CREATE FUNCTION curate_internal.mixture(domains regclass, target curate.unigram)
+CREATE FUNCTION curate_internal.mixture(
+    domains regclass, target curate.unigram, words float8, max_copies float8)
     RETURNS TABLE (name text, weight float8, uce float8)
-    AS 'MODULE_PATHNAME', 'curate_mixture'
-    LANGUAGE c STABLE STRICT ROWS 20;
-COMMENT ON FUNCTION curate_internal.mixture(regclass, curate.unigram) IS 'the arithmetic of mixture';
+    AS 'MODULE_PATHNAME', 'curate_mixture_within'
+    LANGUAGE c STABLE ROWS 20;
+COMMENT ON FUNCTION curate_internal.mixture(regclass, curate.unigram, float8, float8) IS
+    'the arithmetic of mixture';
 
-CREATE FUNCTION curate.mixture(domains regclass, target regclass)
+CREATE FUNCTION curate.mixture(
+    domains regclass, target regclass, words numeric DEFAULT NULL, max_copies numeric DEFAULT 1)
     RETURNS TABLE (name text, weight float8, uce float8)
-    LANGUAGE sql STABLE STRICT ROWS 20
+    LANGUAGE sql STABLE ROWS 20
 BEGIN ATOMIC
     SELECT *
-    FROM curate_internal.mixture(domains, curate_internal.target(target, curate_internal.domains_tokenizer(domains)));
+    FROM curate_internal.mixture(
+        domains,
+        CASE WHEN domains IS NOT NULL AND target IS NOT NULL
+             THEN curate_internal.target(target, curate_internal.domains_tokenizer(domains)) END,
+        words::float8, max_copies::float8);
 END;
-COMMENT ON FUNCTION curate.mixture(regclass, regclass) IS
-    'the weights of the domains that serve a target best';
-
+COMMENT ON FUNCTION curate.mixture(regclass, regclass, numeric, numeric) IS
+    'the weights of the domains that serve a target best, within what they can supply';

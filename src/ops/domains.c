@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "ops/query.h"
@@ -252,10 +254,26 @@ curate_domains_tokenizer(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(tokenizer_name(domains.tokenizer)));
 }
 
-/* Weighs the domains for a target. */
-PG_FUNCTION_INFO_V1(curate_mixture);
-Datum
-curate_mixture(PG_FUNCTION_ARGS)
+/* The largest share of so many words that each domain can supply. */
+static double *
+supply_caps(const DomainIndex *index, double words, double max_copies)
+{
+	double *caps = palloc(index->ndomains * sizeof(double));
+
+	if (words > (double) index->grand_total * max_copies)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("domains cannot supply %.0f words", words),
+				errdetail("They have %lld words, and max_copies is %g.",
+						  (long long) index->grand_total, max_copies),
+				errhint("Ask for fewer words, or raise max_copies."));
+	for (int32 d = 0; d < index->ndomains; d++)
+		caps[d] = Min((double) index->totals[d] * max_copies / words, 1);
+	return caps;
+}
+
+/* Weighs the domains in argument 0 for the target in argument 1. Zero words means no limit. */
+static Datum
+mixture(FunctionCallInfo fcinfo, double words, double max_copies)
 {
 	Domains domains = read_domains(PG_GETARG_OID(0));
 	const Unigram *unigram = GETARG_UNIGRAM(1);
@@ -266,7 +284,8 @@ curate_mixture(PG_FUNCTION_ARGS)
 	check_target(unigram);
 	if (domains.count > 0)
 		tokenizer_check_same(domains.tokenizer, unigram->tokenizer);
-	weights = domains_mixture(index, target);
+	weights =
+		domains_mixture(index, target, words > 0 ? supply_caps(index, words, max_copies) : NULL);
 	if (weights == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("no domain has any word of the target"));
@@ -275,5 +294,44 @@ curate_mixture(PG_FUNCTION_ARGS)
 	rank_domains(&domains, domains_uce(index, target), weights);
 	for (int32 d = 0; d < domains.count; d++)
 		put_domain(fcinfo, &domains.items[d], domains.items[d].weight, domains.items[d].uce, false);
+	return (Datum) 0;
+}
+
+/* The form that the SQL of release 1.0.0 calls. */
+PG_FUNCTION_INFO_V1(curate_mixture);
+Datum
+curate_mixture(PG_FUNCTION_ARGS)
+{
+	return mixture(fcinfo, 0, 1);
+}
+
+static double
+at_least_one(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	double value;
+
+	if (PG_ARGISNULL(n))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s cannot be NULL", name));
+	value = PG_GETARG_FLOAT8(n);
+	if (!isfinite(value) || value < 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s must be finite and at least 1, not %g", name, value));
+	return value;
+}
+
+/* Weighs the domains for a target, within what they can supply. */
+PG_FUNCTION_INFO_V1(curate_mixture_within);
+Datum
+curate_mixture_within(PG_FUNCTION_ARGS)
+{
+	double words = PG_ARGISNULL(2) ? 0 : at_least_one(fcinfo, 2, "words");
+	double max_copies = at_least_one(fcinfo, 3, "max_copies");
+
+	if (words == 0 && max_copies != 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("max_copies needs words"),
+				errhint("Give the number of words to train on."));
+	if (!PG_ARGISNULL(0) && !PG_ARGISNULL(1))
+		return mixture(fcinfo, words, max_copies);
+	begin_rows(fcinfo);
 	return (Datum) 0;
 }

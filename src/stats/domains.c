@@ -13,18 +13,8 @@
 #define OWN_WEIGHT 0.7
 #define POOL_WEIGHT 0.3
 
-/* A mixture is finished when no other can be better by more than this many bits. */
-#define MIXTURE_TOLERANCE 1e-6
-#define MIXTURE_MAX_STEPS 10000
-
-typedef struct Postings
-{
-	const Posting *begin;
-	const Posting *end;
-} Postings;
-
 /* A word's value holds the place of its first posting, from 1, above the number of postings. */
-static Postings
+Postings
 find_postings(const DomainIndex *index, const WordCount *word)
 {
 	int64 value = word_table_get(&index->words, word->word, word->size);
@@ -105,12 +95,6 @@ domains_uce(const DomainIndex *index, WordList target)
 	return bits;
 }
 
-static inline double
-posting_share(const DomainIndex *index, const Posting *posting)
-{
-	return (double) posting->count / (double) index->totals[posting->domain];
-}
-
 /* Each domain's bits for a word of the prompt, with pooled smoothing, over the known words. */
 double *
 domains_pooled_bits(const DomainIndex *index, WordList prompt)
@@ -145,103 +129,4 @@ domains_pooled_bits(const DomainIndex *index, WordList prompt)
 	for (int32 d = 0; d < index->ndomains; d++)
 		bits[d] = (pool_bits + bits[d]) / (double) known;
 	return bits;
-}
-
-/* The target words that some domain has, with each domain's share of them, ready for many passes.
- */
-typedef struct MixtureProblem
-{
-	int32 nwords;
-	int64 total;
-	int64 *counts;
-	int32 *ends; /* of each word's entries in the two arrays below */
-	int32 *domains;
-	double *shares;
-} MixtureProblem;
-
-static MixtureProblem
-pose_mixture(const DomainIndex *index, WordList target)
-{
-	MixtureProblem problem = {.counts = palloc(target.nwords * sizeof(int64)),
-							  .ends = palloc(target.nwords * sizeof(int32))};
-	int32 nentries = 0;
-
-	for (int32 i = 0; i < target.nwords; i++)
-	{
-		Postings postings = find_postings(index, &target.words[i]);
-
-		CHECK_FOR_INTERRUPTS();
-		nentries += (int32) (postings.end - postings.begin);
-	}
-	problem.domains = palloc(nentries * sizeof(int32));
-	problem.shares = palloc(nentries * sizeof(double));
-
-	nentries = 0;
-	for (int32 i = 0; i < target.nwords; i++)
-	{
-		Postings postings = find_postings(index, &target.words[i]);
-
-		CHECK_FOR_INTERRUPTS();
-		if (postings.begin == postings.end)
-			continue;
-		for (const Posting *posting = postings.begin; posting < postings.end; posting++)
-		{
-			problem.domains[nentries] = posting->domain;
-			problem.shares[nentries++] = posting_share(index, posting);
-		}
-		problem.total += target.words[i].count;
-		problem.counts[problem.nwords] = target.words[i].count;
-		problem.ends[problem.nwords++] = nentries;
-	}
-	return problem;
-}
-
-/* Sets each domain's gain: the factor by which expectation-maximisation multiplies its weight. */
-static void
-mixture_gains(const MixtureProblem *problem, const double *weights, double *gains)
-{
-	for (int32 word = 0, begin = 0; word < problem->nwords; begin = problem->ends[word++])
-	{
-		double blended = 0;
-		double pull;
-
-		CHECK_FOR_INTERRUPTS();
-		for (int32 i = begin; i < problem->ends[word]; i++)
-			blended += weights[problem->domains[i]] * problem->shares[i];
-		pull = (double) problem->counts[word] / ((double) problem->total * blended);
-		for (int32 i = begin; i < problem->ends[word]; i++)
-			gains[problem->domains[i]] += pull * problem->shares[i];
-	}
-}
-
-/* The weights that give the blend of the domains the least cross-entropy on the target. */
-double *
-domains_mixture(const DomainIndex *index, WordList target)
-{
-	MixtureProblem problem = pose_mixture(index, target);
-	double *weights = palloc(index->ndomains * sizeof(double));
-	double *gains = palloc(index->ndomains * sizeof(double));
-
-	if (problem.nwords == 0)
-		return NULL;
-	for (int32 d = 0; d < index->ndomains; d++)
-		weights[d] = 1.0 / index->ndomains;
-
-	for (int step = 0; step < MIXTURE_MAX_STEPS; step++)
-	{
-		double best_gain = 0;
-
-		memset(gains, 0, index->ndomains * sizeof(double));
-		mixture_gains(&problem, weights, gains);
-		for (int32 d = 0; d < index->ndomains; d++)
-		{
-			/* Arithmetic on numbers that underflow is slow, and these are as good as zero. */
-			weights[d] = weights[d] * gains[d] < 1e-100 ? 0 : weights[d] * gains[d];
-			best_gain = Max(best_gain, gains[d]);
-		}
-		/* The problem is convex, so the largest gain bounds what is left to win. */
-		if (log2_portable(best_gain) < MIXTURE_TOLERANCE)
-			break;
-	}
-	return weights;
 }

@@ -1,5 +1,5 @@
 /*
- * Several word distributions, indexed by word: routing a prompt, and mixing for a target.
+ * Several word distributions, indexed by word: for routing a prompt and for mixing.
  */
 #ifndef CURATE_DOMAINS_H
 #define CURATE_DOMAINS_H
@@ -24,6 +24,12 @@ typedef struct Posting
 	int32 domain;
 } Posting;
 
+typedef struct Postings
+{
+	const Posting *begin;
+	const Posting *end;
+} Postings;
+
 typedef struct DomainIndex
 {
 	int32 ndomains;
@@ -35,10 +41,17 @@ typedef struct DomainIndex
 
 extern DomainIndex *domain_index_build(const WordList *domains, int32 ndomains,
 									   MemoryContext context);
+extern Postings find_postings(const DomainIndex *index, const WordCount *word);
 
 /* Each returns one number for each domain, or NULL if no domain has any of the words. */
 extern double *domains_uce(const DomainIndex *index, WordList target);
 extern double *domains_pooled_bits(const DomainIndex *index, WordList prompt);
-extern double *domains_mixture(const DomainIndex *index, WordList target);
+extern double *domains_mixture(const DomainIndex *index, WordList target, const double *caps);
+
+static inline double
+posting_share(const DomainIndex *index, const Posting *posting)
+{
+	return (double) posting->count / (double) index->totals[posting->domain];
+}
 
 #endif

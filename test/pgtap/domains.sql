@@ -36,6 +36,21 @@ CREATE TABLE counted AS SELECT curate.to_unigram(text) FROM target;
 SELECT results_eq($$SELECT * FROM curate.mixture('parts', 'counted')$$,
                   $$SELECT * FROM curate.mixture('parts', 'target')$$, 'a unigram target');
 
+-- The domains have 4, 1 and 1 words.
+SELECT gives(format($$SELECT round(weight::numeric, 4) FROM curate.mixture('parts', 'target', %s) ORDER BY name$$,
+                    arguments), want, description)
+FROM (VALUES ('4', '(0.7500) (0.2500) (0.0000)', 'a supply that is enough changes nothing'),
+             ('5', '(0.8000) (0.2000) (0.0000)', 'a domain gives no more than it has'),
+             ('6', '(0.6667) (0.1667) (0.1667)', 'a useless domain fills what the others cannot'),
+             ('6, max_copies => 1.5', '(0.7500) (0.2500) (0.0000)', 'copies add to the supply'))
+     v (arguments, want, description);
+SELECT refuses(format($$SELECT curate.mixture('parts', 'target', %s)$$, arguments), state, cause, arguments)
+FROM (VALUES ('7', '22023', 'cannot supply 7 words'), ('0', '22023', 'words'), ($$'NaN'$$, '22023', 'words'),
+             ('4, 0', '22023', 'max_copies'), ('4, NULL', '22004', 'max_copies'),
+             ('NULL, 2', '22023', 'needs words')) v (arguments, state, cause);
+SELECT is_empty(format('SELECT * FROM curate.mixture(%s)', arguments), 'no rows for ' || arguments)
+FROM unnest(ARRAY[$$NULL, 'target'$$, $$'parts', NULL$$]) arguments;
+
 CREATE TABLE docs AS
 SELECT id, 'word' AS text, (ARRAY['first', 'second'])[id % 2 + 1] AS part FROM generate_series(1, 200) id;
 CREATE TABLE best AS SELECT * FROM curate.mixture('parts', 'target');

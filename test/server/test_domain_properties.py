@@ -46,21 +46,33 @@ def test_route(db):
                 assert margin == pytest.approx(following - uce) and margin >= 0
 
 
-def test_mixture_is_optimal(db):
+@pytest.mark.parametrize("limited", [False, True])
+def test_mixture_is_optimal(db, limited):
     rng = random.Random(12)
     for _ in range(25):
         domains = random_domains(db, rng)
         pool = sum(domains.values(), Counter())
         target = f"{line(rng, 300)} unheard {next(iter(pool))}"
         create(db, "target", "text text", [(target,)])
-        weights = dict(rows(db, "SELECT name, weight FROM curate.mixture('domains', 'target')"))
-        assert sum(weights.values()) == pytest.approx(1) and min(weights.values()) >= 0
+        words, copies, caps = None, 1, dict.fromkeys(domains, 1)
+        if limited:
+            copies = rng.choice([1, 4])
+            words = math.ceil(pool.total() * copies * rng.choice([0.02, 0.3, 0.9, 1]))
+            caps = {name: counts.total() * copies / words for name, counts in domains.items()}
+        query = "SELECT name, weight FROM curate.mixture('domains', 'target', %s, %s)"
+        weights = dict(rows(db, query, words, copies))
+        assert sum(weights.values()) == pytest.approx(1)
+        assert all(0 <= weights[name] <= caps[name] * (1 + 1e-12) for name in domains)
 
-        # The problem is convex, so the logarithm of the largest partial derivative of the
-        # likelihood bounds the distance from the optimum.
+        # The problem is convex, so the logarithm of the likelihood's steepest slope within the
+        # caps bounds the distance from the optimum.
         slopes = Counter()
         for word, share in known_shares(target, pool).items():
             own = {name: counts[word] / counts.total() for name, counts in domains.items()}
             blend = sum(weights[name] * own[name] for name in own)
             slopes.update({name: share * own[name] / blend for name in own})
-        assert math.log2(max(slopes.values())) < 1e-4
+        steepest, left = 0, 1
+        for name, slope in slopes.most_common():
+            steepest += slope * min(left, caps[name])
+            left -= min(left, caps[name])
+        assert math.log2(steepest) < 1e-4
