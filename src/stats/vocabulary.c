@@ -35,13 +35,21 @@ vocabulary_init(Vocabulary *vocabulary, Tokenizer tokenizer, const WordCount *wo
 int64
 vocabulary_count(const Vocabulary *vocabulary, const char *text, size_t size, int64 *counts_by_id)
 {
+	return vocabulary_count_first(vocabulary, text, size, PG_INT64_MAX, counts_by_id);
+}
+
+/* The same, for no more than the first so many words. */
+int64
+vocabulary_count_first(const Vocabulary *vocabulary, const char *text, size_t size, int64 most,
+					   int64 *counts_by_id)
+{
 	WordReader reader = read_words(vocabulary->tokenizer, text, size);
 	int64 total = 0;
 
-	while (next_words(&reader))
+	while (total < most && next_words(&reader))
 	{
 		const uint32 *ids = word_table_lookup(&vocabulary->ids, &reader.words);
-		int32 count = reader.words.count;
+		int32 count = (int32) Min(reader.words.count, most - total);
 
 #pragma GCC unroll 4
 		for (int32 i = 0; i < count; i++)

@@ -27,6 +27,8 @@ extern void vocabulary_init(Vocabulary *vocabulary, Tokenizer tokenizer, const W
 							int32 nwords, MemoryContext context);
 extern int64 vocabulary_count(const Vocabulary *vocabulary, const char *text, size_t size,
 							  int64 *counts_by_id);
+extern int64 vocabulary_count_first(const Vocabulary *vocabulary, const char *text, size_t size,
+									int64 most, int64 *counts_by_id);
 
 extern void bag_init(Bag *bag, int32 nwords);
 extern void bag_clear(Bag *bag);

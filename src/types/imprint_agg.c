@@ -55,10 +55,12 @@ state_add(ImprintState *state, Counts counts)
 	return state;
 }
 
+/* A fourth argument, unless it is NULL, says how many of the text's words to count. */
 PG_FUNCTION_INFO_V1(curate_imprint_agg_step);
 Datum
 curate_imprint_agg_step(PG_FUNCTION_ARGS)
 {
+	int64 most = PG_NARGS() > 3 && !PG_ARGISNULL(3) ? PG_GETARG_INT64(3) : PG_INT64_MAX;
 	ImprintState *state;
 	Bytes text;
 
@@ -69,8 +71,8 @@ curate_imprint_agg_step(PG_FUNCTION_ARGS)
 		report_empty_target();
 	state = state_for(fcinfo, unigram_open(repeated_argument(fcinfo, 2)));
 	text = GETARG_BYTES(1);
-	state->total += vocabulary_count(target_vocabulary(state->target), text.data, text.size,
-									 state->counts_by_id);
+	state->total += vocabulary_count_first(target_vocabulary(state->target), text.data, text.size,
+										   most, state->counts_by_id);
 	PG_RETURN_POINTER(state);
 }
 

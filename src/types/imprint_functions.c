@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "stats/logarithm.h"
 #include "types/imprint.h"
 #include "types/target.h"
@@ -82,6 +83,34 @@ curate_imprint_uce(PG_FUNCTION_ARGS)
 {
 	Coverage coverage = imprint_coverage(GETARG_IMPRINT(0));
 
+	PG_RETURN_FLOAT8(uce_bits(&coverage));
+}
+
+/* UCE on another target, all of whose words are in the imprint's own. */
+PG_FUNCTION_INFO_V1(curate_uce_on_part);
+Datum
+curate_uce_on_part(PG_FUNCTION_ARGS)
+{
+	const Imprint *imprint = GETARG_IMPRINT(0);
+	const Unigram *whole = imprint_target(imprint);
+	const Unigram *part = GETARG_UNIGRAM(1);
+	int64 *counts = palloc(part->nwords * sizeof(int64));
+	Coverage coverage;
+
+	check_target(part);
+	tokenizer_check_same(whole->tokenizer, part->tokenizer);
+	for (int32 i = 0; i < part->nwords; i++)
+	{
+		WordCount word = unigram_word(part, i);
+		int32 index = unigram_find(whole, word.word, word.size);
+
+		CHECK_FOR_INTERRUPTS();
+		if (index < 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("imprint has no count of word \"%.*s\"", word.size, word.word));
+		counts[i] = imprint->counts[index];
+	}
+	coverage = coverage_of(part->nwords, unigram_counts(part), (Counts){counts, imprint->total});
 	PG_RETURN_FLOAT8(uce_bits(&coverage));
 }
 
