@@ -128,7 +128,9 @@ class Training:
             self.learn(np.array(selector.gather(draw, run.batch)))
 
     def in_rounds(self, store: Store) -> None:
-        stretch = self.run.steps // (ROUNDS + 1)
+        corpus, stretch = self.corpus, self.run.steps // (ROUNDS + 1)
+        spans = corpus.spans and [corpus.spans[fact] for fact in corpus.rows]
+        store.describe(self.rows.tolist(), corpus.answer.sum(axis=1)[corpus.rows], spans)
         self.unpruned(stretch)
         for _ in range(ROUNDS):
             kept = self.select(store)
@@ -173,7 +175,8 @@ def train(run: Run, dsn: str) -> Outcome:
     elif run.prune == "online":
         training.online()
     else:
-        with open_store(dsn, training.corpus) as store:
+        texts = [training.corpus.texts[fact] for fact in training.corpus.rows]
+        with open_store(dsn, texts) as store:
             training.in_rounds(store)
     facts = memorised(training.answer_losses())
     return Outcome(facts, training.model.size, training.passes, time.process_time() - start)
