@@ -41,8 +41,7 @@ def other_passages() -> list[Passage]:
     return passages(0)[1::PARTS]
 
 
-@functools.cache
-def tokenizer() -> Tokenizer:
+def train_tokenizer(texts: Sequence[str]) -> Tokenizer:
     bpe = Tokenizer(models.BPE())
     bpe.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     trainer = trainers.BpeTrainer(
@@ -51,8 +50,13 @@ def tokenizer() -> Tokenizer:
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    bpe.train_from_iterator([passage.text for passage in passages(0)], trainer)
+    bpe.train_from_iterator(texts, trainer)
     return bpe
+
+
+@functools.cache
+def tokenizer() -> Tokenizer:
+    return train_tokenizer([passage.text for passage in passages(0)])
 
 
 @dataclass(frozen=True)

@@ -62,5 +62,7 @@ def wikipedia(lab: Lab) -> list[Result]:
     )
     return [
         compare("Wikipedia: `find_facts` against no pruning", found[FOUND], unpruned, 1.5),
-        compare("Wikipedia: `find_facts` against fixed random masks", found[FOUND], found[FIXED], 1),
+        compare(
+            "Wikipedia: `find_facts` against fixed random masks", found[FOUND], found[FIXED], 1
+        ),
     ]

@@ -1,11 +1,26 @@
-"""The prune rule over millions of losses, beside the least that PostgreSQL needs for the job."""
+"""Finding facts, and pruning by a million losses, beside the least that PostgreSQL needs."""
 
-from bench.common import Connection, best_time, print_results, start_server
-from bench.speed.shared import time_queries, time_ratio
+from bench.common import (
+    Connection,
+    Result,
+    best_time,
+    load_table,
+    megabytes,
+    print_results,
+    read_rows,
+    renumber,
+    start_server,
+)
+from bench.speed.shared import ONE_PROCESS, time_queries, time_ratio
 
 WINDOW = "SELECT sum(value) FROM (SELECT {} OVER () AS value FROM {}_losses) AS ranked"
 KEEP_PROBABILITY = "curate.keep_probability(loss, 0.5)"
-PRUNE = "SELECT curate.prune('{0}', '{0}_losses', 'result', quantile => 0.5)"
+PRUNE = "SELECT curate.prune('{}', '{}', 'result', quantile => 0.5)"
+PRUNE_SPANS = """SELECT curate.prune('prose', '{}', 'result', quantile => 0.5, method => 'head',
+                                     first_step => 10)"""
+FIND_FACTS = "SELECT sum(cardinality(curate.find_facts(text))) FROM prose"
+# Only the first step of the rule: capitalised words and numbers.
+FIND_BY_PATTERN = r"SELECT count(*) FROM prose, regexp_matches(text, '\m[[:upper:]\d]\w*', 'g')"
 
 
 def make_facts(db: Connection, table: str, rows: int) -> None:
@@ -19,6 +34,37 @@ def make_facts(db: Connection, table: str, rows: int) -> None:
         SELECT 'run', 1, id, -5 * ln(1 - random()), 8, curate.text_hash(text) FROM {table}
     """)
     db.execute(f"VACUUM ANALYZE {table}, {table}_losses")
+
+
+def add_history(db: Connection, losses: str, table: str) -> None:
+    """Make a loss table in which the one step of another is the last of ten."""
+    db.execute(f"""
+        CREATE TABLE {table} (LIKE {losses} INCLUDING ALL);
+        INSERT INTO {table} SELECT run, step - back, id, span, loss, tokens, text_hash
+        FROM generate_series(9, 0, -1) AS back, {losses} ORDER BY 2, id
+    """)
+    db.execute(f"VACUUM ANALYZE {table}")
+
+
+def time_prose(db: Connection, quick: bool) -> list[Result]:
+    rows = renumber(read_rows("corpora/wikipedia") * (1 if quick else 10))
+    load_table(db, "prose", rows)
+    db.execute("""
+        SELECT curate.create_loss_table('prose', 'spans'), setseed(0);
+        INSERT INTO spans SELECT 'run', 10, id, span, random(), 4, curate.text_hash(text)
+        FROM prose, unnest(curate.find_facts(text)) AS span
+    """)
+    db.execute("VACUUM ANALYZE spans")
+    add_history(db, "spans", "span_history")
+    one, ten = time_queries(db, map(PRUNE_SPANS.format, ("spans", "span_history")), 3)
+    db.execute(f"SET {ONE_PROCESS}")
+    found, pattern = time_queries(db, [FIND_FACTS, FIND_BY_PATTERN], 3)
+    size = megabytes(rows)
+    return [
+        Result("`find_facts`, one core", f"{size:.0f} MB", size / found, 50, style="{:.0f} MB/s"),
+        time_ratio("`find_facts` against a regular expression", found, pattern),
+        time_ratio("`prune` of spans with `first_step`: ten steps against one", ten, one),
+    ]
 
 
 def time_insert(db: Connection, repeats: int) -> float:
@@ -36,20 +82,26 @@ def time_insert(db: Connection, repeats: int) -> float:
 
 
 def main(quick: bool) -> None:
-    rows = 30_000 if quick else 3_000_000
+    rows = 30_000 if quick else 1_000_000
     with start_server("autovacuum = off") as server, server.connect() as db:
         make_facts(db, "tenth", rows // 10)
         make_facts(db, "facts", rows)
         windows = [WINDOW.format(call, "facts") for call in ("count(*)", "max(loss)")]
         windows += [WINDOW.format(KEEP_PROBABILITY, table) for table in ("tenth", "facts")]
-        count, highest, window_tenth, window = time_queries(db, windows, 7)
-        prune_tenth, prune = time_queries(db, map(PRUNE.format, ("tenth", "facts")), 2)
+        count, highest, window_tenth, window = time_queries(db, windows, 5)
+        add_history(db, "tenth_losses", "history")
+        prunes = [PRUNE.format("tenth", "history"), PRUNE.format("tenth", "tenth_losses")]
+        prunes.append(PRUNE.format("facts", "facts_losses"))
+        history, prune_tenth, prune = time_queries(db, prunes, 2)
         insert = time_insert(db, 2)
+        prose = time_prose(db, quick)
     results = [
         time_ratio("`keep_probability` against `count(*) OVER ()`", window, count, at_most=1.5),
         time_ratio("`keep_probability` against `max(loss) OVER ()`", window, highest),
         time_ratio("`keep_probability`: all against a tenth", window, window_tenth, at_most=12),
         time_ratio("`prune` against `INSERT ... SELECT`", prune, insert, at_most=2),
         time_ratio("`prune`: all against a tenth", prune, prune_tenth, at_most=12),
+        time_ratio("`prune` of a tenth: ten steps against one", history, prune_tenth),
+        *prose,
     ]
     print_results(f"Pruning by {rows:,} losses", results)

@@ -78,3 +78,49 @@ CREATE FUNCTION curate.create_loss_table(corpus regclass, name text, id_column t
 COMMENT ON FUNCTION curate.create_loss_table(regclass, text, text) IS
     'makes a table for a corpus''s losses, and a view of their trajectories';
 
+
+CREATE FUNCTION curate_internal.loss_rows(losses regclass) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM curate_internal.check_column(losses, 'id', NULL);
+    PERFORM curate_internal.check_column(losses, 'loss',
+                                         '{float8, real, numeric, bigint, integer, smallint}');
+    RETURN (SELECT format('SELECT * FROM (SELECT l.id, l.loss::float8, %s FROM %s l) l WHERE true',
+                          string_agg(format('%s::%s AS %I', coalesce('l.' || c.name, 'NULL'),
+                                            o.type, o.name), ', ' ORDER BY o.name), losses)
+            FROM (VALUES ('run', 'text'), ('step', 'bigint'), ('span', 'int4range'),
+                         ('tokens', 'integer'), ('text_hash', 'uuid')) o (name, type)
+            LEFT JOIN curate_internal.columns(losses) c USING (name));
+END
+$$;
+COMMENT ON FUNCTION curate_internal.loss_rows(regclass) IS
+    'a query that reads any relation with id and loss as a loss table, and takes conditions with AND';
+
+CREATE FUNCTION curate.runs(losses regclass)
+    RETURNS TABLE (run text, step bigint, facts bigint, memorised float8, mean_loss float8,
+                   tokens bigint)
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    all_rows text := curate_internal.loss_rows(losses) || ' AND loss IS NOT NULL';
+BEGIN
+    FOR run, step IN
+        EXECUTE format('SELECT run, max(step) FROM (%s) l GROUP BY run ORDER BY run', all_rows)
+    LOOP
+        -- Spans come first, since a step that has any is judged by them, as in prune.
+        -- exp() raises an error where it would underflow.
+        RETURN QUERY EXECUTE format($sql$
+            SELECT $1, $2, count(*), sum(CASE WHEN loss < 700 THEN exp(-loss) ELSE 0 END),
+                   avg(loss), sum(tokens)
+            FROM (SELECT span, min(loss) AS loss, max(tokens) AS tokens
+                  FROM (%s AND run %s AND step %s) l
+                  GROUP BY text_hash, CASE WHEN text_hash IS NULL THEN id END, span) facts
+            GROUP BY span IS NULL ORDER BY span IS NULL LIMIT 1
+            $sql$, all_rows, coalesce('= ' || quote_literal(run), 'IS NULL'),
+            coalesce('= ' || step, 'IS NULL'))
+        USING run, step;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION curate.runs(regclass) IS 'the facts that each run had memorised at its last step';

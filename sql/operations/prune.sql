@@ -1,84 +1,68 @@
 -- The operation prune. Its driver is src/ops/prune.c.
 
 CREATE FUNCTION curate_internal.drive_prune(
-    job curate_internal.job, query text, by_span boolean, by_capacity boolean, amount numeric,
-    last_steps integer, method text, min_probability float8, per_token boolean,
-    keep_unscored boolean, seed bigint)
-    RETURNS float8
-    AS 'MODULE_PATHNAME', 'curate_prune'
+    job curate_internal.job, query text, by_span boolean, nlosses bigint, stored bytea,
+    OUT state bytea, OUT threshold float8, OUT per_token boolean, OUT ranked bigint,
+    OUT kept bigint, OUT uncounted bigint, OUT tokens_in bigint, OUT tokens_out bigint)
+    AS 'MODULE_PATHNAME', 'curate_drive_prune'
     LANGUAGE c STRICT;
-COMMENT ON FUNCTION curate_internal.drive_prune(
-    curate_internal.job, text, boolean, boolean, numeric, integer, text, float8,
-    boolean, boolean, bigint) IS
-    'ranks the losses, and applies the rule';
+COMMENT ON FUNCTION curate_internal.drive_prune(curate_internal.job, text, boolean, bigint, bytea)
+    IS 'ranks the losses, and applies the rule';
 
-CREATE FUNCTION curate_internal.chosen_losses(job curate_internal.job, OUT query text, OUT by_span boolean)
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+CREATE FUNCTION curate_internal.prune_describe(job curate_internal.job) RETURNS curate_internal.job
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    losses regclass := curate_internal.option(job, 'losses')::regclass;
-    run text := job.options ->> 'run';
-    step bigint := (job.options ->> 'step')::bigint;
-    all_losses bigint;
-    span_losses bigint;
-    first_run text;
-    last_run text;
+    low numeric := (job.options ->> 'low_quantile')::numeric;
+    reference text := job.options ->> 'reference_run';
+    by_span boolean;
 BEGIN
-    PERFORM curate_internal.check_column(losses, 'id', CASE
-        WHEN c.base_type IN ('text'::regtype, 'varchar'::regtype) THEN '{text, varchar}'
-        WHEN c.base_type = 'uuid'::regtype THEN '{uuid}'
-        ELSE '{bigint, integer, smallint}' END::regtype[])
-    FROM curate_internal.columns(job.corpus) c WHERE c.name = job.id_column;
-    PERFORM curate_internal.check_column(losses, 'loss',
-                                 '{float8, real, numeric, bigint, integer, smallint}');
-    PERFORM curate_internal.check_column(losses, needed.name, NULL)
-    FROM (VALUES ('run', run IS NOT NULL), ('step', step IS NOT NULL),
-                 ('tokens', job.options ->> 'rank_by' = 'per_token')) needed (name, used)
-    WHERE needed.used;
+    IF low IS NOT NULL AND coalesce(job.options ->> 'quantile', job.options ->> 'capacity') IS NULL
+    THEN
+        job.options := job.options || '{"quantile": 1}';
+    END IF;
+    PERFORM CASE curate_internal.one_of(job, '{quantile, capacity}')
+                WHEN 'capacity' THEN curate_internal.positive(job, 'capacity', 1e18) END,
+            curate_internal.positive(job, 'last_steps', NULL),
+            curate_internal.choice(job, 'method', '{flatten, head}'),
+            curate_internal.choice(job, 'rank_by', '{auto, sum, per_token}'),
+            curate_internal.choice(job, 'unscored', '{keep, drop}'),
+            curate_internal.option(job, 'min_probability'), curate_internal.option(job, 'seed');
 
-    -- Any relation with id and loss will do, so the other columns may be absent.
-    SELECT format('SELECT * FROM (SELECT l.id, l.loss::float8, %s FROM %s l) l WHERE true%s%s',
-                  string_agg(format('%s::%s AS %I', coalesce('l.' || c.name, 'NULL'),
-                                    o.type, o.name), ', '),
-                  losses, ' AND run = ' || quote_literal(run), ' AND step <= ' || step)
-    INTO query
-    FROM (VALUES ('run', 'text'), ('step', 'bigint'), ('span', 'int4range'), ('tokens', 'integer'),
-                 ('text_hash', 'uuid')) o (name, type)
-    LEFT JOIN curate_internal.columns(losses) c USING (name);
-
-    EXECUTE format('SELECT count(*), count(span), min(run COLLATE "C"), max(run COLLATE "C")
-                    FROM (%s) l', query)
-    INTO all_losses, span_losses, first_run, last_run;
-    IF first_run <> last_run THEN
+    IF low NOT BETWEEN 0 AND least((job.options ->> 'quantile')::numeric, 1) THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('%s holds the losses of several runs', losses),
-            DETAIL = format('Two of them are "%s" and "%s".', first_run, last_run),
-            HINT = 'Choose one with the option run.';
-    ELSIF all_losses = 0 AND run IS NOT NULL THEN
+            MESSAGE = format('low_quantile must be between 0 and %s, not %s',
+                             least((job.options ->> 'quantile')::numeric, 1), low);
+    ELSIF reference IS NOT NULL AND job.options ->> 'method' <> 'head' THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('%s has no losses of run "%s"%s', losses, run, ' up to step ' || step);
+            MESSAGE = 'reference_run needs the method "head"',
+            DETAIL = 'A difference of losses can be negative, so it gives no chance of keeping.',
+            HINT = 'Add method => ''head''.';
+    ELSIF reference = job.options ->> 'run' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('reference_run must be another run than "%s"', reference);
     END IF;
+    PERFORM curate_internal.check_losses(job);
 
-    by_span := span_losses > 0;
-    IF by_span THEN
-        query := query || ' AND span IS NOT NULL';
+    IF job.only_new THEN
+        EXECUTE format('SELECT EXISTS (%s AND span IS NOT NULL)', curate_internal.chosen_losses(job))
+        INTO by_span;
+        IF by_span <> curate_internal.has_column(job.old_decisions, 'masked_spans') THEN
+            job.full_because := 'its losses have changed between whole rows and spans';
+        END IF;
     END IF;
-    IF by_span AND span_losses < all_losses THEN
-        RAISE NOTICE USING
-            MESSAGE = format('ranking the losses of spans, and ignoring %s of whole rows',
-                             all_losses - span_losses);
-    END IF;
+    RETURN job;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.chosen_losses(curate_internal.job) IS
-    'a query for the losses that prune is to use';
+COMMENT ON FUNCTION curate_internal.prune_describe(curate_internal.job) IS
+    'checks the options of prune';
 
-CREATE FUNCTION curate_internal.prune_query(job curate_internal.job, losses text) RETURNS text
+CREATE FUNCTION curate_internal.prune_rows(job curate_internal.job) RETURNS text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     -- The driver would take two rows of one key for one row with more losses.
-    IF NOT EXISTS (
+    IF NOT job.only_new AND NOT EXISTS (
         SELECT FROM pg_catalog.pg_index i
         JOIN pg_catalog.pg_class c ON c.oid = i.indrelid
         JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
@@ -90,60 +74,108 @@ BEGIN
         PERFORM curate_internal.check_unique(curate_internal.work_table(job, 'keys', format(
             'SELECT %I AS id FROM (%s) s', job.id_column, curate_internal.metadata(job))), 'id');
     END IF;
-
-    -- Text keys join in the corpus's collation, whatever the losses have.
-    -- Where tokens were not recorded, bytes are good enough for the warning about unequal lengths.
-    RETURN format(
-        'SELECT s.id, s.grp, s.text_hash,
-                l.text_hash IS NOT NULL AND l.text_hash IS DISTINCT FROM s.text_hash,
-                lower(l.span), upper(l.span), l.step, l.loss, %s
-         FROM (%2$s) s LEFT JOIN (%3$s) l ON l.id%5$s = s.id
-         ORDER BY %4$s',
-        CASE job.options ->> 'rank_by'
-            WHEN 'sum' THEN 'coalesce(l.tokens, s.bytes)' ELSE 'l.tokens' END,
-        curate_internal.scan(job, ARRAY['grp', job.grp,
-                                        'text_hash', format('curate.text_hash(%s)', job.text),
-                                        'bytes', format('octet_length(%s)', job.text)]),
-        losses,
-        concat_ws(', ', CASE WHEN job.options ->> 'group_by' IS NOT NULL THEN 's.grp' END,
-                  CASE WHEN job.options ->> 'capacity' IS NOT NULL THEN 's.text_hash' END,
-                  's.id'),
-        '::text' || substring(curate_internal.check_key(job.corpus, job.id_column) FROM ' COLLATE .*'));
+    -- Where tokens were not recorded, bytes are good enough to tell that lengths are unequal.
+    RETURN curate_internal.scan(job, ARRAY['grp', job.grp,
+                                           'text_hash', format('curate.text_hash(%s)', job.text),
+                                           'bytes', format('octet_length(%s)', job.text)]);
 END
 $$;
-COMMENT ON FUNCTION curate_internal.prune_query(curate_internal.job, text) IS
+COMMENT ON FUNCTION curate_internal.prune_rows(curate_internal.job) IS
+    'a query for what prune needs to know of each row';
+
+CREATE FUNCTION curate_internal.prune_query(
+    job curate_internal.job, corpus text, losses text, by_span boolean)
+    RETURNS text
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format(
+        'SELECT s.id, s.grp, s.text_hash,
+                l.text_hash IS NOT NULL AND l.text_hash IS DISTINCT FROM s.text_hash,
+                lower(l.span), upper(l.span), l.step, l.loss, l.tokens, s.bytes, %s
+         FROM (%s) s LEFT JOIN (%s) l ON %s = s.id
+         ORDER BY %s',
+        coalesce('l.run = ' || quote_literal(job.options ->> 'reference_run'), 'false'), corpus,
+        concat_ws(' UNION ALL ', losses || kind, curate_internal.reference_losses(job) || kind),
+        curate_internal.loss_key(job),
+        concat_ws(', ', CASE WHEN job.options ->> 'group_by' IS NOT NULL THEN 's.grp' END,
+                  CASE WHEN job.options ->> 'capacity' IS NOT NULL THEN 's.text_hash' END, 's.id'))
+    FROM concat(' AND span IS ', CASE WHEN by_span THEN 'NOT ' END, 'NULL') AS kind
+$$;
+COMMENT ON FUNCTION curate_internal.prune_query(curate_internal.job, text, text, boolean) IS
     'a query for each row with its losses, in the order that the driver needs';
 
-CREATE FUNCTION curate_internal.prune_describe(job curate_internal.job) RETURNS curate_internal.job
+CREATE FUNCTION curate_internal.old_totals(
+    job curate_internal.job, by_span boolean, OUT ranked bigint, OUT kept bigint,
+    OUT uncounted bigint, OUT tokens_in bigint, OUT tokens_out bigint)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM CASE curate_internal.one_of(job, '{quantile, capacity}')
-                WHEN 'capacity' THEN curate_internal.positive(job, 'capacity', 1e18) END,
-            curate_internal.positive(job, 'last_steps', NULL),
-            curate_internal.choice(job, 'method', '{flatten, head}'),
-            curate_internal.choice(job, 'rank_by', '{sum, per_token}'),
-            curate_internal.choice(job, 'unscored', '{keep, drop}'),
-            curate_internal.option(job, 'min_probability'), curate_internal.option(job, 'seed');
-    job.full_because := 'prune ranks all losses together';
-    RETURN job;
+    SELECT 0, 0, 0, 0, 0 INTO ranked, kept, uncounted, tokens_in, tokens_out;
+    IF job.only_new THEN
+        EXECUTE format(
+            $sql$SELECT count(*), count(*) FILTER (WHERE f.reason = 'kept'),
+                        count(*) - count(f.tokens), coalesce(sum(f.tokens), 0),
+                        coalesce(sum(f.tokens) FILTER (WHERE f.reason = 'kept'), 0)
+                 FROM %s %s$sql$, job.old_decisions,
+            CASE WHEN by_span THEN 'd, curate_internal.unpack_facts(d.facts, NULL) f'
+                 ELSE 'f WHERE f.score IS NOT NULL' END)
+        INTO ranked, kept, uncounted, tokens_in, tokens_out;
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.prune_describe(curate_internal.job) IS
-    'checks the options of prune';
+COMMENT ON FUNCTION curate_internal.old_totals(curate_internal.job, boolean) IS
+    'what drive_prune counts, for the decisions that only_new leaves as they are';
 
 CREATE FUNCTION curate_internal.prune_judge(job curate_internal.job) RETURNS curate_internal.job
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    losses text := curate_internal.losses_of_one_run(job);
+    corpus text := curate_internal.prune_rows(job);
+    steps bigint[] := curate_internal.latest_steps(job, losses);
+    nlosses bigint;
+    nspans bigint;
+    by_span boolean;
+    judged record;
+    earlier record;
 BEGIN
-    SELECT jsonb_build_object('threshold', curate_internal.drive_prune(
-               job, curate_internal.prune_query(job, l.query), l.by_span,
-               job.options ->> 'capacity' IS NOT NULL,
-               coalesce(job.options ->> 'capacity', job.options ->> 'quantile')::numeric,
-               (job.options ->> 'last_steps')::integer, job.options ->> 'method',
-               (job.options ->> 'min_probability')::float8, job.options ->> 'rank_by' = 'per_token',
-               job.options ->> 'unscored' = 'keep', (job.options ->> 'seed')::bigint))
-    INTO job.summary FROM curate_internal.chosen_losses(job) l;
+    -- An earlier step matters only to a row that the latest ones miss.
+    IF steps IS NOT NULL THEN
+        corpus := format('TABLE %s', curate_internal.work_table(job, 'rows', corpus));
+        IF curate_internal.scores_every_row(job, corpus, losses, steps) THEN
+            losses := format('%s AND step >= %s', losses, steps[cardinality(steps)]);
+        END IF;
+    END IF;
+
+    EXECUTE format('TABLE %s', curate_internal.work_table(job, 'counts', format(
+        'SELECT count(*) AS losses, count(span) AS spans FROM (%s) l', losses)))
+    INTO nlosses, nspans;
+    by_span := CASE WHEN job.only_new
+                    THEN curate_internal.has_column(job.old_decisions, 'masked_spans')
+                    ELSE nspans > 0 END;
+    IF by_span AND nspans < nlosses THEN
+        RAISE NOTICE 'ranking the losses of spans, and ignoring % of whole rows', nlosses - nspans;
+    END IF;
+
+    judged := curate_internal.drive_prune(
+        job, curate_internal.prune_query(job, corpus, losses, by_span), by_span,
+        CASE WHEN job.only_new THEN 0 WHEN by_span THEN nspans ELSE nlosses END,
+        CASE WHEN job.only_new THEN job.state ELSE '' END);
+    earlier := curate_internal.old_totals(job, by_span);
+
+    job.state := judged.state;
+    job.summary := jsonb_build_object(
+        'threshold', judged.threshold,
+        'ranked_by', CASE WHEN judged.per_token THEN 'per_token' ELSE 'sum' END);
+    IF judged.uncounted + earlier.uncounted = 0 THEN
+        job.summary := job.summary || jsonb_build_object(
+            'tokens_in', judged.tokens_in + earlier.tokens_in,
+            'tokens_out', judged.tokens_out + earlier.tokens_out);
+    END IF;
+    IF by_span THEN
+        job.summary := job.summary || jsonb_build_object(
+            'spans_in', judged.ranked + earlier.ranked, 'spans_out', judged.kept + earlier.kept);
+    END IF;
     RETURN job;
 END
 $$;
@@ -161,13 +193,16 @@ CREATE FUNCTION curate.prune(
     last_steps integer DEFAULT 1,
     method text DEFAULT 'flatten',
     min_probability numeric DEFAULT 0.25,
-    rank_by text DEFAULT 'sum',
+    rank_by text DEFAULT 'auto',
     unscored text DEFAULT 'keep',
     group_by text DEFAULT NULL,
     seed bigint DEFAULT 0,
     id_column text DEFAULT 'id',
     text_column text DEFAULT 'text',
-    replace boolean DEFAULT false)
+    replace boolean DEFAULT false,
+    low_quantile numeric DEFAULT NULL,
+    reference_run text DEFAULT NULL,
+    first_step bigint DEFAULT NULL)
     RETURNS curate.summary
     LANGUAGE sql
     RETURN curate_internal.run(
@@ -177,9 +212,9 @@ CREATE FUNCTION curate.prune(
             'run', run, 'step', step, 'last_steps', last_steps, 'method', method,
             'min_probability', min_probability, 'rank_by', rank_by, 'unscored', unscored,
             'group_by', group_by, 'seed', seed, 'id_column', id_column,
-            'text_column', text_column));
+            'text_column', text_column, 'low_quantile', low_quantile,
+            'reference_run', reference_run, 'first_step', first_step));
 COMMENT ON FUNCTION curate.prune(
     regclass, regclass, text, numeric, numeric, text, bigint, integer, text, numeric, text, text,
-    text, bigint, text, text, boolean) IS
+    text, bigint, text, text, boolean, numeric, text, bigint) IS
     'drops the highest losses, and thins the lowest';
-

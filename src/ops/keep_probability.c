@@ -68,7 +68,7 @@ find_rule(WindowObject window)
 		loss_pool_add(&pool, DatumGetFloat8(loss));
 	}
 	if (pool.count > 0)
-		rule.threshold = loss_pool_take(&pool, share_of(quantile, pool.count - 1));
+		rule.cut.high = loss_pool_at(&pool, share_of(quantile, pool.count - 1));
 	loss_pool_free(&pool);
 	return rule;
 }

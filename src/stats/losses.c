@@ -23,10 +23,12 @@ losses_append(Losses *losses, Loss loss)
 	losses->items[losses->count++] = loss;
 }
 
-static bool
-same_span(const Loss *a, const Loss *b)
+static int
+compare_spans(const Loss *a, const Loss *b)
 {
-	return a->start == b->start && a->end == b->end;
+	if (a->start != b->start)
+		return a->start < b->start ? -1 : 1;
+	return (a->end > b->end) - (a->end < b->end);
 }
 
 /* Orders by span, then from the latest step back, then by value. */
@@ -35,15 +37,16 @@ compare_losses(const void *left, const void *right)
 {
 	const Loss *a = left;
 	const Loss *b = right;
+	int order = compare_spans(a, b);
 
 	CHECK_FOR_INTERRUPTS();
-	if (a->start != b->start)
-		return a->start < b->start ? -1 : 1;
-	if (a->end != b->end)
-		return a->end < b->end ? -1 : 1;
+	if (order != 0)
+		return order;
 	if (a->step != b->step)
 		return a->step > b->step ? -1 : 1;
-	return (a->value > b->value) - (a->value < b->value);
+	if (a->value != b->value)
+		return a->value < b->value ? -1 : 1;
+	return (a->tokens < b->tokens) - (a->tokens > b->tokens);
 }
 
 /*
@@ -64,9 +67,53 @@ losses_reduce(Losses *losses, int last_steps)
 		Loss mean = *next;
 		int steps = 1;
 
-		for (next++; next < end && same_span(next, &mean); next++)
+		for (next++; next < end && compare_spans(next, &mean) == 0; next++)
 			if (steps < last_steps && next->step != next[-1].step)
 				mean.value += (next->value - mean.value) / ++steps;
 		losses->items[losses->count++] = mean;
 	}
+}
+
+/* Takes from each loss the reference's for its span, or drops it for lack of one. Both are reduced.
+ */
+void
+losses_subtract(Losses *losses, const Losses *reference, bool per_token)
+{
+	size_t count = losses->count;
+	size_t other = 0;
+
+	losses->count = 0;
+	for (size_t i = 0; i < count; i++)
+	{
+		Loss loss = losses->items[i];
+
+		while (other < reference->count && compare_spans(&reference->items[other], &loss) < 0)
+			other++;
+		if (other == reference->count || compare_spans(&reference->items[other], &loss) != 0)
+			continue;
+		/* The reference may have another tokenizer, so its own count of tokens will not do. */
+		loss.value -=
+			reference->items[other].value / (double) (per_token ? Max(loss.tokens, 1) : 1);
+		losses->items[losses->count++] = loss;
+	}
+}
+
+/* Writes a loss exactly, in the same bytes on every machine. */
+void
+put_loss(StringInfo output, double loss)
+{
+	uint64 bits;
+
+	memcpy(&bits, &loss, sizeof(bits));
+	put_fixed(output, bits, sizeof(bits));
+}
+
+double
+take_loss(Bytes *input)
+{
+	uint64 bits = take_fixed(input, sizeof(bits));
+	double loss;
+
+	memcpy(&loss, &bits, sizeof(loss));
+	return loss;
 }

@@ -4,8 +4,11 @@
 #ifndef CURATE_LOSSES_H
 #define CURATE_LOSSES_H
 
+#include "stats/wire.h"
+
 /* A step that sorts before any that was recorded. */
 #define NO_STEP PG_INT64_MIN
+#define NO_TOKENS (-1)
 
 /* A loss of one span, or of the whole row if start and end are 0. */
 typedef struct Loss
@@ -14,6 +17,7 @@ typedef struct Loss
 	int32 end;
 	int64 step;
 	double value;
+	int64 tokens;
 } Loss;
 
 typedef struct Losses
@@ -26,5 +30,9 @@ typedef struct Losses
 extern void losses_init(Losses *losses);
 extern void losses_append(Losses *losses, Loss loss);
 extern void losses_reduce(Losses *losses, int last_steps);
+extern void losses_subtract(Losses *losses, const Losses *reference, bool per_token);
+
+extern void put_loss(StringInfo output, double loss);
+extern double take_loss(Bytes *input);
 
 #endif

@@ -7,7 +7,7 @@
 #include "stats/prune_rule.h"
 #include "text/hash.h"
 
-/* Checks the options, and returns a rule that still lacks its threshold. */
+/* Checks the options, and returns a rule that still lacks its cut. */
 PruneRule
 prune_rule(const char *method, double min_probability)
 {

@@ -8,9 +8,16 @@
 
 #include "stats/wire.h"
 
+/* The losses that may be kept, both ends included. */
+typedef struct Cut
+{
+	double low;
+	double high; /* the threshold */
+} Cut;
+
 typedef struct PruneRule
 {
-	double threshold;
+	Cut cut;
 	double min_probability; /* 1 for the method "head" */
 } PruneRule;
 
@@ -27,9 +34,12 @@ loss_is_valid(double loss)
 static inline double
 rule_probability(PruneRule rule, double loss)
 {
-	if (loss >= rule.threshold)
-		return loss == rule.threshold;
-	return Max(loss / rule.threshold, rule.min_probability);
+	if (loss < rule.cut.low || loss > rule.cut.high)
+		return 0;
+	/* Only "head" ranks differences of losses, whose ratio would mean nothing. */
+	if (loss == rule.cut.high || rule.min_probability == 1)
+		return 1;
+	return Max(loss / rule.cut.high, rule.min_probability);
 }
 
 #endif

@@ -1,9 +1,9 @@
 /*
  * Exact order statistics by radix selection.
  *
- * The bits of numbers that are not negative sort as the numbers do. So six sequential passes, each
- * of which counts one digit among the losses that share the digits found so far, find any position
- * without sorting. The passes leave the file as soon as those losses fit in memory.
+ * A loss is held as bits that sort as the numbers do. So six sequential passes, each of which
+ * counts one digit among the losses that share the digits found so far, find any position without
+ * sorting. The passes leave the file as soon as those losses fit in memory.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 #define DIGIT_BITS 11
 #define NDIGITS (1 << DIGIT_BITS)
 #define FIRST_SHIFT (5 * DIGIT_BITS)
+#define SIGN_BIT (UINT64CONST(1) << 63)
 
 /* One pass of a selection. */
 typedef struct Pass
@@ -32,9 +33,21 @@ loss_pool_init(LossPool *pool)
 	pool->buffer = palloc(pool->capacity * sizeof(uint64));
 }
 
+/* Empties the pool, for further use. */
+void
+loss_pool_clear(LossPool *pool)
+{
+	if (pool->file != NULL)
+		BufFileClose(pool->file);
+	pool->file = NULL;
+	pool->buffered = 0;
+	pool->count = 0;
+}
+
 void
 loss_pool_free(LossPool *pool)
 {
+	loss_pool_clear(pool);
 	pfree(pool->buffer);
 }
 
@@ -50,10 +63,12 @@ spill(LossPool *pool)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Adds a loss, which is finite and not negative. */
+/* Adds a finite number. */
 void
 loss_pool_add(LossPool *pool, double loss)
 {
+	uint64 bits;
+
 	if (unlikely(pool->buffered == pool->capacity))
 	{
 		size_t doubled = 2 * pool->capacity * sizeof(uint64);
@@ -66,9 +81,10 @@ loss_pool_add(LossPool *pool, double loss)
 			pool->capacity *= 2;
 		}
 	}
-	/* Minus zero would sort last. */
+	/* Minus zero would sort apart from zero. */
 	loss = loss == 0 ? 0 : loss;
-	memcpy(&pool->buffer[pool->buffered++], &loss, sizeof(loss));
+	memcpy(&bits, &loss, sizeof(bits));
+	pool->buffer[pool->buffered++] = bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
 	pool->count++;
 }
 
@@ -113,23 +129,17 @@ read_file(Pass *pass, void (*visit)(Pass *, const uint64 *, size_t))
 		visit(pass, block, bytes / sizeof(uint64));
 }
 
-static void
-close_file(LossPool *pool)
-{
-	if (pool->file != NULL)
-		BufFileClose(pool->file);
-	pool->file = NULL;
-}
-
-/* Returns the loss at a position, from 0, in ascending order, and empties the pool. */
+/* Returns the loss at a position, from 0, in ascending order. Add no more until it is cleared. */
 double
-loss_pool_take(LossPool *pool, int64 position)
+loss_pool_at(LossPool *pool, int64 position)
 {
 	Pass pass;
+	bool in_file = pool->file != NULL;
+	uint64 bits;
 	double loss;
 
 	Assert(position >= 0 && position < pool->count);
-	if (pool->file != NULL)
+	if (in_file)
 		spill(pool);
 
 	pass.pool = pool;
@@ -139,7 +149,7 @@ loss_pool_take(LossPool *pool, int64 position)
 		uint64 digit = 0;
 
 		memset(pass.counts, 0, sizeof(pass.counts));
-		if (pool->file != NULL)
+		if (in_file)
 			read_file(&pass, count_digits);
 		else
 			count_digits(&pass, pool->buffer, pool->buffered);
@@ -147,16 +157,17 @@ loss_pool_take(LossPool *pool, int64 position)
 			position -= pass.counts[digit++];
 		pass.prefix |= digit << pass.shift;
 		pass.prefix_mask |= (uint64) (NDIGITS - 1) << pass.shift;
-		if (pool->file != NULL && (size_t) pass.counts[digit] <= pool->capacity)
+		if (in_file && (size_t) pass.counts[digit] <= pool->capacity)
 		{
 			read_file(&pass, buffer_matches);
-			close_file(pool);
+			in_file = false;
 		}
 	}
 
-	close_file(pool);
-	pool->buffered = 0;
-	pool->count = 0;
-	memcpy(&loss, &pass.prefix, sizeof(loss));
+	/* Beside a file, the buffer holds only copies. */
+	if (pool->file != NULL)
+		pool->buffered = 0;
+	bits = pass.prefix & SIGN_BIT ? pass.prefix ^ SIGN_BIT : ~pass.prefix;
+	memcpy(&loss, &bits, sizeof(loss));
 	return loss;
 }

@@ -19,7 +19,8 @@ typedef struct LossPool
 
 extern void loss_pool_init(LossPool *pool);
 extern void loss_pool_add(LossPool *pool, double loss);
-extern double loss_pool_take(LossPool *pool, int64 position);
+extern double loss_pool_at(LossPool *pool, int64 position);
+extern void loss_pool_clear(LossPool *pool);
 extern void loss_pool_free(LossPool *pool);
 
 #endif
