@@ -1,4 +1,4 @@
-"""`pg-curate load` from JSONL beside psql's \\copy of the same rows from CSV."""
+"""`pg-curate load` from each format, beside psql's \\copy of the same rows from CSV."""
 
 import contextlib
 import csv
@@ -6,53 +6,104 @@ import io
 import json
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from bench.common import Result, best_time, megabytes, print_results, read_rows, start_server
+import pyarrow as pa
+import pyarrow.parquet as pq
+from warcio.warcwriter import WARCWriter
+
+from bench.common import (
+    Connection,
+    Row,
+    best_time,
+    in_turns,
+    megabytes,
+    print_table,
+    read_rows,
+    start_server,
+    write_jsonl,
+)
+from bench.speed.shared import rate, require_same
 from pg_curate import cli
+
+
+def write_files(folder: Path, rows: list[Row]) -> dict[str, list[str]]:
+    """Write the rows in each format, and return the arguments that load each."""
+    write_jsonl(folder / "a.jsonl", rows)
+    wrapped = json.dumps({"data": rows, "version": 1}, ensure_ascii=False)
+    (folder / "a.json").write_text(wrapped, encoding="utf-8")
+    table = pa.Table.from_pylist(rows)
+    pq.write_table(table, folder / "a.parquet")
+    pq.write_to_dataset(table, folder / "parts", partition_cols=["topic"])
+    with pa.ipc.new_stream(folder / "a.arrow", table.schema) as arrow:
+        arrow.write_table(table, max_chunksize=1000)
+    for name, delimiter in ("a.csv", ","), ("a.tsv", "\t"):
+        with (folder / name).open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]), delimiter=delimiter, lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(rows)
+    with (folder / "a.wet").open("wb") as archive:
+        warc = WARCWriter(archive, gzip=False)
+        for row in rows:
+            url, text = f"https://example.org/{row['id']}", io.BytesIO(row["text"].encode())
+            warc.write_record(warc.create_warc_record(url, "conversion", text))
+    calls = {
+        "JSON Lines": ["a.jsonl"],
+        "JSON with `--records`": ["a.json", "--records", "data"],
+        "Parquet": ["a.parquet"],
+        "Parquet in partitions": ["parts"],
+        "Arrow": ["a.arrow"],
+        "CSV": ["a.csv"],
+        "TSV": ["a.tsv"],
+        "WET": ["a.wet"],
+    }
+    return {kind: [str(folder / name), *options] for kind, (name, *options) in calls.items()}
+
+
+def contents(db: Connection, table: str) -> object:
+    query = f"SELECT count(*), md5(string_agg(md5(row::text), '' ORDER BY id)) FROM {table} row"
+    return db.execute(query).fetchall()
 
 
 def main(quick: bool) -> None:
     rows = read_rows("corpora/dclm")[: 300 if quick else None]
+    size, results = megabytes(rows), []
     with start_server() as server, server.connect() as db, tempfile.TemporaryDirectory() as folder:
-        jsonl, table = Path(folder, "dclm.jsonl"), Path(folder, "dclm.csv")
-        jsonl.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        with table.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(
-                (row["id"], row["text"], json.dumps({"topic": row["topic"]})) for row in rows
-            )
+        dump = Path(folder, "dump.csv")
 
-        def load() -> None:
+        def load(arguments: list[str]) -> None:
             with contextlib.redirect_stdout(io.StringIO()):
-                if cli.main(["load", "docs", str(jsonl), "--dsn", server.dsn]):
+                if cli.main(["load", "docs", *arguments, "--dsn", server.dsn]):
                     raise SystemExit(1)
 
         def psql(command: str) -> None:
             subprocess.run(["psql", "-Xq", "-d", server.dsn, "-c", command], check=True)
 
-        def empty() -> None:
-            db.execute("TRUNCATE docs, copied")
+        def empty(table: str) -> None:
+            db.execute(f"TRUNCATE {table}")
             db.execute("CHECKPOINT")
 
-        # The first load does the imports, and makes the table that both sides then fill.
-        load()
-        db.execute("CREATE TABLE copied (LIKE docs INCLUDING ALL)")
-        start_up = best_time(lambda: psql("RESET ALL"))
-        ours = best_time(load, 5, empty)
-        loaded = db.execute("SELECT * FROM docs ORDER BY id").fetchall()
-        theirs = best_time(lambda: psql(rf"\copy copied FROM '{table}' CSV"), 5, empty) - start_up
-        if loaded != db.execute("SELECT * FROM copied ORDER BY id").fetchall():
-            raise SystemExit("the two tables differ")
+        def time_load(arguments: list[str]) -> float:
+            # A new time stamp keeps the command from remembering its look through the file.
+            Path(arguments[0]).touch()
+            return best_time(partial(load, arguments), 1, partial(empty, "docs"))
 
-    measured = f"{ours:.2f} s against {theirs:.2f} s for {megabytes(rows):.1f} MB"
-    print_results(
-        "Loading",
-        [
-            Result(
-                r"time of `load` from JSONL ÷ `\copy` from CSV",
-                measured,
-                ours / theirs,
-                at_most=1.5,
-            )
-        ],
-    )
+        start_up = best_time(partial(psql, "RESET ALL"))
+        copy = partial(psql, rf"\copy copied FROM '{dump}' CSV")
+        for kind, arguments in write_files(Path(folder), rows).items():
+            # The first load does the imports, and makes the rows that both sides then load.
+            db.execute("DROP TABLE IF EXISTS docs, copied")
+            load(arguments)
+            db.execute("CREATE TABLE copied (LIKE docs INCLUDING ALL)")
+            psql(rf"\copy docs TO '{dump}' CSV")
+            timers = [
+                partial(time_load, arguments),
+                lambda: best_time(copy, 1, partial(empty, "copied")) - start_up,
+            ]
+            ours, theirs = in_turns(timers, 1 if quick else 3)
+            require_same(kind, contents(db, "docs"), contents(db, "copied"))
+            results.append((kind, rate(size, ours), rate(size, theirs), f"{ours / theirs:.2f}×"))
+
+    header = ["Format", "`load` (MB/s)", r"`\copy` of CSV (MB/s)", r"Time against `\copy`"]
+    print_table(f"Loading {size:.1f} MB of text", header, results)

@@ -1,10 +1,12 @@
 """pg-curate load: which fields go where, and what happens to bad records."""
 
+import csv
 import gzip
 import json
 import subprocess
 
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 
@@ -105,7 +107,8 @@ def test_joins_fields_and_lists(command, write, table, choices):
     assert table() is None
     options = "--text-field question --text-field choices --column question"
     command("load", "docs", path, *options.split())
-    assert table() == [(1, "Why? a b", {"answer": 1}, "Why?")]
+    labels = {} if choices == ["a", "b"] else {"choices": choices}
+    assert table() == [(1, "Why? a b", {"answer": 1, **labels}, "Why?")]
 
 
 @pytest.mark.parametrize(
@@ -177,6 +180,73 @@ def test_columns_and_constants(command, write, table):
     assert 'no column "day"' in command.fails("load", "docs", "a.jsonl", "--set", "day=1")
 
 
+def test_adds_a_column_to_a_table_that_exists(command, write, table):
+    command("load", "docs", write("a.jsonl", [{"text": "a", "n": 1}]))
+    records = [{"text": "b", "n": 2, "m": {"url": "u"}}] * 250 + [{"text": "c", "n": 0.5}]
+    path = write("b.jsonl", records)
+    assert 'no field "typo"' in command.fails("load", "docs", path, "--column", "typo")
+    said = command("load", "docs", path, "--column", "n", "--column", "m.url")
+    assert 'added the column "n"; earlier rows have NULL' in said
+    assert table()[:2] == [(1, "a", {"n": 1}, None, None), (2, "b", {"m": {"url": "u"}}, 2.0, "u")]
+    assert table()[-1] == (252, "c", {}, 0.5, None)
+
+
+def test_prefixes_keep_sources_apart(command, write, table):
+    first, second = (write(f"{n}.jsonl", [{"id": 7.0, "text": n}]) for n in "ab")
+    command("load", "docs", first, "--id-prefix", "a/")
+    command("load", "docs", second, "--id-prefix", "b'%")
+    command("load", "docs", write("c.txt", "c"), write("d.txt", "d"), "--id-prefix", "a/")
+    command(
+        "load", "docs", write("e.txt", "e"), write("f.txt", "f"), "--id-prefix", "b'%", "--jobs", 2
+    )
+    ids = ["a/7", "b'%7", "a/8", "a/9", "b'%8", "b'%9"]
+    assert table(columns="text, id") == list(zip("abcdef", ids, strict=True))
+
+    command("load", "numbers", first)
+    assert "--id-prefix" in command.fails("load", "numbers", second)
+    assert "ALTER id TYPE text" in command.fails("load", "numbers", second, "--id-prefix", "1")
+
+
+@pytest.fixture
+def low_limit(monkeypatch):
+    for module in "records", "json_reader", "text_reader", "csv_reader":
+        monkeypatch.setattr(f"pg_curate.files.{module}.MAX_RECORD_CHARS", 50)
+    monkeypatch.setattr("pg_curate.files.json_reader._CHUNK", 8)
+    monkeypatch.setattr("pg_curate.files.reader._HEAD_BYTES", 12)
+    before = csv.field_size_limit()
+    yield
+    csv.field_size_limit(before)
+
+
+@pytest.mark.parametrize("size", [38, 39, 49, 50, 99, 100, 500])
+@pytest.mark.parametrize(
+    ("name", "form", "options", "line"),
+    [
+        ("a.jsonl", '{{"text": "{}"}}\n', [], 2),
+        ("a.txt", "{}\n", [], 2),
+        ("a.txt", "{0}\n{0}\n\n", ["--split", "paragraph"], 4),
+    ],
+)
+def test_only_the_record_past_the_limit_is_skipped(
+    command, write, table, low_limit, name, form, options, line, size
+):
+    path = write(name, "".join(map(form.format, ["a", "x" * size, "b"])))
+    command("load", "docs", path, "--skip-bad", *options)
+    fits = len(form.format("x" * size)) < 50
+    assert "".join(text[0] for _, text, _ in table()) == ("axb" if fits else "ab")
+    assert table("docs_rejects", "line") == ([] if fits else [(line,)])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.json", json.dumps(["a", "x" * 500, "b"])), ("a.csv", 'text\na\n"' + "x\n" * 99 + '"\nb')],
+    ids=["array", "csv"],
+)
+def test_a_file_fails_if_the_limit_hides_its_rest(command, write, table, low_limit, name, content):
+    assert "is longer than" in command.fails("load", "docs", write(name, content), "--skip-bad")
+    assert table() is None
+
+
 def test_fills_a_table_of_the_users(command, write, db, table):
     db.execute("""
         CREATE TABLE docs (
@@ -221,8 +291,9 @@ def test_a_truncated_archive_fails_or_gives_its_whole_lines(command, write, tabl
     path = write("a.txt.gz", packed[: len(packed) // 2])
     error = command.fails("load", "docs", path)
     assert table() is None
-    command("load", "docs", path, "--skip-bad")
+    said = command("load", "docs", path, "--skip-bad")
     loaded = [row[1] for row in table()]
+    assert f"lost all from line {len(loaded) + 1} on" in said
     assert len(loaded) > 9000
     assert loaded == lines[: len(loaded)]
     assert f"a.txt.gz, line {len(loaded) + 1}: the file is truncated" in error
@@ -248,18 +319,26 @@ def test_names_stay_names(command, write, table, name):
     assert table(literal) == table("again") == [(1, "a", {}, 1, "%s'")]
 
 
-@pytest.mark.parametrize("name", ["big.parquet", "big.json", "big.jsonl"])
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.json", "in.json", "a.jsonl", "a.wet"])
 def test_memory_is_flat(command, tmp_path, table, name):
+    inside = ["--records", "data"] if name == "in.json" else []
+
     def peak(rows):
         path = tmp_path / f"{rows}{name}"
         texts = [f"{n} " + "word " * 4000 for n in range(rows)]
         if name.endswith("parquet"):
             options = {"compression": "none", "write_batch_size": 16, "use_dictionary": False}
             pq.write_table(pa.table({"text": texts}), path, **options)
+        elif name.endswith("arrow"):
+            pyarrow.feather.write_feather(pa.table({"text": texts}), path, chunksize=100)
+        elif name.endswith("wet"):
+            header = "WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: {}\r\n\r\n"
+            path.write_text("".join(f"{header.format(len(t))}{t}\r\n\r\n" for t in texts))
         else:
             records = [f'{{"text": "{text}"}}' for text in texts]
-            path.write_text("\n".join(records) if name.endswith("l") else f"[{','.join(records)}]")
-        megabytes = command.peak_megabytes("load", "docs", path)
+            whole = "\n".join(records) if name.endswith("l") else f"[{','.join(records)}]"
+            path.write_text(f'{{"data": {whole}, "version": 1}}' if inside else whole)
+        megabytes = command.peak_megabytes("load", "docs", path, *inside)
         path.unlink()
         return megabytes
 

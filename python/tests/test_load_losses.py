@@ -89,3 +89,55 @@ def test_needs_a_loss_table(command, write):
     path = write("a.jsonl", [loss(1)])
     assert "curate.create_loss_table" in command.fails("load-losses", "absent", path)
     assert 'docs has no column "run"' in command.fails("load-losses", "docs", path)
+
+
+LOG = ["--run", "r", "--step", 7, "--id-field", "doc.key", "--loss-field", "nll"]
+
+
+def test_takes_another_trainers_log(command, write, table):
+    lines = [{"config": {"rate": 0.1}}, {"doc": {"key": 4}, "nll": 0.5, "n": 6, "step": 3}]
+    path = write("log", lines)
+    assert "--id-field" in command.fails("load-losses", "losses", path)
+    assert "--run" in command.fails("load-losses", "losses", path, *LOG[2:])
+    assert "--loss-field" in command.fails("load-losses", "losses", path, *LOG[:6])
+    mean = [*LOG, "--loss-is", "mean"]
+    assert "--tokens-field" in command.fails("load-losses", "losses", path, *mean)
+    assert table("losses") == []
+
+    said = command("load-losses", "losses", path, *mean, "--tokens-field", "n")
+    assert "left out 1 record without an id" in said
+    assert "--step took the place" in said
+    assert table("losses", COLUMNS) == [(4, "r", 7, None, 3.0, 6, None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "global_step,idx,nll\n0,1,0.5\n0,2,1.5\n"),
+        ("a.log", "global_step\tidx\tnll\n0\t1\t0.5\n0\t2\t1.5\n"),
+        ("a.jsonl", [{"global_step": 0, "idx": [1, 2], "nll": [0.5, 1.5]}]),
+        ("global_step=0/a.jsonl", [{"idx": 1, "nll": 0.5}, {"idx": 2, "nll": 1.5}]),
+    ],
+    ids=["csv", "tabs", "batches", "partitions"],
+)
+def test_shapes_of_logs(command, write, table, name, content):
+    options = "--run r --step-field global_step --id-field idx --loss-field nll"
+    command("load-losses", "losses", write(name, content), *options.split())
+    assert table("losses", "id, step, loss") == [(1, 0, 0.5), (2, 0, 1.5)]
+
+
+def test_a_batch_needs_a_loss_for_each_id(command, write):
+    path = write("a.jsonl", [{"run": "r", "step": 1, "id": [1, 2], "loss": 0.5}])
+    assert '"loss" must have one value for each id' in command.fails("load-losses", "losses", path)
+
+
+def test_many_files_of_one_step_are_compared_with_the_table_once(command, write, db, table):
+    db.execute("""
+        CREATE TABLE inserts ();
+        CREATE FUNCTION count_insert() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO inserts DEFAULT VALUES; RETURN NULL; END';
+        CREATE TRIGGER counted AFTER INSERT ON losses EXECUTE FUNCTION count_insert()""")
+    for rank in range(40):
+        write(f"logs/{rank}.jsonl", [loss(rank), loss(rank + 1)])
+    assert "loaded 41 rows from 40 files" in command("load-losses", "losses", "logs")
+    assert table("inserts", "count(*)") == [(1,)]

@@ -244,17 +244,18 @@ def test_damage_is_named(write, name, content, message):
 
 @pytest.mark.parametrize("content", [JSONL, json.dumps(RECORDS * 9)], ids=["lines", "array"])
 def test_a_record_past_the_limit_is_refused(write, monkeypatch, content):
-    monkeypatch.setattr(json_reader, "MAX_RECORD_CHARS", 20)
+    for module in "json_reader", "records":
+        monkeypatch.setattr(f"pg_curate.files.{module}.MAX_RECORD_CHARS", 20)
     monkeypatch.setattr(json_reader, "_CHUNK", 8)
     with pytest.raises(CurateError, match="line 1: a record is longer than"):
         list(read_records(write("a.json", content)))
 
 
 def test_folders_and_globs(write, tmp_path):
-    wanted = [write(name, JSONL) for name in ("d[1]/a.jsonl", "d[1]/b/c.json.gz", "d[1]/d.txt")]
+    wanted = [write(name, JSONL) for name in ("d[1]/a.jsonl", "d[1]/b/c.json.gz", "d[1]/d.csv")]
     for name in ("README.md", "LICENSE.txt", "dataset_info.json", ".git/a.txt", "_SUCCESS", "a.py"):
         write(f"d[1]/{name}", "x")
     assert expand([tmp_path / "d[1]"]) == wanted
     assert expand([wanted[2], f"{tmp_path}/**/*.json.gz", wanted[1]]) == [wanted[2], wanted[1]]
-    with pytest.raises(CurateError, match=r"\*.csv: no such file"):
-        expand([tmp_path / "*.csv"])
+    with pytest.raises(CurateError, match=r"\*.tsv: no such file"):
+        expand([tmp_path / "*.tsv"])

@@ -9,6 +9,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from pg_curate.loading import jobs
+
 
 @pytest.fixture
 def shards(write):
@@ -110,9 +112,27 @@ def test_says_when_loaded_files_had_other_options(command, write, table):
     assert table(columns="text") == [("short",)]
 
 
-def test_ctrl_c_while_workers_start(command, shards):
+def test_a_load_sees_what_another_did_between_its_files(command, shards, db, table, monkeypatch):
+    db.execute("CREATE TABLE docs (id text PRIMARY KEY, text text)")
+    survey = jobs.survey
+
+    def interleaved(file, options):
+        if file.path.name == "1.jsonl":
+            assert command.start("load", "docs", *shards[1:3]).wait() == 0
+        return survey(file, options)
+
+    monkeypatch.setattr(jobs, "survey", interleaved)
+    assert "from 2 files into docs; skipped 2 files" in command("load", "docs", "in")
+    assert table(columns="id::integer, text") == NUMBERED
+
+
+def interrupt_while_workers_start(command, handler):
+    """Return the exit status and the messages. A shell ignores SIGINT in its background jobs."""
     process = command.start(
-        "load", "docs", "in", "--jobs", 2, stderr=subprocess.PIPE, start_new_session=True
+        *("load", "docs", "in", "--jobs", 2),
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, handler),
     )
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
     if not children.exists():
@@ -124,4 +144,20 @@ def test_ctrl_c_while_workers_start(command, shards):
         time.sleep(0.01)
     time.sleep(0.1)
     os.killpg(process.pid, signal.SIGINT)
-    assert process.communicate()[1] == b"pg-curate: interrupted\n"
+    while handler == signal.SIG_IGN and process.poll() is None:
+        os.killpg(process.pid, signal.SIGINT)
+        time.sleep(0.02)
+    said = process.communicate()[1]
+    return process.returncode, said
+
+
+def test_ctrl_c_while_workers_start(command, shards):
+    assert interrupt_while_workers_start(command, signal.SIG_DFL) == (
+        130,
+        b"pg-curate: interrupted\n",
+    )
+
+
+def test_a_background_job_ignores_ctrl_c(command, shards, table):
+    assert interrupt_while_workers_start(command, signal.SIG_IGN) == (0, b"")
+    assert table(columns="id, text") == NUMBERED

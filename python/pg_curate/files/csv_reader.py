@@ -7,15 +7,27 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TextIO
 
 from pg_curate.console import counted
-from pg_curate.files.records import MAX_RECORD_CHARS, TEXT_NAMES, Bad, Entries, ReadOptions
+from pg_curate.files.records import (
+    MAX_RECORD_CHARS,
+    TEXT_NAMES,
+    TOO_LONG,
+    Bad,
+    Entries,
+    ReadOptions,
+)
+from pg_curate.files.streams import DAMAGE
 
 _DELIMITERS = ",\t;|"
 _NO_DELIMITER = "\x1f"
 _SAMPLE_ROWS = 50
+# A quoted field does not go on for this many lines that each look like a row.
+_ROWS_IN_A_FIELD = 1000
+
+HEADER_HINT = "if the file has no header, --header names its fields"
 
 
 @dataclass(frozen=True)
@@ -23,7 +35,7 @@ class Layout:
     """How a file is written, as far as its first rows show."""
 
     delimiter: str
-    header: list[str]
+    header: tuple[str, ...]
     header_line: int
     """The line on which the header ends."""
     titled: bool
@@ -32,12 +44,22 @@ class Layout:
     """The header has a name that means the text."""
     regular: float
     """The share of the sampled rows that are as wide as the header."""
-    quoted: bool = True
+    quoted: bool
+
+    @property
+    def is_spaced(self) -> bool:
+        """Sentences and Markdown's tables have a space after each comma or bar."""
+        return self.delimiter != "\t" and any(name[:1] == " " for name in self.header)
+
+    @property
+    def is_tabular(self) -> bool:
+        """Whether this could be a table although the file's name does not say so."""
+        shaped = not self.titled and len(self.header) > 1 and self.regular > 0.9
+        return shaped and (self.named or not self.is_spaced)
 
     @property
     def is_evident(self) -> bool:
-        """Whether this is a table even if the file's name does not say so."""
-        return self.named and not self.titled and len(self.header) > 1 and self.regular > 0.9
+        return self.is_tabular and self.named and not self.is_spaced
 
     def reader(self, lines: Iterable[str]) -> Any:
         return csv.reader(
@@ -53,28 +75,30 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
     csv.field_size_limit(MAX_RECORD_CHARS)
     wanted = {name.casefold() for name in options.text_fields or sum(TEXT_NAMES, ())}
     layouts = [
-        _try(head, delimiter, wanted, options.header)
+        _try(head, delimiter, wanted, options.header, options.quoting != "none")
         for delimiter in options.delimiter or _DELIMITERS
     ]
     best = max(layouts, key=lambda x: (x.named, len(x.header) > 1, x.regular, len(x.header)))
     if len(best.header) == 1 and not options.delimiter:
         return replace(best, delimiter=_NO_DELIMITER)
-    if best.delimiter == "\t" and _quotes_are_text(head, best):
-        return replace(best, quoted=False)
     return best
 
 
-def _try(head: str, delimiter: str, wanted: set[str], given: tuple[str, ...] | None) -> Layout:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+def _try(
+    head: str, delimiter: str, wanted: set[str], given: tuple[str, ...] | None, quoted: bool
+) -> Layout:
+    reader = csv.reader(
+        io.StringIO(head, newline=""), delimiter=delimiter, quotechar='"' if quoted else None
+    )
     filled = ((reader.line_num, row) for row in reader if _width(row))
     rows = list(islice(filled, _SAMPLE_ROWS))
     if given:
         regular = sum(len(row) == len(given) for _, row in rows) / max(len(rows), 1)
-        return Layout(delimiter, list(given), 0, False, True, regular)
+        return Layout(delimiter, given, 0, False, True, regular, quoted)
     if rows and re.match("sep=", rows[0][1][0]):
         del rows[0]
     if not rows:
-        return Layout(delimiter, [], 0, False, False, 0)
+        return Layout(delimiter, (), 0, False, False, 0, quoted)
 
     named = [i for i, (_, row) in enumerate(rows) if wanted & {_name(x).casefold() for x in row}]
     usual = Counter(len(row) for _, row in rows).most_common(1)[0][0]
@@ -91,18 +115,49 @@ def _try(head: str, delimiter: str, wanted: set[str], given: tuple[str, ...] | N
     if len(fitting) > 1:
         del fitting[-1]  # The head may end in the middle of it.
     regular = sum(fitting) / max(len(fitting), 1)
-    return Layout(delimiter, header, line, index > 0, bool(named), regular)
+    return Layout(delimiter, tuple(header), line, index > 0, bool(named), regular, quoted)
 
 
-def _quotes_are_text(head: str, layout: Layout) -> bool:
-    """Many tab-separated files have no quoting, and a quotation mark in them is just that."""
-    lines = io.StringIO(head, newline="").readlines()[layout.header_line :]
-    whole = [line for line in lines if line.endswith(("\r", "\n")) and line.strip()]
-    if any(line.count("\t") != len(layout.header) - 1 for line in whole):
-        return False
-    with suppress(csv.Error):
-        return sum(1 for _ in layout.reader(whole)) != len(whole)
-    return True
+def find_quoting(stream: TextIO, layout: Layout) -> tuple[bool, str | None]:
+    """Tell whether a tab-separated file quotes its fields, with a note if either reading fits.
+
+    Many have no quoting, and the first field that starts with a quotation mark may be anywhere.
+    """
+    lines = islice(stream, layout.header_line, None)
+    tabs = len(layout.header) - 1
+    could_be_rows = could_be_fields = False
+    with suppress(*DAMAGE):
+        for line in lines:
+            if not (line.startswith('"') or '\t"' in line):
+                continue
+            row, widths = _quoted_row(chain([line], lines), layout)
+            fits = row is not None and len(row) == tabs + 1
+            if fits != all(width == tabs for width in widths):
+                return fits, None
+            could_be_rows |= fits and len(widths) > 1
+            could_be_fields |= fits
+    if could_be_rows:
+        return False, "kept quotation marks as text; if they enclose fields, use --quoting double"
+    doubt = "took the quotation marks around fields as quoting; --quoting none keeps them"
+    return True, doubt if could_be_fields else None
+
+
+def _quoted_row(lines: Iterator[str], layout: Layout) -> tuple[list[str] | None, list[int]]:
+    """Read one row as quoted, or None, and count the tabs of each line that this takes."""
+    widths: list[int] = []
+
+    def counting() -> Iterator[str]:
+        for line in lines:
+            if line.strip():
+                widths.append(line.count("\t"))
+            if len(widths) == _ROWS_IN_A_FIELD and len(set(widths)) == 1:
+                return
+            yield line
+
+    try:
+        return next(layout.reader(counting())), widths
+    except csv.Error:
+        return None, widths
 
 
 def _width(row: list[str]) -> int:
@@ -120,17 +175,24 @@ def read_csv(stream: TextIO, head: str, layout: Layout) -> Entries:
     least = max((number for number, name in enumerate(header, 1) if name), default=0)
     for name, count in Counter(names).items():
         if count > 1:
-            yield layout.header_line, Bad(f'the header names "{name}" {count} times')
+            yield (
+                layout.header_line,
+                Bad(f'the header names "{name}" {count} times; {HEADER_HINT}', fatal=True),
+            )
             return
 
     for number, row, source in _rows(stream, head, layout):
+        if isinstance(row, csv.Error) and "field limit" in str(row):
+            yield number, Bad(f"{TOO_LONG}, or a quotation mark is not closed", fatal=True)
+            return
         if isinstance(row, csv.Error):
-            yield number, Bad(f"invalid CSV ({row}): check the quotation marks", source)
+            advice = "check the quotation marks, or use --quoting none if they are text"
+            yield number, Bad(f"invalid CSV ({row}): {advice}", _source(source))
         elif not _width(row) or (len(row) > 1 and [_name(row[0]), *row[1:]] == header):
             continue  # An empty row, or the header again where files were joined.
         elif len(row) < least or _width(row[len(names) :]):
             found = counted(len(row), "field")
-            yield number, Bad(f"found {found} where the header has {len(names)}", source)
+            yield number, Bad(f"found {found} where the header has {len(names)}", _source(source))
         else:
             record = dict(zip(names, row, strict=False))
             for name in unnamed:
@@ -139,10 +201,14 @@ def read_csv(stream: TextIO, head: str, layout: Layout) -> Entries:
             yield number, record
 
 
+def _source(lines: list[str]) -> str:
+    return "".join(lines).rstrip("\r\n")
+
+
 def _rows(
     stream: TextIO, head: str, layout: Layout
-) -> Iterator[tuple[int, list[str] | csv.Error, str]]:
-    """Yield each row below the header, with its first line's number and its text."""
+) -> Iterator[tuple[int, list[str] | csv.Error, list[str]]]:
+    """Yield each row below the header, with its first line's number and its lines."""
     # Where no line ends in a bare LF, the file was converted whole, fields included.
     converted = head.count("\r\n") == head.count("\n") > 0 or "\n" not in head
     ending = "\r\n" if "\n" in head else "\r"
@@ -162,5 +228,5 @@ def _rows(
             return
         except csv.Error as error:
             row = error
-        yield number, row, "".join(taken).rstrip("\r\n")
+        yield number, row, taken
         taken.clear()

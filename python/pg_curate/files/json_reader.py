@@ -1,14 +1,16 @@
-"""JSON Lines, and JSON that ignores lines: one array, or indented objects one after another."""
+"""JSON Lines, and JSON that ignores lines: an array, or indented objects one after another."""
 
 import json
 import re
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from typing import Any, TextIO
 
 import msgspec
 
-from pg_curate.files.records import MAX_RECORD_CHARS, TOO_LONG, Bad, Entries, Record
-from pg_curate.files.streams import MARK_INVALID
+from pg_curate.files.nested import MAX_INHERITED, as_record
+from pg_curate.files.records import MAX_RECORD_CHARS, TOO_LONG, Bad, Entries, Record, too_long
+from pg_curate.files.streams import DAMAGE, MARK_INVALID
 
 # Slower than msgspec, but it takes lone surrogates, NaN and raw tabs, and says where it stopped.
 _lenient = json.JSONDecoder(strict=False).raw_decode
@@ -52,14 +54,14 @@ def _problem(error: Exception) -> str:
     return "JSON is nested too deeply" if isinstance(error, RecursionError) else str(error)
 
 
-def _read_lines(readline: Callable[[int], str | bytes]) -> Entries:
+def _read_lines(readline: Callable[[int], Any]) -> Entries:
     decode = msgspec.json.Decoder(dict).decode
     number = 0
     while line := readline(MAX_RECORD_CHARS):
         number += 1
-        if len(line) == MAX_RECORD_CHARS:
+        if too_long(line, readline):
             yield number, Bad(TOO_LONG)
-            return
+            continue
         try:
             record = decode(line)
         except (msgspec.MsgspecError, *_INVALID):
@@ -129,33 +131,91 @@ class _Scanner:
                     self._advance(error.pos)
                     raise
             else:
+                # A number may go on past the buffer's end, even after "1e+".
+                if type(value) in (int, float) and end > len(self.buffer) - 3 and self._fill():
+                    continue
                 line = self.line
                 self._advance(end)
                 return line, value
 
+    def each(self, closing: str) -> Iterator[None]:
+        """Stop at each member of the array or object that was just opened."""
+        while not self.take(closing):
+            yield
+            if not self.take(",") and self.peek() != closing:
+                raise ValueError(f'invalid JSON (expected "," or "{closing}")')
+
     def items(self) -> Iterator[tuple[int, Any]]:
         """Yield each value at the top level, and each element of those that are arrays."""
         while self.peek():
-            if not self.take("["):
+            if self.take("["):
+                yield from (self.value() for _ in self.each("]"))
+            else:
                 yield self.value()
-                continue
-            while not self.take("]"):
-                yield self.value()
-                if not self.take(",") and self.peek() != "]":
-                    raise ValueError('invalid JSON (expected "," or "]")')
+
+    def inside(self, path: tuple[str, ...], shell: Record) -> Iterator[tuple[int, Any]]:
+        """Yield the elements of the first array on `path`, in the object that was just opened.
+
+        `shell` gets the rest of the object, with an ellipsis where that array was.
+        """
+        for _ in self.each("}"):
+            name = self.value()[1]
+            if not (isinstance(name, str) and self.take(":")):
+                raise ValueError('invalid JSON (expected a name and ":")')
+            if name == path[0] and self.take("["):
+                shell[name] = ...
+                yield from (self.value() for _ in self.each("]"))
+            elif name == path[0] and path[1:] and self.take("{"):
+                yield from self.inside(path[1:], shell.setdefault(name, {}))
+            elif self.take("["):
+                # Of an array that no record will inherit, enough is kept to show that.
+                kept = shell[name] = []
+                for _ in self.each("]"):
+                    item = self.value()[1]
+                    if len(kept) <= MAX_INHERITED and not (kept and isinstance(kept[-1], dict)):
+                        kept.append(item)
+            else:
+                shell[name] = self.value()[1]
+
+    def guarded(self, values: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+        try:
+            yield from values
+        except _INVALID as error:
+            # Without lines there is no telling where the next record starts.
+            problem = f"{_problem(error)}, so the rest cannot be read"
+            rest = self.buffer[self.position : self.position + 1000]
+            yield self.line, Bad(problem, rest, last=True, fatal=str(error) == TOO_LONG)
 
 
 def _read_values(stream: TextIO) -> Entries:
     scanner = _Scanner(stream)
+    return ((line, as_record(value)) for line, value in scanner.guarded(scanner.items()))
+
+
+def find_shell(stream: TextIO, path: tuple[str, ...]) -> Record | None:
+    """If the file is one object, return it without its records. Its fields may follow them."""
+    scanner = _Scanner(stream)
+    shell: Record = {}
+    records = 0
     try:
-        for line, value in scanner.items():
-            if isinstance(value, str):
-                yield line, {"text": value}
-            elif isinstance(value, dict):
-                yield line, value
-            else:
-                yield line, Bad("expected a JSON object", json.dumps(value))
-    except _INVALID as error:
-        # Without lines there is no telling where the next record starts.
-        rest = scanner.buffer[scanner.position : scanner.position + 1000]
-        yield scanner.line, Bad(f"{_problem(error)}, so the rest cannot be read", rest)
+        if not scanner.take("{"):
+            return None
+        for _ in scanner.inside(path, shell):
+            records += 1
+        return None if scanner.peek() else shell
+    except (*_INVALID, *DAMAGE):
+        return shell if records else None  # Reading meets the same error, and reports it.
+
+
+def read_wrapped(stream: TextIO, path: tuple[str, ...], shell: Record) -> Entries:
+    """Yield the one object of `find_shell`, with an iterator for its array of records."""
+    scanner = _Scanner(stream)
+    scanner.take("{")
+    whole = deepcopy(shell)
+    level: Any = whole
+    for name in path:
+        if level.get(name) is ...:
+            level[name] = scanner.guarded(scanner.inside(path, {}))
+        if not isinstance(level := level.get(name), dict):
+            break
+    yield 1, whole

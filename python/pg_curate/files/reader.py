@@ -1,24 +1,32 @@
-"""Works out what a file holds, by its content first and its name second, and reads it."""
+"""Chooses a file's format, by the options and then by its name, and reads it."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from types import TracebackType
+from typing import Any, TextIO
 
 from pg_curate.errors import CurateError
-from pg_curate.files.csv_reader import find_layout, read_csv
-from pg_curate.files.json_reader import looks_like_json, read_json
-from pg_curate.files.paths import format_by_name
+from pg_curate.files.csv_reader import HEADER_HINT, find_layout, find_quoting, read_csv
+from pg_curate.files.json_reader import find_shell, looks_like_json, read_json, read_wrapped
+from pg_curate.files.nested import unnest
+from pg_curate.files.paths import extension, format_by_name
 from pg_curate.files.records import Bad, Entries, ReadOptions, Record, repair
 from pg_curate.files.streams import DAMAGE, MARK_INVALID, decoded, read_head, unpacked
 from pg_curate.files.text_reader import read_text
 
 _HEAD_BYTES = 1 << 18
+_SIGNATURES = {
+    rb"PAR1[\x00-\x09\x0b\x0c\x0e-\x1f]": "parquet",
+    rb"ARROW1\0|\xff\xff\xff\xff": "arrow",
+    rb"WARC/1\.\d\r?\n": "wet",
+}
 _FOREIGN = {
     rb"PK\x03\x04": "a ZIP archive or a spreadsheet; unpack it, or save it as CSV",
     rb"(?s).{257}ustar[\0 ]": "a tar archive; unpack it",
-    rb"ARROW1|\xff\xff\xff\xff": "an Arrow file; save it as Parquet",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file with git lfs pull",
     rb"%PDF-|\x89PNG|\xff\xd8\xff|\xd0\xcf\x11\xe0|\x04\x22\x4d\x18|7z\xbc\xaf": "not a text file",
 }
@@ -34,16 +42,17 @@ class Reader:
         self.notes: list[str] = []
         self._path = path
         self._options = options or ReadOptions()
+        self._inside = tuple(self._options.records.split(".")) if self._options.records else ()
 
     def __enter__(self) -> "Reader":
         with self._path.open("rb") as file, unpacked(file) as stream:
-            head = read_head(stream, _HEAD_BYTES)
+            head = self._bytes = read_head(stream, _HEAD_BYTES)
         for magic, what in _FOREIGN.items():
             if re.match(magic, head):
                 raise CurateError(f"{self.label} is {what}")
         self._encoding = self._options.encoding or json.detect_encoding(head)
         self._head = head.decode(self._encoding, MARK_INVALID)
-        self.format = self._options.format or self._find_format(head)
+        self.format = self._options.format or self._find_format()
         self._file = self._path.open("rb", buffering=1 << 16)
         return self
 
@@ -54,57 +63,128 @@ class Reader:
 
     def __iter__(self) -> Entries:
         number = 0
+        entries = self._entries()
         try:
-            for number, entry in self._entries():
+            for number, entry in (
+                unnest(entries, self._inside, self.notes) if self._inside else entries
+            ):
                 yield number, entry
         except DAMAGE as error:
-            yield number + 1, Bad(f"the file is truncated or damaged ({error})")
+            yield number + 1, Bad(f"the file is truncated or damaged ({error})", last=True)
 
     @property
     def bytes_read(self) -> int:
         return self._path.stat().st_size if self._file.closed else self._file.tell()
 
-    def error(self, number: int, problem: str) -> CurateError:
-        unit = "row" if self.format == "parquet" else "line"
-        return CurateError(f"{self.label}, {unit} {number}: {problem}")
+    def place(self, number: int) -> str:
+        unit = {"parquet": "row", "arrow": "row", "wet": "record"}.get(self.format, "line")
+        return f"{unit} {number}"
 
-    def _find_format(self, head: bytes) -> str:
-        named = format_by_name(self._path)
-        if re.match(rb"PAR1[\x00-\x1f]", head) and not head.startswith((b"PAR1\n", b"PAR1\r")):
-            return "parquet"
+    def error(self, number: int, problem: str) -> CurateError:
+        return CurateError(f"{self.label}, {self.place(number)}: {problem}")
+
+    def _find_format(self) -> str:
+        options, named = self._options, format_by_name(self._path)
+        if signed := [kind for mark, kind in _SIGNATURES.items() if re.match(mark, self._bytes)]:
+            return signed[0]
+        if named is None and self._head.count("\0") > len(self._head) / 50 + 1:
+            raise CurateError(f"{self.label} is not a text file")
+        if self._head.startswith('<doc id="'):
+            raise CurateError(
+                f"{self.label} has WikiExtractor's <doc> tags; run that with --json, "
+                "or load the tags as text with --format text"
+            )
+        # One command may read files of several kinds, so the options of one spare the others.
+        if options.split and named in ("text", None):
+            return "text"
+        if options.split:
+            self.notes.append("--split is for text files; --format text reads this one as such")
         if looks_like_json(self._head):
             return "json"
+        if extension(self._path) == ".md":
+            return "text"
+        if named == "csv" or options.header:
+            return "csv"
+        if named not in ("text", None):
+            return "csv" if find_layout(self._head, options).is_evident else named
+        return self._find_unnamed_format(named)
+
+    def _find_unnamed_format(self, named: str | None) -> str:
+        """Choose for a file that neither its name nor its start marks as one of records."""
+        options = self._options
+        if options.records:
+            return "json"
+        layout = find_layout(self._head, options)
         if (
-            named == "csv"
-            or self._options.header
-            or find_layout(self._head, self._options).is_evident
+            options.delimiter
+            or options.quoting
+            or (options.text_fields and layout.is_tabular and layout.named)
         ):
+            return "csv"
+        if layout.is_evident:
+            self.notes.append("read as CSV; --format chooses otherwise")
             return "csv"
         if named is None and any(map(looks_like_json, self._head.splitlines()[:10])):
             return "json"  # Its first line is malformed, which is no reason to load it as prose.
-        if named is None and self._head.count("\0") > len(self._head) / 50 + 1:
-            raise CurateError(f"{self.label} is not a text file")
-        if named is None:
-            self.notes.append(f"read as {self._options.fallback}; --format chooses otherwise")
-        return named or self._options.fallback
+        if layout.is_tabular and options.fallback == "text":
+            self.notes.append(
+                f"read as text; if it is a table, use --text-field, and {HEADER_HINT}"
+            )
+        elif named is None:
+            self.notes.append(f"read as {options.fallback}; --format chooses otherwise")
+        return named or options.fallback
 
     def _entries(self) -> Entries:
+        # Arrow and warcio are slow to import.
         with unpacked(self._file) as stream:
             if self.format == "parquet":
-                from pg_curate.files.parquet_reader import read_parquet  # Arrow is slow to import.
+                from pg_curate.files.arrow_reader import read_parquet
 
                 yield from read_parquet(stream)
-                return
-            with decoded(stream, self._encoding) as text:
-                if self.format == "json":
-                    yield from read_json(text, self._head)
-                elif self.format == "text":
-                    yield from read_text(text, self._options.split)
-                else:
-                    layout = find_layout(self._head, self._options)
-                    if layout.titled:
-                        self.notes.append(f"took line {layout.header_line} as the header")
-                    yield from read_csv(text, self._head, layout)
+            elif self.format == "arrow":
+                from pg_curate.files.arrow_reader import read_arrow
+
+                yield from read_arrow(stream, self._bytes)
+            elif self.format == "wet":
+                from pg_curate.files.wet_reader import read_wet
+
+                yield from read_wet(stream, self._options.encoding or "utf-8")
+            else:
+                with decoded(stream, self._encoding) as text:
+                    yield from self._text_entries(text)
+
+    def _text_entries(self, text: TextIO) -> Entries:
+        if self.format == "text":
+            return read_text(text, self._options.split or "line")
+        if self.format == "json":
+            shell = self._scan(find_shell, self._inside) if self._inside else None
+            return read_wrapped(text, self._inside, shell) if shell else read_json(text, self._head)
+        layout = find_layout(self._head, self._options)
+        if layout.titled:
+            self.notes.append(f"took line {layout.header_line} as the header; {HEADER_HINT}")
+        if layout.delimiter == "\t" and not self._options.quoting:
+            quoted, doubt = self._scan(find_quoting, layout)
+            layout = replace(layout, quoted=quoted)
+            self.notes += [doubt] if doubt else []
+        return read_csv(text, self._head, layout)
+
+    def _scan(self, scan: Callable[[TextIO, Any], Any], argument: Hashable) -> Any:
+        status = self._path.stat()
+        version = status.st_ino, status.st_size, status.st_mtime_ns, hash(self._bytes)
+        return _scanned(self._path, version, self._encoding, scan, argument)
+
+
+@lru_cache(maxsize=2)
+def _scanned(
+    path: Path,
+    version: Hashable,
+    encoding: str,
+    scan: Callable[[TextIO, Any], Any],
+    argument: Hashable,
+) -> Any:
+    """Look through a whole file before it is read: once, although a load opens it again."""
+    with path.open("rb") as file, unpacked(file) as stream, decoded(stream, encoding) as text:
+        return scan(text, argument)
 
 
 def read_records(path: Path | str) -> Iterator[Record]:

@@ -1,9 +1,9 @@
 """What every reader yields, and how text that PostgreSQL cannot store is repaired."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, AnyStr
 from uuid import UUID
 
 import xxhash
@@ -28,25 +28,47 @@ class Bad:
     content: str = ""
     torn: bool = False
     """The file ends in the middle of this line."""
+    last: bool = False
+    """The damage hides whatever follows."""
+    fatal: bool = False
+    """Sound records may follow but cannot be found, so the file must not count as loaded."""
 
 
 Entries = Iterator[tuple[int, Record | Bad]]
-"""Records with the line on which each starts. Parquet counts rows instead."""
+"""Records with the line on which each starts. Binary formats count records instead."""
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user may say about files. None means that the content decides."""
+    """What the user may say about files. None leaves it to the file."""
 
     format: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
     header: tuple[str, ...] | None = None
     """The fields of a CSV file whose first row is data."""
-    split: str = "line"
+    quoting: str | None = None
+    split: str | None = None
+    records: str | None = None
+    """The path to the records inside each object."""
     fallback: str = "text"
     """The format of a file whose content and name say nothing."""
     text_fields: tuple[str, ...] = ()
+
+
+def too_long(line: AnyStr, readline: Callable[[int], AnyStr]) -> bool:
+    """Tell whether `readline` cut this line at the limit, and if so skip the rest of it."""
+    if len(line) < MAX_RECORD_CHARS:
+        return False
+    while line and line[-1:] not in ("\n", "\r", b"\n"):
+        line = readline(1 << 20)
+    return True
+
+
+def listed(names: Iterable[str]) -> str:
+    """Name some fields in a message."""
+    found = [f'"{name!s:.40}"' for name in names]
+    return ", ".join(found[:40] + ["..."] * (len(found) > 40)) or "none"
 
 
 def repair(value: Any) -> Any:

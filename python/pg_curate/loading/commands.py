@@ -8,6 +8,7 @@ from typing import Any
 from pg_curate.commands import add_command, positive
 
 _FILES_HELP = 'a file, folder, quoted glob or export manifest, or "-" for standard input'
+_FORMATS = ("json", "parquet", "arrow", "csv", "wet", "text")
 
 
 def add_commands(subparsers: Any) -> None:
@@ -30,19 +31,23 @@ def _load_options(parser: argparse.ArgumentParser) -> None:
     ids = parser.add_mutually_exclusive_group().add_argument
     ids("--id-field", metavar="FIELD", help='the key (default: "id", or else a running number)')
     ids("--no-id", action="store_true", help='number the rows, and keep any "id" in meta')
+    add("--id-prefix", metavar="TEXT", default="", help="put this before each key")
+    add("--records", metavar="PATH", help="where the records are inside a JSON object, as in a.b")
     add("--column", metavar="FIELD", help="give this field a column of its own", **many)
     add("--set", metavar="NAME=VALUE", type=_setting, help="fill a column with one value", **many)
     add("--jobs", type=positive, default=1, metavar="N", help="load N files at once")
     add("--skip-bad", action="store_true", help="save bad records in TABLE_rejects, and go on")
-    add("--format", choices=("json", "parquet", "csv", "text"), help="default: told by content")
+    add("--format", choices=_FORMATS, help="default: told by the file's name")
     add("--encoding", type=_encoding, help="for text that is not Unicode, such as cp1252")
     add("--delimiter", type=_delimiter, help=r"for CSV; \t is a tab (default: told by content)")
     add("--header", type=_names, metavar="A,B,...", help="the fields of CSV that has no header")
     add(
+        "--quoting", choices=("none", "double"), help="for CSV; with none, quotation marks are text"
+    )
+    add(
         "--split",
         choices=("line", "paragraph", "file"),
-        default="line",
-        help="what one document is in a text file (default: line)",
+        help="read text, in which this is one document (default for text files: line)",
     )
 
 
@@ -57,11 +62,14 @@ def _load(args: argparse.Namespace) -> None:
             encoding=args.encoding,
             delimiter=args.delimiter,
             header=args.header,
+            quoting=args.quoting,
             split=args.split,
+            records=args.records,
             text_fields=tuple(args.text_field),
         ),
         id_field=args.id_field,
         no_id=args.no_id,
+        id_prefix=args.id_prefix,
         columns=tuple(name for name in args.column if name not in dict(args.set)),
         constants=dict(args.set),
         skip_bad=args.skip_bad,
@@ -74,12 +82,33 @@ def _losses_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("table", metavar="TABLE", type=_table, help="made by curate.create_loss_table")
     add("files", metavar="FILE", nargs="+", help=_FILES_HELP)
+    add("--run", metavar="NAME", help='the run of all rows (default: the field "run")')
+    step = parser.add_mutually_exclusive_group().add_argument
+    step("--step", type=int, metavar="N", help="the step of all rows")
+    for column in ("step", "id", "loss", "tokens"):
+        (step if column == "step" else add)(
+            f"--{column}-field", metavar="FIELD", default=column, help=f'default: "{column}"'
+        )
+    add(
+        "--loss-is",
+        choices=("sum", "mean"),
+        default="sum",
+        help="over a row's tokens; a mean is multiplied by their count (default: sum)",
+    )
 
 
 def _losses(args: argparse.Namespace) -> None:
+    from pg_curate.loading.loss_rows import LogFormat
     from pg_curate.loading.losses import load_losses
 
-    print(load_losses(args.dsn, args.table, args.files))
+    log = LogFormat(
+        fields={name: getattr(args, f"{name}_field") for name in ("step", "id", "loss", "tokens")},
+        constants={
+            name: value for name in ("run", "step") if (value := getattr(args, name)) is not None
+        },
+        mean=args.loss_is == "mean",
+    )
+    print(load_losses(args.dsn, args.table, args.files, log))
 
 
 def _table(text: str) -> str:

@@ -6,9 +6,14 @@ from typing import Any
 
 from pg_curate.errors import CurateError
 from pg_curate.files.manifest import Manifest
-from pg_curate.files.records import TEXT_NAMES, ReadOptions, Record
+from pg_curate.files.nested import holds_objects
+from pg_curate.files.records import TEXT_NAMES, ReadOptions, Record, listed
 
 ABSENT: Any = object()
+TEXT_IN_OBJECTS = ("text", "content", "value", "parts")
+"""Where a choice, or a turn of a chat, has its text."""
+
+_CHATS = ("messages", "conversations", "conversation")
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,7 @@ class LoadOptions:
     read: ReadOptions = field(default_factory=ReadOptions)
     id_field: str | None = None
     no_id: bool = False
+    id_prefix: str = ""
     columns: tuple[str, ...] = ()
     constants: dict[str, str] = field(default_factory=dict)
     skip_bad: bool = False
@@ -28,6 +34,9 @@ class LoadOptions:
             "text-field": list(read.text_fields),
             "id-field": self.id_field,
             "no-id": self.no_id,
+            "id-prefix": self.id_prefix,
+            "records": read.records,
+            "quoting": read.quoting,
             "column": sorted(self.columns),
             "set": self.constants,
             "format": read.format,
@@ -71,6 +80,12 @@ def choose(sample: Sequence[Record], options: LoadOptions, export: Manifest | No
     wanted = options.read.text_fields or ((export.text_column,) if export else ())
     text = tuple(_require(sample, name) for name in wanted) or (_obvious_text(sample, id_field),)
 
+    if len(text) == 1 and all(_is_textless(lookup(record, text[0])) for record in sample):
+        inner = lookup(sample[0], text[0])
+        numbered = all(str(name).isdigit() for name in inner)
+        advice = "" if numbered else f"; name one of those with --text-field {text[0]}.NAME"
+        raise CurateError(f'the field "{text[0]}" is an object of {listed(inner)}{advice}')
+
     restored = set(export.columns) - {"id", "text", "text_hash", id_field, *text} if export else ()
     columns = {name: name for name in names(sample) if name in restored}
     for name in options.columns:
@@ -79,6 +94,41 @@ def choose(sample: Sequence[Record], options: LoadOptions, export: Manifest | No
             raise CurateError(f'--column {name}: every table has a column "{column}" already')
         columns[column] = spelled(sample, name) or name
     return Fields(text, id_field, columns)
+
+
+def merged_items(sample: Sequence[Record], text: tuple[str, ...]) -> str | None:
+    """Warn if a file's only record has an array for its text, since that may be a corpus."""
+    items = lookup(sample[0], text[0]) if len(sample) == len(text) == 1 else None
+    if not isinstance(items, list) or len(items) < 2 or text[0] in _CHATS:
+        return None
+    return (
+        f'is one record, so the {len(items):,} items of "{text[0]}" make one text; '
+        f"for a row each, use --records {text[0]}"
+    )
+
+
+def _is_textless(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys().isdisjoint(TEXT_IN_OBJECTS)
+
+
+def shape_hint(sample: Sequence[Record]) -> str | None:
+    """Say what to do if a JSON file's only record looks like a whole data set."""
+    if len(sample) != 1:
+        return None
+    whole = {name: value for name, value in sample[0].items() if name not in _CHATS}
+    if inside := _path_to_records(whole):
+        return f"the file is one record; for a row of each object in it, use --records {inside}"
+    if whole and all(isinstance(value, dict | list) for value in whole.values()):
+        return 'the file is one record; if pandas wrote it, write it again with orient="records"'
+    return None
+
+
+def _path_to_records(record: Record) -> str | None:
+    for name, value in record.items():
+        if holds_objects(value):
+            return name
+    inner = ((name, _path_to_records(v)) for name, v in record.items() if isinstance(v, dict))
+    return next((f"{name}.{path}" for name, path in inner if path), None)
 
 
 def names(sample: Iterable[Record]) -> list[str]:
@@ -94,7 +144,7 @@ def spelled(sample: Sequence[Record], name: str) -> str | None:
 
 
 def no_such_field(sample: Sequence[Record], name: str) -> CurateError:
-    return CurateError(f'no field "{name}"; the fields are {_listed(sample)}')
+    return CurateError(f'no field "{name}"; the fields are {listed(names(sample))}')
 
 
 def _require(sample: Sequence[Record], name: str) -> str:
@@ -102,11 +152,6 @@ def _require(sample: Sequence[Record], name: str) -> str:
     if found is None:
         raise no_such_field(sample, name)
     return found
-
-
-def _listed(sample: Sequence[Record]) -> str:
-    found = [f'"{name[:40]}"' for name in names(sample)]
-    return ", ".join(found[:40] + ["..."] * (len(found) > 40)) or "none"
 
 
 def _obvious_text(sample: Sequence[Record], id_field: str | None) -> str:
@@ -117,11 +162,13 @@ def _obvious_text(sample: Sequence[Record], id_field: str | None) -> str:
         # A list is a candidate too: a question's choices are part of its text.
         kinds = {name: {type(record.get(name)) for record in sample} for name in names(sample)}
         found = [n for n in kinds if n != id_field and kinds[n] & {str, bytes, list, dict}]
-        if found and not kinds[found[0]] & {str, bytes}:
+        if chats := [n for n in _CHATS if any(holds_objects(record.get(n)) for record in sample)]:
+            found = chats
+        elif found and not kinds[found[0]] & {str, bytes}:
             found = []
     if len(found) != 1:
         raise CurateError(
             f"cannot tell which field is the text; name it with --text-field "
-            f"(repeat that to join several). The fields are {_listed(sample)}"
+            f"(repeat that to join several). The fields are {listed(names(sample))}"
         )
     return found[0]

@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from dataclasses import replace
 from itertools import accumulate, groupby, islice
 from typing import Any
 
@@ -13,10 +14,12 @@ from pg_curate import database
 from pg_curate.database import Connection
 from pg_curate.errors import CurateError
 from pg_curate.files.paths import Input
-from pg_curate.loading import table
+from pg_curate.loading import ledger, table
 from pg_curate.loading.fields import LoadOptions
 from pg_curate.loading.ledger import Counts, Pending
 from pg_curate.loading.one_file import Destination, count_unnumbered, load_file, survey
+from pg_curate.loading.turns import turn
+from pg_curate.loading.values import INTEGER_BITS
 
 Results = Iterator[tuple[Pending, Counts, list[str]]]
 
@@ -30,13 +33,23 @@ def in_turn(
     options: LoadOptions,
     advance: Callable[[int], object],
 ) -> Results:
-    number = None
+    number, expected = 0, None
     for file in files:
         found = survey(file.input, options)
-        # Finding the highest of text ids takes a scan, so it waits for a file that needs it.
-        number = None if found.fields.id else number or table.next_number(conn, to.table)
-        counts, notes = load_file(conn, to, file, found, options, number or 0, advance)
-        number = number and number + counts.rows
+        with turn(conn, to.table.name):
+            to = replace(to, table=table.current(conn, to.table))
+            if ledger.has(conn, to.ledger, file):
+                continue
+            if not found.fields.id:
+                # Finding the highest of text ids takes a scan, which is repeated only if some
+                # other file has been loaded since the last that was numbered here.
+                scans = to.table.columns["id"] not in INTEGER_BITS
+                loads = ledger.size(conn, to.ledger) if scans else None
+                if loads is None or loads != expected:
+                    number = table.next_number(conn, to.table, options.id_prefix)
+                expected = None if loads is None else loads + 1
+            counts, notes = load_file(conn, to, file, found, options, number, advance)
+        number += counts.rows
         yield file, counts, notes
 
 
@@ -57,14 +70,19 @@ def at_once(
         advance(now - reported)
         reported = now
 
-    with ProcessPoolExecutor(options.jobs, context, _start_worker, (read,)) as pool:
+    with (
+        turn(conn, to.table.name),
+        ProcessPoolExecutor(options.jobs, context, _start_worker, (read,)) as pool,
+    ):
+        to = replace(to, table=table.current(conn, to.table))
+        files = [file for file in files if not ledger.has(conn, to.ledger, file)]
         # Counting first gives the rows the numbers that one job would. For the same reason,
         # files that need numbers wait for those before them that bring ids.
         counting = ((file, _submit(pool, _count, file.input, options)) for file in files)
         sizes = dict(_drain(counting, options.jobs, tick))
         for numbered, group in groupby(files, lambda file: sizes[file] > 0):
             batch = list(group)
-            start = table.next_number(conn, to.table) if numbered else 0
+            start = table.next_number(conn, to.table, options.id_prefix) if numbered else 0
             firsts = accumulate((sizes[file] for file in batch), initial=start)
             tasks = (
                 (file, _submit(pool, _load, dsn, to, file, options, first))
@@ -108,7 +126,9 @@ def _drain(
 def _start_worker(read: Any) -> None:
     global _progress
     _progress = read
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # A command that was started in the background ignores Ctrl-C, and so must its workers.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

@@ -11,7 +11,7 @@ from psycopg import sql
 from psycopg.types.json import Jsonb
 
 from pg_curate.console import note, progress
-from pg_curate.database import Connection, Relation
+from pg_curate.database import Connection, Relation, one
 from pg_curate.errors import CurateError
 from pg_curate.files.paths import Input
 from pg_curate.files.records import repair
@@ -85,6 +85,17 @@ def pending(
     return todo
 
 
+def has(conn: Connection, ledger: Relation, file: Pending) -> bool:
+    """Tell whether another load has brought in a file since it was found to be pending."""
+    query = sql.SQL("SELECT 1 FROM {} WHERE checksum = {} AND copy = {}")
+    found = conn.execute(query.format(ledger.identifier, file.checksum, file.copy))
+    return found.fetchone() is not None
+
+
+def size(conn: Connection, ledger: Relation) -> int:
+    return int(one(conn, sql.SQL("SELECT count(*) FROM {}").format(ledger.identifier))[0])
+
+
 def _note_other_options(earlier: list[dict[str, Any]], now: dict[str, Any]) -> None:
     """This is no error, since a folder that grows may get a new --set value with each run."""
     flags = {flag for then in earlier for flag in then | now if then.get(flag) != now.get(flag)}
@@ -113,8 +124,8 @@ def _path(file: Input) -> str:
 
 def _checksum(file: Input) -> UUID:
     digest = xxhash.xxh3_128()
-    size = file.path.stat().st_size
-    with file.path.open("rb") as stream, progress(f"checking {file.label}", size, "B") as bar:
+    total = file.path.stat().st_size
+    with file.path.open("rb") as stream, progress(f"checking {file.label}", total, "B") as bar:
         while chunk := stream.read(1 << 20):
             digest.update(chunk)
             bar.update(len(chunk))

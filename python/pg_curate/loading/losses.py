@@ -1,13 +1,10 @@
 """`pg-curate load-losses`: brings in the losses of a job that had no database."""
 
-import math
-import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import psycopg
 from psycopg import sql
-from psycopg.types.range import Range
 
 from pg_curate import database
 from pg_curate.console import counted, note, progress
@@ -15,114 +12,85 @@ from pg_curate.database import Connection, Relation
 from pg_curate.errors import CurateError, describe
 from pg_curate.files.paths import Input, inputs
 from pg_curate.files.reader import Reader
-from pg_curate.files.records import Bad, ReadOptions, Record
-from pg_curate.loading import values
+from pg_curate.files.records import Bad, ReadOptions
 from pg_curate.loading.copy import copy_rows
+from pg_curate.loading.loss_rows import LogFormat, LossRows
 from pg_curate.loss_table import COLUMNS, resolve_loss_table
 
-_REQUIRED = ("run", "step", "id", "loss")
 _STAGED = sql.Identifier("pg_temp", "pg_curate_losses")
 
 
-def _span(value: Any) -> Range[int]:
-    start, end = (values.integer(bound, 32) for bound in value)
-    if not (isinstance(value, list) and 0 <= start < end):
-        raise ValueError
-    return Range(start, end)
-
-
-def _loss(value: Any) -> float:
-    loss = values.real(value)
-    if not 0 <= loss < math.inf:
-        raise ValueError
-    return loss
-
-
-def _tokens(value: Any) -> int:
-    tokens = values.integer(value, 32)
-    if tokens < 0:
-        raise ValueError
-    return tokens
-
-
-_CHECKED: dict[str, tuple[str, Callable[[Any], Any], str]] = {
-    "span": ("int4range", _span, "[start, end] with 0 <= start < end"),
-    "loss": ("float8", _loss, "finite and not negative"),
-    "tokens": ("int4", _tokens, "a count"),
-}
-
-
-def load_losses(dsn: str | None, name: str, patterns: list[str]) -> str:
+def load_losses(dsn: str | None, name: str, patterns: list[str], log: LogFormat) -> str:
     """Add the files' losses to the table `name`, and return a line that sums it up."""
-    with database.connect(dsn) as conn, inputs(patterns) as files:
+    options = ReadOptions(fallback="json", text_fields=(log.fields.get("loss", "loss"),))
+    with database.connect(dsn) as conn, inputs(patterns, options) as files:
         table = resolve_loss_table(conn, name)
-        read = added = 0
-        for file in files:
-            try:
-                with conn.transaction():
-                    read += _stage(conn, table, file)
-                    added += _add_new(conn, table)
-            except psycopg.Error as error:
-                raise CurateError(f"{file.label}: {describe(error)}") from None
+        maker = LossRows(table, log)
+        conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        read, failure = 0, None
+        # All files are staged first, or each would be compared anew with all of its step's rows.
+        with conn.transaction():
+            create = "CREATE TEMP TABLE {} ON COMMIT DROP AS SELECT {} FROM {} WITH NO DATA"
+            conn.execute(sql.SQL(create).format(_STAGED, _columns(), table.identifier))
+            for file in files:
+                try:
+                    read += _stage(conn, file, options, maker)
+                except CurateError as error:
+                    failure = error
+                    break
+            added = _add_new(conn, table) if read else 0
         if added:
             conn.execute(sql.SQL("ANALYZE {}").format(table.identifier))
+        if failure:
+            raise failure
+    for column in sorted(maker.overridden):
+        note(f"--{column} took the place of the other values that the files have for it")
     summary = (
         f"loaded {counted(added, 'row')} from {counted(len(files), 'file')} into {table.label}"
     )
     return summary + (f"; skipped {read - added:,} already loaded" if read > added else "")
 
 
-def _stage(conn: Connection, table: Relation, file: Input) -> int:
-    formats = {}
-    for column in COLUMNS:
-        kind = table.columns[column]
-        if column not in _CHECKED and kind not in values.BINARY:
-            raise CurateError(f'column "{column}" of {table.label} cannot be of type {kind}')
-        formats[column] = _CHECKED.get(column) or (*values.BINARY[kind], f"of type {kind}")
-
-    def rows(reader: Reader, bar: Any) -> Iterator[list[Any]]:
-        for number, entry in reader:
-            if isinstance(entry, Bad) and entry.torn:
-                note(
-                    f"{file.label}, line {number}: left out, since the job stopped while writing it"
-                )
-            elif isinstance(entry, Bad):
-                raise reader.error(number, entry.problem)
-            else:
-                try:
-                    yield _row(entry, formats)
-                except ValueError as error:
-                    raise reader.error(number, str(error)) from None
-            if number % 4096 == 0:
-                bar.update(reader.bytes_read - bar.n)
-
-    conn.execute(
-        sql.SQL("CREATE TEMP TABLE {} ON COMMIT DROP AS SELECT {} FROM {} WITH NO DATA").format(
-            _STAGED, sql.SQL(", ".join(COLUMNS)), table.identifier
-        )
-    )
-    with (
-        Reader(file.path, ReadOptions(fallback="json"), file.label) as reader,
-        progress(file.label, file.path.stat().st_size, "B") as bar,
-    ):
-        types = [sent for sent, _, _ in formats.values()]
-        return copy_rows(conn, _STAGED, COLUMNS, rows(reader, bar), types)
+def _columns() -> sql.Composed:
+    return sql.SQL(", ").join(map(sql.Identifier, COLUMNS))
 
 
-def _row(record: Record, formats: dict[str, tuple[str, Callable[[Any], Any], str]]) -> list[Any]:
-    row = []
-    for column, (_, convert, rule) in formats.items():
-        value = record.get(column)
-        absent = value is None or value == ""
-        try:
-            if absent and column in _REQUIRED:
-                raise ValueError
-            row.append(None if absent else convert(value))
-        except (ValueError, TypeError, ArithmeticError):
-            whose = f" of id {record['id']}" if column != "id" and "id" in record else ""
-            found = "missing or null" if value is None else reprlib.repr(value)
-            raise ValueError(f'"{column}"{whose} is {found}, but must be {rule}') from None
-    return row
+def _stage(conn: Connection, file: Input, options: ReadOptions, maker: LossRows) -> int:
+    try:
+        with (
+            Reader(file.path, options, file.label) as reader,
+            progress(file.label, file.path.stat().st_size, "B") as bar,
+            conn.transaction(),
+        ):
+            rows = _rows(reader, file, maker, bar)
+            return copy_rows(conn, _STAGED, COLUMNS, rows, maker.types)
+    except (psycopg.Error, OSError) as error:
+        raise CurateError(f"{file.label}: {describe(error)}") from None
+
+
+def _rows(reader: Reader, file: Input, maker: LossRows, bar: Any) -> Iterator[list[Any]]:
+    first_other = None
+    used = others = 0
+    for number, entry in reader:
+        if isinstance(entry, Bad) and entry.torn:
+            note(f"{file.label}, line {number}: left out, since the job stopped while writing it")
+        elif isinstance(entry, Bad):
+            raise reader.error(number, entry.problem)
+        elif maker.is_about_losses(entry):
+            used += 1
+            try:
+                yield from maker(file.fields | entry)
+            except ValueError as error:
+                raise reader.error(number, str(error)) from None
+        else:
+            others += 1
+            first_other = first_other or reader.error(number, maker.missing_id(entry))
+        if number % 4096 == 0:
+            bar.update(reader.bytes_read - bar.n)
+    if first_other and not used:
+        raise first_other
+    if first_other:
+        note(f"left out {counted(others, 'record')} without an id, such as {first_other}")
 
 
 def _add_new(conn: Connection, table: Relation) -> int:
@@ -133,5 +101,5 @@ def _add_new(conn: Connection, table: Relation) -> int:
         INSERT INTO {table} ({columns})
         TABLE {staged}
         EXCEPT SELECT {columns} FROM {table} WHERE (run, step) IN (SELECT run, step FROM {staged})
-    """).format(table=table.identifier, staged=_STAGED, columns=sql.SQL(", ".join(COLUMNS)))
+    """).format(table=table.identifier, staged=_STAGED, columns=_columns())
     return conn.execute(query).rowcount

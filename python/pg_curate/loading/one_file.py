@@ -12,6 +12,7 @@ import psycopg
 from pg_curate.database import Connection, Relation
 from pg_curate.errors import CurateError, describe
 from pg_curate.files import manifest
+from pg_curate.files.csv_reader import HEADER_HINT
 from pg_curate.files.paths import Input
 from pg_curate.files.reader import Reader
 from pg_curate.files.records import Bad, Record, repair
@@ -43,6 +44,8 @@ class Survey:
     fields: Fields
     export: manifest.Manifest | None
     format: str
+    hint: str | None
+    """What may be wrong with the file, if its fields are not as expected."""
 
 
 class NeedsWiderColumn(Exception):
@@ -55,16 +58,36 @@ def survey(file: Input, options: LoadOptions) -> Survey:
         for number, entry in reader:
             if not isinstance(entry, Bad):
                 sample.append(entry)
-            elif not options.skip_bad:
+            elif entry.fatal or not options.skip_bad:
                 raise reader.error(number, entry.problem)
-            if len(sample) >= _SAMPLE_RECORDS or (sample and reader.bytes_read > _SAMPLE_BYTES):
+            if len(sample) >= _SAMPLE_RECORDS or (sample[1:] and reader.bytes_read > _SAMPLE_BYTES):
                 break
     export = manifest.beside(file.path)
+    hint = None
+    if reader.format == "csv" and not options.read.header:
+        hint = HEADER_HINT
+    elif reader.format == "json" and not options.read.records and not export:
+        hint = fields.shape_hint(sample)
     try:
         chosen = fields.choose(sample, options, export) if sample else Fields(("text",), None, {})
     except CurateError as error:
-        raise CurateError(f"{file.label}: {error}") from None
-    return Survey(sample, chosen, export, reader.format)
+        raise CurateError(_with_hint(f"{file.label}: {error}", hint)) from None
+    # The path's fields come last, so that none is taken for the text or the id.
+    for record in sample:
+        _add_fields(record, file.fields)
+    return Survey(sample, chosen, export, reader.format, hint)
+
+
+def _with_hint(message: str, hint: str | None) -> str:
+    return f"{message}; {hint}" if hint else message
+
+
+def _add_fields(record: Record, from_path: Record) -> Record:
+    meta = record.get("meta")
+    for name, value in from_path.items():
+        if not (isinstance(meta, dict) and name in meta):
+            record.setdefault(name, value)
+    return record
 
 
 def count_unnumbered(file: Input, options: LoadOptions) -> int:
@@ -86,8 +109,9 @@ def load_file(
 ) -> tuple[Counts, list[str]]:
     """Return the counts and any notes. `advance` is told of the bytes read, as they are."""
     chosen, types, notes = _match_columns(found, to, options)
-    maker = RowMaker(chosen, options.constants, types, first_number)
+    maker = RowMaker(chosen, options, types, first_number)
     counts = Counts()
+    from_path = file.input.fields
 
     def rows(reader: Reader, rejects: IO[bytes]) -> Iterator[Sequence[Any]]:
         reported = 0
@@ -97,14 +121,20 @@ def load_file(
                 reported = reader.bytes_read
             if not isinstance(entry, Bad):
                 try:
-                    yield maker(entry)
+                    yield maker(_add_fields(entry, from_path) if from_path else entry)
                     continue
                 except BadRow as error:
-                    if isinstance(error, Misfit) and error.column in to.guessed:
+                    if (
+                        isinstance(error, Misfit)
+                        and error.column in to.guessed
+                        and types[error.column] != error.wider
+                    ):
                         raise NeedsWiderColumn(error.column, error.wider) from None
                     entry = Bad(str(error), values.json_bytes(repair(entry)).decode())
-            if not options.skip_bad:
+            if entry.fatal or not options.skip_bad:
                 raise reader.error(number, entry.problem)
+            if entry.last:
+                notes.append(f"lost all from {reader.place(number)} on: {entry.problem}")
             counts.rejected += 1
             pickle.dump(repair([file.path, number, entry.problem, entry.content]), rejects)
         advance(file.bytes - reported)
@@ -148,14 +178,11 @@ def _match_columns(
 
     notes = [] if found.sample else ["has no records"]
     if chosen.text != ("text",) and not options.read.text_fields:
-        notes.append(f'took the field "{chosen.text[0]}" as the text')
-    if len(found.sample) == 1 and len(chosen.text) == 1:
-        items = fields.lookup(found.sample[0], chosen.text[0])
-        if isinstance(items, list) and len(items) > 1:
-            notes.append(
-                f'is one record, so the {len(items):,} items of "{chosen.text[0]}" make one text; '
-                "for a row each, load a file that holds that array alone"
-            )
+        notes.append(_with_hint(f'took the field "{chosen.text[0]}" as the text', found.hint))
+    if merged := fields.merged_items(found.sample, chosen.text):
+        notes.append(merged)
+    elif found.hint and found.format == "json" and not notes:
+        notes.append(found.hint)
     others = set(fields.names(found.sample)) - {chosen.id, *chosen.text, *columns.values()}
     if "meta" not in table.columns and others - {"text_hash"}:
         notes.append(f'{table.label} has no column "meta" for {", ".join(sorted(others))}')
@@ -167,6 +194,7 @@ def _explain(error: psycopg.Error) -> str:
     repeated = re.match(r"[^(]*\(id\)=\((.*)\)", error.diag.message_detail or "", re.DOTALL)
     if isinstance(error, psycopg.errors.UniqueViolation) and repeated:
         return (
-            f'the id "{repeated[1]}" repeats; --no-id numbers the rows and keeps their ids in meta'
+            f'the id "{repeated[1]}" repeats; --id-prefix keeps the ids of sources apart, '
+            "and --no-id numbers the rows and keeps their ids in meta"
         )
     return describe(error)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pg_curate.files.records import Record, repair, text_hash
 from pg_curate.loading import values
-from pg_curate.loading.fields import ABSENT, Fields, lookup
+from pg_curate.loading.fields import ABSENT, TEXT_IN_OBJECTS, Fields, LoadOptions, lookup
 
 
 class BadRow(Exception):
@@ -27,7 +27,7 @@ class RowMaker:
     def __init__(
         self,
         fields: Fields,
-        constants: dict[str, str],
+        options: LoadOptions,
         types: dict[str, str],
         first_number: int,
     ) -> None:
@@ -35,13 +35,15 @@ class RowMaker:
         self.repaired = 0
         self._fields = fields
         self._number = first_number
+        self._prefix = options.id_prefix
         self._taken = {fields.id, *fields.text, *fields.columns.values()}
+        self._only_text = set(fields.text) - {fields.id, *fields.columns.values()}
         getters: dict[str, Callable[[Record], Any]] = {
-            "id": self._id,
+            "id": self._prefixed_id if self._prefix else self._id,
             "text": self._text,
             "meta": self._meta,
             **{column: _field(name, types[column]) for column, name in fields.columns.items()},
-            **{column: _constant(value) for column, value in constants.items()},
+            **{column: _constant(value) for column, value in options.constants.items()},
         }
         self._columns = [
             (column, kind, getters[column], self._conversion(kind))
@@ -79,6 +81,11 @@ class RowMaker:
             raise BadRow(f'no "{self._fields.id}", which other rows have; --no-id numbers all rows')
         return value
 
+    def _prefixed_id(self, record: Record) -> str:
+        key = self._id(record)
+        whole = isinstance(key, float) and key.is_integer()
+        return self._prefix + values.as_text(int(key) if whole else key)
+
     def _text(self, record: Record) -> Any:
         names = self._fields.text
         if len(names) == 1 and type(text := record.get(names[0])) is str:
@@ -88,10 +95,17 @@ class RowMaker:
             return None
         if all(value is ABSENT for value in found):
             raise BadRow(f'no field "{names[0]}"')
-        return " ".join(_pieces(found))
+        pieces = list(_pieces(found))
+        if pieces and not any(pieces):
+            shown = reprlib.repr(found[0] if len(found) == 1 else found)
+            raise BadRow(f"found no text in {shown}; try --text-field A.B")
+        return " ".join(filter(None, pieces))
 
     def _meta(self, record: Record) -> Any:
         meta = {name: value for name, value in record.items() if name not in self._taken}
+        for name in self._only_text:
+            if _has_objects(record.get(name)):
+                meta[name] = record[name]  # The text has no place for their roles or labels.
         if "text_hash" in meta and _is_hash_of(meta["text_hash"], self._text(record)):
             del meta["text_hash"]  # An export added it, and it would go stale.
         # A file's own "meta" is not nested inside ours, unless that would overwrite a field.
@@ -118,16 +132,18 @@ def _constant(value: str) -> Callable[[Record], str]:
     return lambda _: value
 
 
-def _pieces(value: Any) -> Iterator[str]:
+def _has_objects(value: Any) -> bool:
+    return type(value) is dict or (type(value) is list and any(map(_has_objects, value)))
+
+
+def _pieces(value: Any) -> Iterator[str | None]:
+    """Yield the texts in a value, and None for an object without one, such as a tool's call."""
     if isinstance(value, list):
         for item in value:
             yield from _pieces(item)
     elif isinstance(value, dict):
-        # Choices come as {"text": ..., "label": ...}, and chat turns as {"content": ...}.
-        name = next((name for name in ("text", "content") if name in value), None)
-        if name is None:
-            raise BadRow(f"the text is an object, {reprlib.repr(value)}; try --text-field A.B")
-        yield from _pieces(value[name])
+        name = next((name for name in TEXT_IN_OBJECTS if name in value), None)
+        yield from [None] if name is None else _pieces(value[name])
     elif value is not None and value is not ABSENT and value != "":
         yield values.as_text(value)
 

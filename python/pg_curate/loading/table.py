@@ -5,6 +5,7 @@ TABLE_loads has a row for each file, committed with the file's documents. TABLE_
 """
 
 import json
+from dataclasses import replace
 
 from psycopg import sql
 
@@ -76,8 +77,25 @@ def side_table(conn: Connection, table: Relation, kind: str, create: bool) -> Re
     return side
 
 
+def add_column(conn: Connection, table: Relation, column: str, kind: str) -> None:
+    statement = sql.SQL("ALTER TABLE {} ADD {} {}")
+    conn.execute(statement.format(table.identifier, sql.Identifier(column), sql.SQL(kind)))
+
+
+def current(conn: Connection, table: Relation) -> Relation:
+    """Read the columns again, since another load may have added or widened one."""
+    query = """SELECT attname, pg_catalog.format_type(atttypid, NULL) FROM pg_catalog.pg_attribute
+               WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+    columns: dict[str, str] = dict(conn.execute(query, [table.oid]).fetchall())
+    if not columns:
+        raise CurateError(f"{table.label} was dropped while it was being loaded")
+    return replace(table, columns=columns)
+
+
 def is_empty(conn: Connection, table: Relation) -> bool:
-    return not one(conn, sql.SQL("SELECT EXISTS (SELECT FROM {})").format(table.identifier))[0]
+    # Citus cannot plan a subquery that selects no columns.
+    query = sql.SQL("SELECT 1 FROM {} LIMIT 1").format(table.identifier)
+    return conn.execute(query).fetchone() is None
 
 
 def defaults(conn: Connection, table: Relation) -> dict[str, bool]:
@@ -87,9 +105,11 @@ def defaults(conn: Connection, table: Relation) -> dict[str, bool]:
     return dict(conn.execute(query, [table.oid]).fetchall())
 
 
-def next_number(conn: Connection, table: Relation) -> int:
-    """Return the first id above all the table's numeric ones."""
-    query = "SELECT max(id) FROM {}"
+def next_number(conn: Connection, table: Relation, prefix: str) -> int:
+    """Return the first number above all that follow `prefix` in the table's ids."""
+    query = "SELECT max(id) FROM {0}"
     if table.columns["id"] not in INTEGER_BITS:
-        query = "SELECT max(id::text::bigint) FROM {} WHERE id::text ~ '^[0-9]{{1,18}}$'"
-    return int(one(conn, sql.SQL(query).format(table.identifier))[0] or 0) + 1
+        query = """SELECT max(substr(id::text, {2})::bigint) FROM {0}
+                   WHERE starts_with(id::text, {1}) AND substr(id::text, {2}) ~ '^[0-9]{{1,18}}$'"""
+    highest = one(conn, sql.SQL(query).format(table.identifier, prefix, len(prefix) + 1))[0]
+    return int(highest or 0) + 1

@@ -1,6 +1,7 @@
-"""Parquet, a few megabytes at a time, as the values that JSON has."""
+"""Parquet and Arrow files, a few megabytes at a time, as the values that JSON has."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -13,22 +14,54 @@ _BATCH_BYTES = 4 << 20
 
 
 def read_parquet(stream: Any) -> Entries:
+    return _records(_parquet_batches(stream), "Parquet")
+
+
+def read_arrow(stream: Any, head: bytes) -> Entries:
+    return _records(_arrow_batches(stream, head), "Arrow")
+
+
+def _rows_at_once(rows: int, size: int) -> int:
+    return min(max(rows * _BATCH_BYTES // (size + 1), 1), 1024)
+
+
+def _parquet_batches(stream: Any) -> Iterator[Any]:
+    # Without a buffer size, Arrow reads a row group's whole column at once.
+    file = pq.ParquetFile(
+        stream, buffer_size=1 << 20, pre_buffer=False, arrow_extensions_enabled=True
+    )
+    for group in range(file.num_row_groups):
+        size = file.metadata.row_group(group)
+        rows = _rows_at_once(size.num_rows, size.total_byte_size)
+        yield from file.iter_batches(rows, row_groups=[group], use_threads=False)
+
+
+def _arrow_batches(stream: Any, head: bytes) -> Iterator[Any]:
+    if head.startswith(b"ARROW1"):
+        file = pa.ipc.open_file(stream)
+        batches = map(file.get_batch, range(file.num_record_batches))
+    else:
+        batches = pa.ipc.open_stream(stream)
+    for batch in batches:
+        # Arrow trusts a file's offsets, and would crash on damaged ones.
+        batch.validate(full=True)
+        rows = _rows_at_once(batch.num_rows, batch.get_total_buffer_size())
+        yield from (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
+
+
+def _records(batches: Iterator[Any], kind: str) -> Entries:
     number = 0
     try:
-        # Without a buffer size, Arrow reads a row group's whole column at once.
-        file = pq.ParquetFile(
-            stream, buffer_size=1 << 20, pre_buffer=False, arrow_extensions_enabled=True
-        )
-        for group in range(file.num_row_groups):
-            size = file.metadata.row_group(group)
-            rows = min(max(size.num_rows * _BATCH_BYTES // (size.total_byte_size + 1), 1), 1024)
-            for batch in file.iter_batches(rows, row_groups=[group], use_threads=False):
-                names = batch.schema.names
-                for values in zip(*map(_values, batch.columns), strict=True):
-                    number += 1
-                    yield number, dict(zip(names, values, strict=True))
+        for batch in batches:
+            names = batch.schema.names
+            if len(set(names)) < len(names):
+                yield 1, Bad(f'two columns are named "{max(names, key=names.count)}"', fatal=True)
+                return
+            for values in zip(*map(_values, batch.columns), strict=True):
+                number += 1
+                yield number, dict(zip(names, values, strict=True))
     except (pa.ArrowException, OSError) as error:
-        yield number + 1, Bad(f"the Parquet file is truncated or damaged ({error})")
+        yield number + 1, Bad(f"the {kind} file is truncated or damaged ({error})", last=True)
 
 
 def _values(column: Any) -> list[Any]:

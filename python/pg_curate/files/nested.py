@@ -1,0 +1,66 @@
+"""Finds the records that lie inside other objects, and gives each the fields around it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pg_curate.files.records import TEXT_NAMES, Bad, Entries, Record, listed
+
+MAX_INHERITED = 10_000
+"""The most characters of an array or object that are copied into each record beside it."""
+
+# Inherited under these names, a field would pass for the record's own key or text.
+_RESERVED = {"id", *sum(TEXT_NAMES, ())}
+
+
+def as_record(value: Any) -> Record | Bad:
+    if isinstance(value, dict | Bad):
+        return value
+    if isinstance(value, str):
+        return {"text": value}
+    return Bad("expected a JSON object", json.dumps(value, default=str))
+
+
+def holds_objects(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value)
+
+
+def unnest(entries: Entries, path: tuple[str, ...], notes: list[str]) -> Entries:
+    """Follow `path` through objects and arrays. An array may be an iterator of lines and values."""
+    left_out: set[str] = set()
+
+    def inherited(value: Record, depth: int) -> Iterator[tuple[str, str, Any]]:
+        for name, item in value.items():
+            if name == path[depth]:
+                continue
+            if holds_objects(item) or (
+                isinstance(item, list | dict) and len(str(item)) > MAX_INHERITED
+            ):
+                if name not in left_out and len(left_out) < 10:
+                    left_out.add(name)
+                    notes.append(f'left out "{name}", which lies beside the path of --records')
+            else:
+                yield name, f"{path[depth - 1] if depth else 'top'}.{name}", item
+
+    def descend(line: int, value: Any, depth: int, outer: list[tuple[str, str, Any]]) -> Entries:
+        if isinstance(value, list):
+            for item in value:
+                yield from descend(line, item, depth, outer)
+        elif isinstance(value, Iterator):
+            for own_line, item in value:
+                yield from descend(own_line, item, depth, outer)
+        elif depth == len(path) or isinstance(value, Bad):
+            record = as_record(value)
+            if not isinstance(record, Bad):
+                for name, long_name, item in outer:
+                    record[long_name if name in record or name in _RESERVED else name] = item
+            yield line, record
+        elif isinstance(value, dict) and path[depth] in value:
+            around = [*inherited(value, depth), *outer]
+            yield from descend(line, value[path[depth]], depth + 1, around)
+        else:
+            found = listed(value if isinstance(value, dict) else ())
+            problem = f'no field "{path[depth]}" for --records; the fields there are {found}'
+            yield line, Bad(problem, json.dumps(value, default=str))
+
+    return descend(0, entries, 0, [])
