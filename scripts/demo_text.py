@@ -3,10 +3,11 @@
 import gzip
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
-from bench.common import Row
+from bench.common import ROOT, Row
 
+# scripts/setup unpacks the packages here, since installing a dictionary would start a daemon.
+SHARE = ROOT / "build/packages/usr/share"
 DICTIONARIES = {"foldoc": "FOLDOC", "jargon": "Jargon File", "devil": "Devil's Dictionary"}
 FORTUNES = ("art", "computers", "law", "linux", "literature", "science", "wisdom", "work")
 
@@ -19,11 +20,11 @@ def unwrap(entry: str) -> str:
 
 def entries() -> Iterator[Row]:
     for name, source in DICTIONARIES.items():
-        with gzip.open(f"/usr/share/dictd/{name}.dict.dz", "rt", encoding="utf-8") as file:
+        with gzip.open(SHARE / f"dictd/{name}.dict.dz", "rt", encoding="utf-8") as file:
             for entry in re.split(r"\n\n(?=\S)", file.read()):
                 yield {"source": source, "text": unwrap(entry)}
     for name in FORTUNES:
-        text = Path("/usr/share/games/fortunes", name).read_text(encoding="utf-8")
+        text = (SHARE / "games/fortunes" / name).read_text(encoding="utf-8")
         for entry in text.split("\n%\n"):
             yield {"source": f"fortunes: {name}", "text": unwrap(entry)}
 

@@ -88,6 +88,7 @@ demo:
 	scripts/setup demo
 	$(MAKE) -s stage
 	$(IN_VENV) scripts/server run python -m scripts.demo
+	scripts/setup training
 	$(IN_VENV) scripts/server run python -m bench.facts.demo
 
 bench: MODULE = speed
