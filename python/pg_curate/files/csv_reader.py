@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, tee
+from operator import methodcaller
 from typing import Any, TextIO
 
 from pg_curate.console import counted
@@ -161,7 +162,7 @@ def _quoted_row(lines: Iterator[str], layout: Layout) -> tuple[list[str] | None,
 
 
 def _width(row: list[str]) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return len(row) - list(map(str.strip, row)).count("")
 
 
 def _name(cell: str) -> str:
@@ -188,9 +189,9 @@ def read_csv(stream: TextIO, head: str, layout: Layout) -> Entries:
         if isinstance(row, csv.Error):
             advice = "check the quotation marks, or use --quoting none if they are text"
             yield number, Bad(f"invalid CSV ({row}): {advice}", _source(source))
-        elif not _width(row) or (len(row) > 1 and [_name(row[0]), *row[1:]] == header):
+        elif not _width(row) or (row[1:] == header[1:] != [] and _name(row[0]) == header[0]):
             continue  # An empty row, or the header again where files were joined.
-        elif len(row) < least or _width(row[len(names) :]):
+        elif len(row) < least or (len(row) > len(names) and _width(row[len(names) :])):
             found = counted(len(row), "field")
             yield number, Bad(f"found {found} where the header has {len(names)}", _source(source))
         else:
@@ -212,21 +213,16 @@ def _rows(
     # Where no line ends in a bare LF, the file was converted whole, fields included.
     converted = head.count("\r\n") == head.count("\n") > 0 or "\n" not in head
     ending = "\r\n" if "\n" in head else "\r"
-    taken: list[str] = []
-
-    def lines() -> Iterator[str]:
-        for line in islice(stream, layout.header_line, None):
-            taken.append(line)
-            yield line.replace(ending, "\n") if converted else line
-
-    reader = layout.reader(lines())
+    lines, behind = tee(islice(stream, layout.header_line, None))
+    reader = layout.reader(
+        map(methodcaller("replace", ending, "\n"), lines) if converted else lines
+    )
     while True:
-        number = layout.header_line + reader.line_num + 1
+        before = reader.line_num
         try:
             row = next(reader)
         except StopIteration:
             return
         except csv.Error as error:
             row = error
-        yield number, row, taken
-        taken.clear()
+        yield layout.header_line + before + 1, row, list(islice(behind, reader.line_num - before))

@@ -17,6 +17,7 @@ _lenient = json.JSONDecoder(strict=False).raw_decode
 _INVALID = (ValueError, RecursionError)
 # Joining files with cat leaves byte-order marks in the middle.
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_COMMA = re.compile(r"\s*,\s*(?=[{\"])")
 _CHUNK = 1 << 18
 
 
@@ -122,6 +123,9 @@ class _Scanner:
 
     def value(self) -> tuple[int, Any]:
         self.peek()
+        return self._value_here()
+
+    def _value_here(self) -> tuple[int, Any]:
         while True:
             try:
                 value, end = _lenient(self.buffer, self.position)
@@ -145,11 +149,20 @@ class _Scanner:
             if not self.take(",") and self.peek() != closing:
                 raise ValueError(f'invalid JSON (expected "," or "{closing}")')
 
+    def elements(self) -> Iterator[tuple[int, Any]]:
+        """Yield the values of the array that was just opened."""
+        for _ in self.each("]"):
+            yield self.value()
+            # The usual case, in one step.
+            while comma := _COMMA.match(self.buffer, self.position):
+                self._advance(comma.end())
+                yield self._value_here()
+
     def items(self) -> Iterator[tuple[int, Any]]:
         """Yield each value at the top level, and each element of those that are arrays."""
         while self.peek():
             if self.take("["):
-                yield from (self.value() for _ in self.each("]"))
+                yield from self.elements()
             else:
                 yield self.value()
 
@@ -164,14 +177,13 @@ class _Scanner:
                 raise ValueError('invalid JSON (expected a name and ":")')
             if name == path[0] and self.take("["):
                 shell[name] = ...
-                yield from (self.value() for _ in self.each("]"))
+                yield from self.elements()
             elif name == path[0] and path[1:] and self.take("{"):
                 yield from self.inside(path[1:], shell.setdefault(name, {}))
             elif self.take("["):
                 # Of an array that no record will inherit, enough is kept to show that.
                 kept = shell[name] = []
-                for _ in self.each("]"):
-                    item = self.value()[1]
+                for _, item in self.elements():
                     if len(kept) <= MAX_INHERITED and not (kept and isinstance(kept[-1], dict)):
                         kept.append(item)
             else:

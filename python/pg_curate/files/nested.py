@@ -9,6 +9,9 @@ from pg_curate.files.records import TEXT_NAMES, Bad, Entries, Record, listed
 MAX_INHERITED = 10_000
 """The most characters of an array or object that are copied into each record beside it."""
 
+_Outer = list[tuple[str, str, Any]]
+"""The fields around a record: the name, another for when that is taken, and the value."""
+
 # Inherited under these names, a field would pass for the record's own key or text.
 _RESERVED = {"id", *sum(TEXT_NAMES, ())}
 
@@ -23,6 +26,12 @@ def as_record(value: Any) -> Record | Bad:
 
 def holds_objects(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict) for item in value)
+
+
+def _with_outer(record: Record, outer: _Outer) -> Record:
+    for name, long_name, item in outer:
+        record[long_name if name in record or name in _RESERVED else name] = item
+    return record
 
 
 def unnest(entries: Entries, path: tuple[str, ...], notes: list[str]) -> Entries:
@@ -42,8 +51,10 @@ def unnest(entries: Entries, path: tuple[str, ...], notes: list[str]) -> Entries
             else:
                 yield name, f"{path[depth - 1] if depth else 'top'}.{name}", item
 
-    def descend(line: int, value: Any, depth: int, outer: list[tuple[str, str, Any]]) -> Entries:
-        if isinstance(value, list):
+    def descend(line: int, value: Any, depth: int, outer: _Outer) -> Entries:
+        if depth == len(path) and type(value) is dict:
+            yield line, _with_outer(value, outer)
+        elif isinstance(value, list):
             for item in value:
                 yield from descend(line, item, depth, outer)
         elif isinstance(value, Iterator):
@@ -51,10 +62,7 @@ def unnest(entries: Entries, path: tuple[str, ...], notes: list[str]) -> Entries
                 yield from descend(own_line, item, depth, outer)
         elif depth == len(path) or isinstance(value, Bad):
             record = as_record(value)
-            if not isinstance(record, Bad):
-                for name, long_name, item in outer:
-                    record[long_name if name in record or name in _RESERVED else name] = item
-            yield line, record
+            yield line, record if isinstance(record, Bad) else _with_outer(record, outer)
         elif isinstance(value, dict) and path[depth] in value:
             around = [*inherited(value, depth), *outer]
             yield from descend(line, value[path[depth]], depth + 1, around)

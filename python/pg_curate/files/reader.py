@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from types import TracebackType
 from typing import Any, TextIO
@@ -51,7 +51,6 @@ class Reader:
             if re.match(magic, head):
                 raise CurateError(f"{self.label} is {what}")
         self._encoding = self._options.encoding or json.detect_encoding(head)
-        self._head = head.decode(self._encoding, MARK_INVALID)
         self.format = self._options.format or self._find_format()
         self._file = self._path.open("rb", buffering=1 << 16)
         return self
@@ -71,6 +70,10 @@ class Reader:
                 yield number, entry
         except DAMAGE as error:
             yield number + 1, Bad(f"the file is truncated or damaged ({error})", last=True)
+
+    @cached_property
+    def _head(self) -> str:
+        return self._bytes.decode(self._encoding, MARK_INVALID)
 
     @property
     def bytes_read(self) -> int:

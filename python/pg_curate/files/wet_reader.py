@@ -1,9 +1,10 @@
 """Common Crawl's WET files: WARC archives of the text of web pages."""
 
+from functools import lru_cache
 from typing import Any
 
-from warcio.archiveiterator import WARCIterator
-from warcio.exceptions import ArchiveLoadFailed
+from warcio.recordloader import ArcWarcRecordLoader
+from warcio.statusandheaders import StatusAndHeadersParserException
 
 from pg_curate.files.records import MAX_RECORD_CHARS, TOO_LONG, Bad, Entries, Record
 from pg_curate.files.streams import MARK_INVALID
@@ -12,37 +13,42 @@ _PAGES = "holds pages as they were fetched, not their text; load the crawl's WET
 
 
 def read_wet(stream: Any, encoding: str) -> Entries:
-    archive = WARCIterator(stream, no_record_parse=True, block_size=1 << 16)
-    number = 0
-    try:
-        for number, record in enumerate(archive, 1):
-            if record.rec_type in ("request", "response"):
-                yield number, Bad(_PAGES, fatal=True)
-                return
-            if (record.length or 0) >= MAX_RECORD_CHARS:
-                yield number, Bad(TOO_LONG)
-                continue
-            body = record.raw_stream.read(record.length or 0)
-            archive.read_to_end()
-            stated = record.rec_headers.get_header("Content-Length", "")
-            if not stated.isdigit() or len(body) != record.length or archive.err_count:
-                yield number, Bad("the record is not as long as its header says", last=True)
-                return
-            if record.rec_type in ("conversion", "resource"):
-                text = body.decode(encoding, MARK_INVALID)
-                yield number, {"text": text, **_fields(record.rec_headers.headers)}
-    except ArchiveLoadFailed as error:
-        yield number + 1, Bad(f"invalid WARC ({str(error).strip():.100})", last=True)
-    else:
-        stream.read(1)  # warcio takes a truncated archive's error for the end. This raises it.
+    # warcio's iterator would take a truncated archive for a whole one, and is slower.
+    parse = ArcWarcRecordLoader().warc_parser.parse
+    starts = filter(bytes.strip, iter(lambda: stream.readline(1000), b""))
+    for number, start in enumerate(starts, 1):
+        try:
+            record = _fields(parse(stream, start).headers)
+        except StatusAndHeadersParserException:
+            yield number, Bad("expected the start of a WARC record", last=True)
+            return
+        kind, length = record.pop("type", None), record.pop("content_length", "")
+        if kind in ("request", "response"):
+            yield number, Bad(_PAGES, fatal=True)
+            return
+        size = int(length) if length.isdecimal() and len(length) < 19 else -1
+        if size >= MAX_RECORD_CHARS:
+            yield number, Bad(TOO_LONG)
+            stream.seek(size, 1)
+            continue
+        body = stream.read(max(size, 0))
+        if len(body) != size or stream.readline(1000).strip():
+            yield number, Bad("the record is not as long as its header says", last=True)
+            return
+        if kind in ("conversion", "resource"):
+            yield number, {"text": body.decode(encoding, MARK_INVALID), **record}
 
 
 def _fields(headers: list[tuple[str, str]]) -> Record:
-    """Name WARC-Target-URI "url", WARC-Record-ID "record_id", and so on."""
     fields: Record = {}
     for header, value in headers:
-        name = header.lower().removeprefix("warc-").replace("-", "_")
-        if name not in ("type", "content_length"):
-            name = {"target_uri": "url", "text": header}.get(name, name)
-            fields[name] = f"{fields[name]}, {value}" if name in fields else value
+        name = _name(header)
+        fields[name] = f"{fields[name]}, {value}" if name in fields else value
     return fields
+
+
+@lru_cache
+def _name(header: str) -> str:
+    """Name WARC-Target-URI "url", WARC-Record-ID "record_id", and so on."""
+    name = header.lower().removeprefix("warc-").replace("-", "_")
+    return {"target_uri": "url", "text": "warc_text"}.get(name, name)
