@@ -19,7 +19,8 @@ from bench.common import (
     write_jsonl,
 )
 from bench.speed import shared
-from bench.speed.shared import speedup, time_query
+from bench.speed.passages import PASSAGES
+from bench.speed.shared import speedup, time_queries, time_query
 
 # DSIR would take minutes on the whole corpus, so both sides get every fourth document.
 DSIR_STRIDE = 4
@@ -81,7 +82,8 @@ def main(quick: bool) -> None:
         load_table(db, "part", part)
         target = shared.load_target(db)
         one_shot = time_query(db, shared.ONE_SHOT.format("docs"))
-        greedy = time_query(db, shared.GREEDY.format("part"))
+        queries = [shared.GREEDY.format("part"), PASSAGES.format("part"), PASSAGES.format("docs")]
+        greedy, passages, all_passages = time_queries(db, queries, 3)
         db.execute(SAME_AS_PAPER)
         kept = [{key for (key,) in db.execute("SELECT id FROM as_paper")}]
 
@@ -91,5 +93,14 @@ def main(quick: bool) -> None:
     results = [
         speedup("`one_shot` documents against Python", megabytes(rows), one_shot, paper, 10),
         speedup("`greedy` lines against DSIR", megabytes(part), greedy, dsir, 25),
+        speedup("passages against DSIR", megabytes(part), passages, dsir, None),
+        # DSIR's time grows in step with the text, whereas prices are fitted to a bounded sample.
+        speedup(
+            "passages of all the text against DSIR's rate on the quarter",
+            megabytes(rows),
+            all_passages,
+            dsir * megabytes(rows) / megabytes(part),
+            100,
+        ),
     ]
     print_results("`uce_filter` to a fifth of the web text, one core", results)

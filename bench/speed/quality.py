@@ -21,9 +21,21 @@ SELECTIONS = [
     ("random documents", "sample('docs', 'result', keep => 0.2)", None),
     ("`one_shot` documents", FILTER.format("document", "one_shot"), None),
     ("`greedy` documents", FILTER.format("document", "greedy"), 11.02),
+    ("`priced` documents", FILTER.format("document", "priced"), 11.02),
     ("`one_shot` lines", FILTER.format("line", "one_shot"), None),
+    ("`priced` lines", FILTER.format("line", "priced"), 10.87),
     ("`greedy` lines", FILTER.format("line", "greedy"), 10.87),
+    ("passages", FILTER.format("passage", "priced"), 10.95),
 ]
+
+MOST_GAPS = {"passages": 3500}
+
+# Removed stretches that have kept text on both sides.
+GAPS = r"""
+    SELECT count(*) FROM result_decisions JOIN docs USING (id), unnest(removed_lines) AS lines
+    WHERE kept AND lower(lines) > 1
+      AND upper(lines) <= cardinality(string_to_array(rtrim(text, E'\n'), E'\n'))
+"""
 
 WEIGHTS = {
     "`mixture`": "SELECT name, weight FROM curate.mixture('topics', 'target_words')",
@@ -69,11 +81,14 @@ def try_selection(db: Connection, call: str) -> tuple[str, float]:
 def filter_trial(db: Connection) -> Iterator[Result]:
     yield Result("the whole corpus", *held_out_uce(db, "docs"), style=BITS)
     for name, call, goal in SELECTIONS:
-        yield Result(name, *try_selection(db, call), at_most=goal, style=BITS)
-    documents = "uce_filter('docs', 'target_words', 'coarse', keep => 0.4, unit => 'document')"
-    db.execute(f"SELECT curate.{documents}")
-    lines = "uce_filter('coarse', 'target_words', 'result', keep => 0.5)"
-    yield Result("`greedy` documents to 40%, then lines", *try_selection(db, lines), style=BITS)
+        with db.transaction(force_rollback=True):
+            db.execute(f"SELECT curate.{call}")
+            size, uce = held_out_uce(db, "result")
+            gaps = scalar(db, GAPS) if "uce_filter" in call else 0
+        yield Result(name, size, uce, at_most=goal, style=BITS)
+        if gaps:
+            what = f"{name}: gaps inside documents"
+            yield Result(what, size, gaps, at_most=MOST_GAPS.get(name), style="{:,.0f}")
 
 
 def mixture_trial(db: Connection) -> Iterator[Result]:

@@ -116,6 +116,9 @@ def test_passages_are_the_best_choice_of_blocks(db, docs, cut_cost):
     gain = gains(db)
     low, high = 0, math.inf
     for parts in paragraphs(db, docs).values():
+        sizes = [size(part) for part, _ in parts]
+        if min(sizes) < min(20, sum(sizes) / 10):
+            continue
         worth = [gain(part) for part, _ in parts]
 
         def outcome(choice, worth=worth):
@@ -132,6 +135,15 @@ def test_passages_are_the_best_choice_of_blocks(db, docs, cut_cost):
             else:
                 high = min(high, lead / (best_cuts - cuts))
     assert 0.8 * cut_cost < low <= high < 1.25 * cut_cost
+
+
+def test_no_scrap_is_kept_by_itself(db, docs):
+    scraps = """SELECT count(*) FROM chosen_decisions
+                WHERE kept AND words_out < least(20, words_in / 10.0)"""
+    select(db, keep=0.1, unit="passage", cut_cost=0)
+    assert value(db, scraps) > 0
+    select(db, keep=0.1, unit="passage", cut_cost=0.01)
+    assert value(db, scraps) == 0
 
 
 def test_prices_do_better_than_chance_and_as_well_as_greedy(db, docs):

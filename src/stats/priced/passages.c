@@ -3,7 +3,7 @@
  *
  * The levels are the blocks' mean prices after total-variation denoising. Draw the running price
  * against the running words, put a tube of cut_price to either side, and pull a string taut through
- * it from end to end: the string's slopes are the levels (Davies and Kovac, 2001). The string is
+ * it from end to end: the string's slopes are the levels. The string is
  * found in one walk, as a shortest path is, with a funnel of two chains from its last fixed corner.
  */
 #include "postgres.h"
@@ -11,6 +11,9 @@
 #include "miscadmin.h"
 #include "stats/priced/passages.h"
 #include "text/scratch.h"
+
+/* A passage with fewer words than this, and less than a tenth of its document's, is a scrap. */
+#define SCRAP_WORDS 20
 
 /* The marks at which the string may yet touch one side of the tube. */
 typedef struct Chain
@@ -79,6 +82,53 @@ extend_chain(Funnel *funnel, Chain *chain, Chain *other, int32 mark)
 	*chain->end++ = mark;
 }
 
+static Passage
+pool(const Mark *marks, int32 start, Passage first, Passage second)
+{
+	double words = (double) (marks[second.end].words - marks[start].words);
+	double share = (double) (marks[first.end].words - marks[start].words) / words;
+
+	return (Passage){second.end, (float) (share * first.level + (1 - share) * second.level)};
+}
+
+/*
+ * A scrap above both its neighbours would be kept by itself, and a footer or a byline might be all
+ * that is left of a page. So it joins the higher neighbour. Returns how many passages are left.
+ */
+static int32
+pool_scraps(const Mark *marks, Passage *passages, int32 count)
+{
+	int64 all_words = marks[passages[count - 1].end].words - marks[0].words;
+	int32 done = 0;
+
+	for (int32 next = 0; next < count;)
+	{
+		Passage passage = passages[next++];
+
+		for (;;)
+		{
+			int32 start = done > 0 ? passages[done - 1].end : 0;
+			int64 words = marks[passage.end].words - marks[start].words;
+			float before = done > 0 ? passages[done - 1].level : -1;
+			float after = next < count ? passages[next].level : -1;
+
+			if (words >= SCRAP_WORDS || 10 * words >= all_words ||
+				passage.level < Max(before, after))
+				break;
+			if (after > before)
+				passage = pool(marks, start, passage, passages[next++]);
+			else
+			{
+				done--;
+				passage =
+					pool(marks, done > 0 ? passages[done - 1].end : 0, passages[done], passage);
+			}
+		}
+		passages[done++] = passage;
+	}
+	return done;
+}
+
 int32
 find_passages(const Mark *marks, int32 nblocks, int64 cut_price, Passage *passages)
 {
@@ -86,6 +136,7 @@ find_passages(const Mark *marks, int32 nblocks, int64 cut_price, Passage *passag
 	Funnel funnel = {marks, nblocks, cut_price, marks[0], passages};
 	Chain upper = {.side = 1};
 	Chain lower = {.side = -1};
+	int32 count;
 
 	scratch_trim(&scratch);
 	upper.first = upper.end = scratch_reserve(&scratch, 2 * (nblocks + 1) * sizeof(int32));
@@ -105,5 +156,6 @@ find_passages(const Mark *marks, int32 nblocks, int64 cut_price, Passage *passag
 	}
 	while (upper.first < upper.end)
 		fix_corner(&funnel, &upper);
-	return (int32) (funnel.next - passages);
+	count = (int32) (funnel.next - passages);
+	return cut_price > 0 && count > 1 ? pool_scraps(marks, passages, count) : count;
 }
