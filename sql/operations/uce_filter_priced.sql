@@ -86,6 +86,19 @@ $$;
 COMMENT ON FUNCTION curate_internal.estimate_sample_bytes(curate_internal.job) IS
     'roughly how large a sample of all the rows would be';
 
+-- A bytea would come from a shard in hex, which is half as large again as base64.
+CREATE FUNCTION curate_internal.scan_bytes(job curate_internal.job, bytes text, condition text)
+    RETURNS text
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN job.remote
+                THEN format('SELECT id, decode(bytes, ''base64'') FROM (%s) s', curate_internal.scan(
+                         job, ARRAY['bytes', format('encode(%s, ''base64'')', bytes)], condition))
+                ELSE curate_internal.scan(job, ARRAY['bytes', bytes], condition) END
+$$;
+COMMENT ON FUNCTION curate_internal.scan_bytes(curate_internal.job, text, text) IS
+    'SQL for the key and one bytea of each row';
+
 CREATE FUNCTION curate_internal.judge_by_prices(job curate_internal.job, target curate.unigram)
     RETURNS curate_internal.job
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -104,14 +117,16 @@ DECLARE
 BEGIN
     IF stored IS NULL THEN
         bytes := curate_internal.estimate_sample_bytes(job);
-        fitted := least(1, least(greatest(bytes / 64, 12e6), 32e6) / bytes);
+        -- The same text makes far fewer documents than passages, so their fit needs more of it.
+        fitted := least(1, CASE job.options ->> 'unit' WHEN 'document' THEN 32e6
+                           ELSE least(greatest(bytes / 64, 12e6), 32e6) END / bytes);
         measured := least(1, greatest(bytes / 64, 12e6) / bytes);
     END IF;
     SELECT * INTO result FROM curate_internal.filter_by_prices(
         job, target, coalesce(stored, ''), fitted,
-        curate_internal.scan(job, ARRAY['blocks', 'curate_internal.price_sample' || call],
-                             curate_internal.draw_below('fit', job.key, fitted)),
-        curate_internal.scan(job, ARRAY['quote', 'curate_internal.price_quote' || call]),
+        curate_internal.scan_bytes(job, 'curate_internal.price_sample' || call,
+                                   curate_internal.draw_below('fit', job.key, fitted)),
+        curate_internal.scan_bytes(job, 'curate_internal.price_quote' || call, 'true'),
         curate_internal.scan_total(job, 'curate_internal.price_tally' || call,
                                    curate_internal.draw_below('measure', job.key, measured)));
     job.state := result.list;

@@ -116,8 +116,8 @@ list_target(PriceList *list, const Unigram *target)
 static void
 receive_sample(void *sample, const Datum *values, const bool *nulls)
 {
-	for (Bytes input = nulls[1] ? (Bytes){0} : datum_bytes(values[1]); input.size > 0;)
-		sample_add(sample, &input);
+	if (!nulls[1])
+		sample_add(sample, datum_bytes(values[1]));
 }
 
 static void
@@ -151,31 +151,28 @@ check_cost(const Driver *driver, const Quote *quote, Datum id)
 				errhint("Fill the column, or leave such rows out with a view."));
 }
 
-/* A shard returns one row for a key, with as many quotes as it has rows of that key. */
 static void
-receive_quotes(void *state, const Datum *values, const bool *nulls)
+receive_quote(void *state, const Datum *values, const bool *nulls)
 {
 	Driver *driver = state;
+	Bytes input;
+	Quote quote;
+	int64 words = 0;
 
 	wire_check(!nulls[0] && !nulls[1]);
-	for (Bytes input = datum_bytes(values[1]); input.size > 0;)
+	input = datum_bytes(values[1]);
+	quote = take_quote(&input);
+	check_cost(driver, &quote, values[0]);
+	for (int32 i = 0; i < quote.nunits; i++)
 	{
-		Quote quote = take_quote(&input);
-		int64 words = 0;
-
-		check_cost(driver, &quote, values[0]);
-		for (int32 i = 0; i < quote.nunits; i++)
-		{
-			words += quote.units[i].words;
-			driver->any_price |= quote.units[i].level > 0;
-		}
-		driver->words += words;
-		if (quote.cost > 0 || words > 0)
-			tally_weigh(driver->totals, (CellKey){quote.group, 0},
-						quote.cost > 0 ? quote.cost : words);
-		check_group_limit(tally_size(driver->totals));
-		decisions_spool(&driver->run.decisions, values[0], values[1]);
+		words += quote.units[i].words;
+		driver->any_price |= quote.units[i].level > 0;
 	}
+	driver->words = add_counts(driver->words, words);
+	if (quote.cost > 0 || words > 0)
+		tally_weigh(driver->totals, (CellKey){quote.group, 0}, quote.cost > 0 ? quote.cost : words);
+	check_group_limit(tally_size(driver->totals));
+	decisions_spool(&driver->run.decisions, values[0], values[1]);
 }
 
 static Bytes
@@ -379,7 +376,7 @@ curate_filter_by_prices(PG_FUNCTION_ARGS)
 					  PG_GETARG_FLOAT8(ARG_SAMPLE_RATE));
 	}
 
-	run_row_pass(&driver.run, sql_argument(fcinfo, ARG_QUOTE_SQL), list_datum(list), receive_quotes,
+	run_row_pass(&driver.run, sql_argument(fcinfo, ARG_QUOTE_SQL), list_datum(list), receive_quote,
 				 &driver);
 	if (stored.size == 0)
 		check_any_price(&driver);

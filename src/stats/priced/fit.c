@@ -136,22 +136,22 @@ take_ids(Sample *sample, Bytes *input, int32 most)
 
 /* Takes a row that pricer_write_sample() wrote. */
 void
-sample_add(Sample *sample, Bytes *input)
+sample_add(Sample *sample, Bytes input)
 {
 	SampleRow row = {.first_block = sample->blocks.len / (int) sizeof(SampleBlock) - 1};
 	SampleBlock end = ((SampleBlock *) sample->blocks.data)[row.first_block];
 	int64 cost;
 
-	take_group_and_cost(input, &row.group, &cost);
-	row.nblocks = (int32) take_number(input, (int64) input->size);
+	take_group_and_cost(&input, &row.group, &cost);
+	row.nblocks = (int32) take_number(&input, (int64) input.size);
 	for (int32 i = 0; i < row.nblocks; i++)
 	{
-		int32 nwords = (int32) take_number(input, PG_INT32_MAX - end.words);
+		int32 nwords = (int32) take_number(&input, PG_INT32_MAX - end.words);
 
 		wire_check(nwords > 0);
 		end.words += nwords;
-		end.weight = add_counts(end.weight, cost > 0 ? take_number(input, cost) : nwords);
-		end.ids += take_ids(sample, input, nwords);
+		end.weight = add_counts(end.weight, cost > 0 ? take_number(&input, cost) : nwords);
+		end.ids += take_ids(sample, &input, nwords);
 		appendBinaryStringInfo(&sample->blocks, (const char *) &end, sizeof(end));
 	}
 	appendBinaryStringInfo(&sample->rows, (const char *) &row, sizeof(row));

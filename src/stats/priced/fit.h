@@ -16,7 +16,7 @@ typedef struct FitBudget
 typedef struct Sample Sample;
 
 extern Sample *sample_create(int32 nwords);
-extern void sample_add(Sample *sample, Bytes *input);
+extern void sample_add(Sample *sample, Bytes input);
 extern void fit_prices(PriceList *list, Counts target, Sample *sample, FitBudget budget,
 					   double cut_cost);
 

@@ -1,0 +1,31 @@
+-- An input is a price list, a row of a sample, or a quote. The driver reads the last two from its
+-- queries. Its job names no schema that exists, so a run that gets so far writes nothing.
+CREATE TABLE priced_docs (id, text, tokens) AS
+VALUES (1, E'A b a.\n\nX a x.\n\nC c b.', 9), (2, E'X a.\nY y.', 4);
+
+CREATE FUNCTION drive_prices(list bytea, sample bytea, quote bytea) RETURNS bytea
+RETURN (curate_internal.filter_by_prices(
+    jsonb_populate_record(NULL::curate_internal.job, '{
+        "corpus": "priced_docs", "id_column": "id", "schema_name": "nowhere", "table_name": "d",
+        "unlogged": false, "options": {"keep": 0.5, "unit": "passage", "cut_cost": 2}}'),
+    curate.to_unigram('a a b c'), list, 1, format('SELECT 1, %L::bytea', sample),
+    format('SELECT 1, %L::bytea', quote), 'SELECT NULL::bytea')).list;
+
+SELECT curate.uce_filter('priced_docs', 'priced_docs', 'priced_' || unit, keep => 0.5, unit => unit,
+                         method => 'priced')
+FROM unnest('{line,passage}'::text[]) unit;
+CREATE TABLE price_seeds AS
+SELECT list, curate_internal.price_sample('key', NULL, text, list, false, tokens) AS sample,
+       curate_internal.price_quote('key', 'group', text, list, false, nullif(tokens, 4)) AS quote
+FROM priced_docs, unnest('{priced_line,priced_passage}'::regclass[]) output,
+     curate_internal.state(output) list;
+INSERT INTO seeds
+SELECT 'prices_recv', lo_from_bytea(0, seed) FROM price_seeds, unnest(ARRAY[list, sample, quote]) seed;
+
+CREATE FUNCTION check_prices(input bytea) RETURNS boolean
+RETURN (SELECT bool_and(survives(query, input)) FROM unnest(
+    ARRAY(SELECT format($$SELECT curate_internal.%s('key', NULL, E'A b.\nX a.\n\nC', $1, false, 7)$$, f)
+          FROM unnest('{price_sample,price_quote,price_tally}'::text[]) f)
+    || ARRAY['SELECT count(*) FROM curate_internal.listed_prices($1)',
+             $$SELECT public.drive_prices('', $1, quote) FROM public.price_seeds LIMIT 1$$,
+             $$SELECT public.drive_prices(list, NULL, $1) FROM public.price_seeds LIMIT 1$$]) query);
