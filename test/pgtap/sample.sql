@@ -45,4 +45,34 @@ FROM unnest(ARRAY[$$('a', -1), ('b', 2)$$, $$('a', 0)$$, $$('a', 'NaN'::float8)$
                   $$('a', NULL), ('b', 1)$$]) rows;
 SELECT refuses($q$SELECT draw_by($$('art', 1), ('art', 2)$$)$q$, '23505', 'art', 'a name with two weights');
 
+SELECT FROM curate.sample('docs', 'test', keep => 0.1, group_by => 'topic'),
+            curate.sample('docs', 'train', keep => 0.1, group_by => 'topic', rest => true);
+SELECT bag_eq('SELECT id FROM test UNION ALL SELECT id FROM train', 'SELECT id FROM docs',
+              'a sample and its rest split the corpus');
+SELECT gives('SELECT kept, reason, count(*), sum(words_out) FROM train_decisions GROUP BY 1, 2 ORDER BY 1',
+             '(f,drawn,30,0) (t,kept,270,540)', 'the decisions of the rest');
+
+SELECT gives(format($$SELECT words_out FROM curate.sample('docs', 'o', replace => true, keep_words => 1000,
+                          group_by => 'topic', weights => 'weights', max_copies => %s)$$, most), want,
+             'a short group is repeated, with max_copies ' || most)
+FROM (VALUES (1, '(400)'), (3, '(850)'), (4, '(1000)')) v (most, want);
+SELECT gives('SELECT topic, copies, count(*) FROM o_decisions JOIN docs USING (id) GROUP BY 1, 2 ORDER BY 1, 2',
+             '(a,3,25) (a,4,75) (b,1,75) (b,2,25) (,0,100)', 'copies differ by at most one in a group');
+SELECT gives('SELECT count(*) FROM o', '(200)', 'and the view has each row once');
+
+ALTER TABLE docs ADD tokens integer DEFAULT 5;
+SELECT gives(drawn(options), want, 'sample' || options)
+FROM (VALUES ($$, keep_cost => 54, cost_column => 'tokens', group_by => 'topic'$$, '(a,10) (b,10) (,10)'),
+             ($$, keep => 0.2, cost_column => 'tokens', group_by => 'topic'$$, '(a,20) (b,20) (,20)')) v (options, want);
+SELECT gives($$SELECT summary ->> 'cost_in', summary ->> 'cost_out' FROM curate.chain('o')$$, '(1500,300)',
+             'the record sums the costs');
+UPDATE docs SET tokens = 6 WHERE id = 1;
+SELECT gives($$SELECT * FROM curate.verify('o')$$, '(1,0,0)', 'verify sees a change of cost');
+SELECT refuses(format('SELECT drawn(%L)', options), '22023', cause, 'sample' || options)
+FROM (VALUES (', keep_cost => 5', 'cost_column'), ($$, keep_words => 5, cost_column => 'tokens'$$, 'keep_words'),
+             (', keep => 1, max_copies => 0', 'max_copies'), (', keep => 3, max_copies => 2', 'keep')) v (options, cause);
+SELECT refuses(format($q$UPDATE docs SET tokens = %s WHERE id = 7; SELECT drawn($$, keep => 1, cost_column => 'tokens'$$)$q$,
+                      cost), '22023', 'id 7', 'a cost of ' || cost)
+FROM unnest('{"NULL",0,-1}'::text[]) cost;
+
 \ir end.psql

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 from psycopg.errors import FeatureNotSupported, InsufficientPrivilege
 
-from support.corpus import OPERATIONS, create_corpus, run, selection
+from support.corpus import OPERATIONS, create_corpus, run, selection, statement
 from support.sql import column, messages, rows, value
 
 
@@ -168,3 +168,38 @@ def test_nothing_is_looked_up_on_the_callers_search_path(keeper):
             value(keeper, "SELECT digest FROM curate.refresh(%s)", label) == expected[label][0][-1]
         )
         assert rows(keeper, "SELECT * FROM curate.verify(%s)", label) == [(0, 0, 0)]
+
+
+@pytest.mark.parametrize("call", ["SELECT curate.refresh('chosen')", statement("dedup")])
+def test_a_superuser_shows_an_owner_no_hidden_row(server, keeper, guest, call):
+    if keeper.info.server_version < 150000:
+        pytest.skip("PostgreSQL 14 has no outputs under row security")
+    keeper.execute("""GRANT SELECT ON docs TO guest; ALTER TABLE docs ENABLE ROW LEVEL SECURITY;
+                      CREATE POLICY even ON docs USING (id % 2 = 0)""")
+    _, before = run(guest, "dedup")
+    with server.connect(keeper.info.dbname) as admin:
+        admin.execute(call)
+        assert value(admin, "SELECT current_user") == "postgres"
+    assert selection(guest) == before
+
+
+def test_an_output_that_was_given_away_is_refreshed_as_its_new_owner(server, keeper, guest):
+    expected = run(keeper, "sample")[1]
+    with server.connect(keeper.info.dbname) as admin:
+        admin.execute("""REVOKE CREATE ON SCHEMA public FROM guest, PUBLIC;
+                         ALTER VIEW chosen OWNER TO guest""")
+        with pytest.raises(InsufficientPrivilege, match="docs"):
+            admin.execute("SELECT curate.refresh('chosen')")
+        admin.execute("GRANT SELECT ON docs TO guest; SELECT curate.refresh('chosen', true)")
+    assert selection(guest) == expected
+    assert not value(guest, "SELECT has_schema_privilege('public', 'CREATE')")
+
+
+def test_a_record_is_for_the_readers_of_its_output(keeper, guest):
+    run(keeper, "sample")
+    listed = "SELECT operation, arguments ->> 'keep', summary IS NOT NULL FROM curate.selections"
+    state = "SELECT state FROM curate_internal.read_record('chosen_record', true)"
+    assert rows(guest, listed) == [("sample", None, False)]
+    keeper.execute("GRANT SELECT ON chosen TO guest")
+    assert rows(guest, listed) == [("sample", "0.3", True)]
+    assert value(guest, state) is None and value(keeper, state)

@@ -137,12 +137,79 @@ def test_every_pass_runs_on_the_shards(corpus, shards, shard_servers, analyzed):
     assert asked and [columns for columns in asked if "curate." not in columns] == []
 
 
-def test_shards_work_at_the_same_time(corpus, shards):
+def make_chain(db, source, prefix):
+    """Run every operation after steps that drop rows and edit lines, and return all decisions."""
+    operate(db, "dedup", source, f"{prefix}_once")
+    operate(db, "uce_filter", f"{prefix}_once", "target", f"{prefix}_cut", keep=0.9, rounds=1)
+    operate(db, "sample", f"{prefix}_cut", f"{prefix}_drawn", keep=0.9)
+    operate(db, "uce_filter", f"{prefix}_drawn", "target", f"{prefix}_last", keep=0.9, rounds=1)
+    return {label: run(db, label, f"{prefix}_last", f"{prefix}_{label}") for label in OPERATIONS}
+
+
+def test_a_chain_runs_on_the_shards(corpus, shards, shard_servers):
+    # Several listings for each shard, as a large corpus would have.
+    corpus.execute(
+        "CREATE OR REPLACE FUNCTION curate_internal.rows_per_listing() RETURNS integer RETURN 110"
+    )
+    shards[0].execute(f"ALTER DATABASE {shards[0].info.dbname} SET log_statement = 'all'")
+    corpus.execute("SELECT postgres_fdw_disconnect_all()")
+    assert make_chain(corpus, "sharded", "a") == make_chain(corpus, "docs", "b")
+
+    for table in ("docs", "sharded"):
+        corpus.execute(f"""UPDATE {table} SET text = 'w1 changed' WHERE id % 9 = 0;
+                           DELETE FROM {table} WHERE id % 11 = 0""")
+        fill(corpus, table, [(key - 1000, text, topic) for key, text, topic in documents(40)])
+    start = len(shard_servers[0].log())
+    for output in ("once", "drawn", "last", "sample"):
+        moves = [rows(corpus, f"SELECT * FROM curate.verify('{x}_{output}')") for x in "ab"]
+        assert moves[0] == moves[1] != [(0, 0, 0)]
+    for label in OPERATIONS:
+        corpus.execute(statement(label, "a_last", f"again_{label}"))
+    refreshed = "SELECT digest FROM curate.refresh(%s, only_new => true)"
+    assert column(corpus, refreshed, "a_dedup") == column(corpus, refreshed, "b_dedup")
+    asked = re.findall(r"SELECT (.*?) FROM public\.docs", shard_servers[0].log()[start:])
+    assert asked and [columns for columns in asked if re.fullmatch(r"[\w, ]*text[\w, ]*", columns)] == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DROP EXTENSION pg_curate; CREATE EXTENSION pg_curate VERSION '1.0.0'",
+        "DROP EXTENSION pg_curate",
+    ],
+)
+def test_a_shard_of_another_release(corpus, shards, change):
+    run(corpus, "dedup", "sharded")
+    before = selection(corpus)
+    shards[1].execute(change)
+    for call in ("refresh('chosen')", "verify('chosen')", "sample('sharded', 'other', keep => 1)"):
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match='"shard1" does not have'):
+            corpus.execute(f"SELECT curate.{call}")
+    assert selection(corpus) == before
+
+
+def test_a_shard_with_another_library(corpus, shards):
+    corpus.execute(
+        "CREATE OR REPLACE FUNCTION curate_internal.library_version() RETURNS text RETURN '9.9'"
+    )
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match=r"(?s)9\.9.*has the library"):
+        run(corpus, "dedup", "sharded")
+
+
+def test_a_key_that_one_shard_holds_twice(corpus, shards):
+    fill(shards[0], "docs", [(7, "w1 w2", None)])
+    with pytest.raises(psycopg.errors.UniqueViolation, match="2 rows with key 7"):
+        run(corpus, "dedup", "sharded")
+
+
+@pytest.mark.parametrize("source", ["sharded", "single"])
+def test_shards_work_at_the_same_time(corpus, shards, source):
     if corpus.info.server_version < 150000:
         pytest.skip("PostgreSQL 14 runs the branches of a UNION ALL one after another")
+    operate(corpus, "sample", "sharded", "single", keep=1)
     read_through_gates(corpus)
     with ThreadPoolExecutor(1) as pool, gate.shut(shards[0]), gate.shut(shards[1]):
-        running = pool.submit(run, corpus, "greedy_lines", "sharded")
+        running = pool.submit(run, corpus, "greedy_lines", source)
         wait_until(lambda: all(map(gate.waiting, shards)) or running.done(), 30)
         assert not running.done()
     assert running.result() == run(corpus, "greedy_lines", output="expected")
