@@ -45,8 +45,8 @@ FROM unnest(ARRAY[$$('a', -1), ('b', 2)$$, $$('a', 0)$$, $$('a', 'NaN'::float8)$
                   $$('a', NULL), ('b', 1)$$]) rows;
 SELECT refuses($q$SELECT draw_by($$('art', 1), ('art', 2)$$)$q$, '23505', 'art', 'a name with two weights');
 
-SELECT FROM curate.sample('docs', 'test', keep => 0.1, group_by => 'topic'),
-            curate.sample('docs', 'train', keep => 0.1, group_by => 'topic', rest => true);
+SELECT FROM curate.sample('docs', 'test', keep => 0.1, group_by => 'topic') a,
+            curate.sample('docs', 'train', keep => 0.1, group_by => 'topic', rest => true) b;
 SELECT bag_eq('SELECT id FROM test UNION ALL SELECT id FROM train', 'SELECT id FROM docs',
               'a sample and its rest split the corpus');
 SELECT gives('SELECT kept, reason, count(*), sum(words_out) FROM train_decisions GROUP BY 1, 2 ORDER BY 1',

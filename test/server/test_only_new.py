@@ -100,7 +100,7 @@ def test_no_old_text_is_read(corpus):
 
 def test_a_changed_target_runs_its_step_in_full(corpus):
     make_chain(corpus)
-    corpus.execute("DELETE FROM target WHERE text < 'w1'")
+    corpus.execute("DELETE FROM target WHERE text > 'w1'")
     before = decisions(corpus, "drawn")
     assert refresh(corpus, "drawn") == ["clean"]
     after = decisions(corpus, "drawn")

@@ -22,7 +22,7 @@ def install(db):
             RETURN NULL;
         END $$;
         CREATE VIEW gated AS
-        SELECT * FROM docs WHERE CASE WHEN id IN (300, 301) THEN pass_gate() ELSE true END""")
+        SELECT * FROM docs WHERE CASE WHEN id IN (300, 302) THEN pass_gate() ELSE true END""")
 
 
 def after_writes(db, table):
