@@ -79,11 +79,12 @@ class Server:
 
 
 @contextmanager
-def start_server(*settings: str) -> Iterator[Server]:
+def start_server(*settings: str, stage: Path | None = None) -> Iterator[Server]:
     """Run a server that has the extension created. Settings are lines of postgresql.conf."""
     script = ROOT / "scripts" / "server"
     started = subprocess.run(
         [script, "start", "shared_buffers = '1GB'", "max_wal_size = '8GB'", *settings],
+        env=os.environ | ({"PG_CURATE_STAGE": str(stage)} if stage else {}),
         check=True,
         stdout=subprocess.PIPE,
         text=True,

@@ -35,9 +35,19 @@ SHARDED_UCE = """
 """
 JOBS = {
     "sharded UCE": (SHARDED_UCE, 3),
-    "`one_shot` documents": (shared.ONE_SHOT, 3),
-    "`greedy` lines": (shared.GREEDY, 2),
+    "passages": (
+        "SELECT digest FROM curate.uce_filter('{}', 'target', 'result', keep => 0.2, unit => 'passage')",
+        2,
+    ),
 }
+
+CHAIN = """
+    SELECT curate.dedup('on_two', 'once');
+    SELECT curate.decontaminate('once', 'target', 'clean');
+    SELECT curate.uce_filter('clean', 'target', 'relevant', keep => 0.4, unit => 'document',
+                             method => '{}');
+    SELECT curate.sample('relevant', 'drawn', keep => 0.5)
+"""
 
 
 @contextmanager
@@ -113,6 +123,15 @@ def measure(
     yield Result(what, f"{sent:.1f} MB", sent / size, at_most=0.1, style="{:.1%}")
 
 
+def measure_chain(db: Connection, method: str, traffic: list[int], size: float) -> Result:
+    traffic.clear()
+    with db.transaction(force_rollback=True):
+        db.execute(CHAIN.format(method))
+    sent = sum(traffic) / 1e6
+    what = f"`dedup`, `decontaminate`, `{method}` documents and `sample`: bytes sent"
+    return Result(what, f"{sent:.1f} MB", sent / size, at_most=0.25, style="{:.1%}")
+
+
 def main(quick: bool) -> None:
     rows = read_rows("corpora/dclm")[:: 50 if quick else 1]
     size = 10 * megabytes(rows)
@@ -132,4 +151,5 @@ def main(quick: bool) -> None:
         spread(db, "on_one", shards[:1])
         spread(db, "on_two", shards)
         results = [r for name, job in JOBS.items() for r in measure(db, name, *job, traffic, size)]
+        results += [measure_chain(db, method, traffic, size) for method in ("priced", "greedy")]
     print_results(f"{size:.0f} MB of web text on shards of one process each", results)

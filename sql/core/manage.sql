@@ -4,7 +4,7 @@ CREATE FUNCTION curate_internal.lock_chain(output regclass) RETURNS regclass[]
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    locked regclass[] := '{}';
+    locked regclass[];
     views regclass[];
 BEGIN
     PERFORM curate_internal.some_output(output);

@@ -89,16 +89,20 @@ DECLARE
     branches text[];
     chunks text;
     part record;
+    chunk bigint;
+    low text;
+    high text;
 BEGIN
     IF job.listings IS NOT NULL AND NOT job.remote THEN
         -- Constant bounds let an index find the rows, and workers can share a subquery's result.
-        FOR part IN EXECUTE format('SELECT chunk, low::text, high::text FROM (%s) l', job.listings)
+        FOR chunk, low, high IN
+            EXECUTE format('SELECT chunk, low::text, high::text FROM (%s) l', job.listings)
         LOOP
             branches := branches || curate_internal.listed_rows_sql(
                 job, job.base,
                 format('(SELECT listing || '''' FROM (%s) l WHERE chunk = %s)',
-                       job.listings, part.chunk),
-                quote_literal(part.low), quote_literal(part.high));
+                       job.listings, chunk),
+                quote_literal(low), quote_literal(high));
         END LOOP;
         RETURN format('%s FROM (%s) s %s', here[1],
                       coalesce(array_to_string(branches, ' UNION ALL '),

@@ -87,7 +87,9 @@ def test_an_operation_is_part_of_the_transaction(corpus):
     assert not rows(corpus, "SELECT FROM pg_class WHERE relname LIKE 'chosen%'")
 
 
-@pytest.mark.parametrize(("first", "second"), [("sample", "greedy_lines"), ("greedy_lines", "dedup")])
+@pytest.mark.parametrize(
+    ("first", "second"), [("sample", "greedy_lines"), ("greedy_lines", "dedup")]
+)
 @pytest.mark.parametrize("read", ["TABLE chosen", "SELECT curate.masks('chosen')"])
 def test_an_old_snapshot_cannot_read_a_redefined_output(corpus, connect, first, second, read):
     run(corpus, first)

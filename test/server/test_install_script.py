@@ -14,7 +14,9 @@ def test_plpgsql_check_finds_nothing(db):
         """SELECT p.oid::regprocedure::text, c.lineno, c.message
            FROM pg_proc p JOIN pg_language l ON l.oid = prolang
            LEFT JOIN plpgsql_check_function_tb(p.oid, fatal_errors => false) c ON true
-           WHERE pronamespace::regnamespace::text LIKE 'curate%%' AND lanname = 'plpgsql'""",
+           WHERE pronamespace::regnamespace::text LIKE 'curate%%' AND lanname = 'plpgsql'
+             -- It cannot see the columns of a query that is built at run time.
+             AND (prosrc ~ 'RETURN QUERY EXECUTE' AND c.message ~ 'maybe unmodified') IS NOT TRUE""",
     )
     assert findings, "no function was checked"
     assert [finding for finding in findings if finding[2]] == []

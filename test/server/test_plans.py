@@ -52,9 +52,13 @@ def test_a_lifted_barrier_stays_lifted(corpus):
         return max(node["Actual Rows"] * node["Actual Loops"] for node in nodes(plan["Plan"]))
 
     assert rows_read() > 10000
-    corpus.execute("ALTER VIEW chosen SET (security_barrier = false); ALTER TABLE docs ADD url text")
+    corpus.execute(
+        "ALTER VIEW chosen SET (security_barrier = false); ALTER TABLE docs ADD url text"
+    )
     corpus.execute("SELECT curate.refresh('chosen')")
     run(corpus, "greedy_lines")
     run(corpus, "dedup")
-    assert "url" in column(corpus, "SELECT attname FROM pg_attribute WHERE attrelid = 'chosen'::regclass")
+    assert "url" in column(
+        corpus, "SELECT attname FROM pg_attribute WHERE attrelid = 'chosen'::regclass"
+    )
     assert rows_read() < 1000

@@ -72,7 +72,7 @@ def test_comments_have_no_say(server, masked, tmp_path):
         "DELETE FROM chosen_record",
         "INSERT INTO chosen_record TABLE chosen_record",
         "UPDATE chosen_record SET header = '{}'",
-        "UPDATE chosen_record SET header = header || '{\"created_at\": \"never\"}'",
+        'UPDATE chosen_record SET header = header || \'{"created_at": "never"}\'',
         "UPDATE chosen_record SET details = '{}'",
         "UPDATE chosen_record SET pg_curate_format = 0",
         "DELETE FROM chosen_record; INSERT INTO chosen_record TABLE other_record",
@@ -93,7 +93,11 @@ def test_a_damaged_record(corpus, damage):
 def test_a_newer_record_is_left_alone(corpus):
     run(corpus, "sample")
     corpus.execute("UPDATE chosen_record SET pg_curate_format = 3")
-    for call in ("refresh('chosen')", "masks('chosen')", "dedup('docs', 'chosen', replace => true)"):
+    for call in (
+        "refresh('chosen')",
+        "masks('chosen')",
+        "dedup('docs', 'chosen', replace => true)",
+    ):
         with pytest.raises(ObjectNotInPrerequisiteState, match=r"(?s)format 3.*Update pg_curate"):
             corpus.execute(f"SELECT curate.{call}")
 

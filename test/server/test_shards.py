@@ -168,7 +168,10 @@ def test_a_chain_runs_on_the_shards(corpus, shards, shard_servers):
     refreshed = "SELECT digest FROM curate.refresh(%s, only_new => true)"
     assert column(corpus, refreshed, "a_dedup") == column(corpus, refreshed, "b_dedup")
     asked = re.findall(r"SELECT (.*?) FROM public\.docs", shard_servers[0].log()[start:])
-    assert asked and [columns for columns in asked if re.fullmatch(r"[\w, ]*text[\w, ]*", columns)] == []
+    assert (
+        asked
+        and [columns for columns in asked if re.fullmatch(r"[\w, ]*text[\w, ]*", columns)] == []
+    )
 
 
 @pytest.mark.parametrize(
