@@ -8,31 +8,24 @@ from bench.facts.prose import ProseOutcome, ProseRun
 from bench.facts.search import Lab
 from bench.facts.sentences import UNPRUNED, compare, facts
 
-RATES = (0.008, 0.016, 0.032)
-QUANTILES = {"head": (0.2, 0.35, 0.5, 0.7), "flatten": (0.35, 0.5)}
+RATES = (0.004, 0.008, 0.016, 0.032)
+QUANTILES = (0.1, 0.2, 0.35, 0.5, 0.7)
 FOUND, FIXED = "`find_facts`, `head`", "Random masks, the same in each round"
 
 
 def runs(lab: Lab) -> dict[str, ProseRun]:
     """Every arm has the learning rate that is best without pruning."""
     unpruned = lab.tune("Wikipedia, no pruning", ProseRun(), "rate", RATES)
-    head, flatten = (
-        lab.tune(
-            f"Wikipedia, `{method}`",
-            replace(unpruned, spans="found", method=method),
-            "quantile",
-            grid,
-        )
-        for method, grid in QUANTILES.items()
-    )
+    found = replace(unpruned, spans="found")
+    head = lab.tune("Wikipedia, `head`", found, "quantile", QUANTILES)
+    # This one only appears among the searches, for comparison.
+    lab.tune("Wikipedia, `flatten`", replace(found, method="flatten"), "quantile", QUANTILES[1:3])
     return {
         UNPRUNED: unpruned,
         FOUND: head,
         FIXED: replace(head, rank="fixed noise"),
         "Random masks, new in each round": replace(head, rank="new noise"),
         "Labelled spans, `head`": replace(head, spans="labelled"),
-        "`find_facts`, `flatten`": flatten,
-        "No pruning, 2× the steps": replace(unpruned, steps=2 * unpruned.steps),
     }
 
 

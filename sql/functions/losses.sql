@@ -110,8 +110,8 @@ BEGIN
     LOOP
         -- Spans come first, since a step that has any is judged by them, as in prune.
         -- exp() raises an error where it would underflow.
-        RETURN QUERY EXECUTE format($sql$
-            SELECT $1, $2, count(*), sum(CASE WHEN loss < 700 THEN exp(-loss) ELSE 0 END),
+        EXECUTE format($sql$
+            SELECT count(*), sum(CASE WHEN loss < 700 THEN exp(-loss) ELSE 0 END),
                    avg(loss), sum(tokens)
             FROM (SELECT span, min(loss) AS loss, max(tokens) AS tokens
                   FROM (%s AND run %s AND step %s) l
@@ -119,7 +119,8 @@ BEGIN
             GROUP BY span IS NULL ORDER BY span IS NULL LIMIT 1
             $sql$, all_rows, coalesce('= ' || quote_literal(run), 'IS NULL'),
             coalesce('= ' || step, 'IS NULL'))
-        USING run, step;
+        INTO facts, memorised, mean_loss, tokens;
+        RETURN NEXT;
     END LOOP;
 END
 $$;

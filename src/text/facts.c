@@ -139,6 +139,18 @@ is_ascii_digit(UChar32 code)
 	return code >= '0' && code <= '9';
 }
 
+/* Most characters are these, and they tell nothing about a word that has begun. */
+static inline void
+skip_small_letters(Cursor *cursor)
+{
+	int32 end = cursor->offset;
+
+	while (end < cursor->size && cursor->text[end] >= 'a' && cursor->text[end] <= 'z')
+		end++;
+	cursor->position += end - cursor->offset;
+	cursor->offset = end;
+}
+
 /* Reads the next word. Letters of a script without spaces part from the numbers among them. */
 static bool
 next_word(Cursor *cursor, Word *word)
@@ -170,8 +182,10 @@ next_word(Cursor *cursor, Word *word)
 
 		word->digit |= code < 0x80 ? is_ascii_digit(code) : u_isdigit(code);
 		cursor->offset = next;
-		if (++cursor->position % 65536 == 0)
-			CHECK_FOR_INTERRUPTS();
+		cursor->position++;
+		if (kind == CHAR_WORD)
+			skip_small_letters(cursor);
+		CHECK_FOR_INTERRUPTS();
 	}
 	if (kind == 0)
 		return false;

@@ -6,7 +6,6 @@
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
 #include "ops/prune/facts.h"
 #include "types/arguments.h"
 #include "utils/builtins.h"
@@ -86,7 +85,6 @@ curate_unpack_facts(PG_FUNCTION_ARGS)
 		Bytes rest;
 		Bytes fact;
 
-		CHECK_FOR_INTERRUPTS();
 		wire_check(start >= position);
 		take_characters(&text, start - position);
 		position = start;
