@@ -1,7 +1,7 @@
 """Connections, relation names, and the chain of operations behind a selection."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -165,7 +165,9 @@ def snapshot(conn: Connection, locking: Relation | None = None) -> Iterator[None
         # A view is read by its newest definition, whatever the snapshot. The lock reaches all
         # that the view reads, and the first query takes the snapshot only after it.
         if locking and locking.kind in "rpv":
-            conn.execute(sql.SQL("LOCK {} IN ACCESS SHARE MODE").format(locking.identifier))
+            # Rights on columns alone allow no lock. A replace then gives a serialization error.
+            with suppress(psycopg.errors.InsufficientPrivilege), conn.transaction():
+                conn.execute(sql.SQL("LOCK {} IN ACCESS SHARE MODE").format(locking.identifier))
         yield
 
 

@@ -1,14 +1,22 @@
 """pg-curate export, and loading what it wrote."""
 
+import fcntl
 import hashlib
 import json
+import os
+import pty
+import shutil
 import signal
+import struct
+import termios
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from pg_curate.files import expand, read_records
+from support.server import ROOT
 
 FORMATS = ["jsonl", "jsonl.gz", "jsonl.zst", "parquet"]
 
@@ -145,6 +153,14 @@ def test_a_role_that_may_read_only_the_output(command, docs, db, monkeypatch):
     monkeypatch.setenv("PGUSER", role)
     assert "cannot tell whether docs has changed" in command.fails("export", "single", "a.jsonl")
     assert "exported 15 rows" in command("export", "single", "a.jsonl", "--allow-changed")
+
+
+def test_a_role_that_may_read_only_some_columns(command, docs, db, monkeypatch):
+    role = f"{db.info.dbname}_reader"
+    db.execute(f"""CREATE ROLE {role} LOGIN; GRANT SELECT (id, text) ON docs TO {role};
+                   CREATE VIEW own AS SELECT id, text FROM docs; ALTER VIEW own OWNER TO {role}""")
+    monkeypatch.setenv("PGUSER", role)
+    assert "exported 20 rows" in command("export", "own", "a.jsonl")
 
 
 @pytest.fixture
@@ -316,3 +332,71 @@ def test_sees_the_chain_behind_a_view_of_ones_own(command, docs, db):
     assert [step["operation"] for step in operations] == ["dedup", "sample"]
     db.execute("INSERT INTO docs VALUES (21, 'new')")
     assert "0 missing, 1 new" in command.fails("export", "last", "a.jsonl")
+
+
+def test_masks_outlast_a_comment_and_a_view_that_renames_columns(command, masked, db):
+    db.execute("""COMMENT ON TABLE masked_decisions IS 'mine';
+                  CREATE VIEW own AS SELECT key AS id, body AS text FROM masked""")
+    command("export", "own", "a.jsonl")
+    assert [row["masked_spans"] for row in exported("a.jsonl")] == [[[0, 5], [11, 16]], [], []]
+
+
+@pytest.mark.parametrize("options", [(), ("--shuffle", 7, "--shards", 4)])
+def test_copies_are_repeated_and_lie_apart(command, db, table, options):
+    db.execute("""
+        CREATE TABLE docs AS SELECT id, 'word ' || id AS text, (id <= 100)::text AS rare
+        FROM generate_series(1, 1000) id;
+        CREATE TABLE weights (name, weight) AS VALUES ('true', 1), ('false', 1);
+        SELECT curate.sample('docs', 'mix', keep => 0.7, group_by => 'rare', weights => 'weights',
+                             max_copies => 4)""")
+    copies = {key: n for key, n in table("mix_decisions", "id, copies") if n}
+    assert set(copies.values()) == {1, 3, 4}
+    assert "(250 of them further copies)" in command("export", "mix", "out/a.jsonl", *options)
+
+    ids = [row["id"] for row in exported("out")]
+    assert Counter(ids) == copies
+    for key, count in copies.items():
+        places = [place / len(ids) for place, found in enumerate(ids) if found == key]
+        assert all(n / count - 0.06 < x < (n + 1) / count + 0.06 for n, x in enumerate(places))
+    manifest = json.loads(Path("out/a_jsonl.manifest").read_text())
+    assert (manifest["rows"], manifest["distinct_rows"]) == (len(ids), len(copies))
+    assert manifest["shuffle_seed"] == (7 if options else 0)
+
+
+def test_an_export_of_the_first_release_opens_and_is_made_again(command, db, table):
+    shutil.copytree(ROOT / "test/fixtures/format_1/export", "out")
+    before = {path: path.read_bytes() for path in Path("out").glob("*.jsonl")}
+    command("load", "docs", "out/a_jsonl.manifest")
+    assert table(columns="id, text") == [(n, f"text {n} é") for n in range(1, 7)]
+    command("export", "docs", "out/a.jsonl", "--shards", 2, "--shuffle", 3)
+    assert {path: path.read_bytes() for path in Path("out").glob("*.jsonl")} == before
+
+
+def test_an_extension_that_awaits_its_update(command, docs, db):
+    db.execute("DROP EXTENSION pg_curate; CREATE EXTENSION pg_curate VERSION '1.0.0'")
+    db.execute("SELECT curate.dedup('docs', 'single')")
+    assert "exported 20 rows" in command("export", "docs", "a.jsonl")
+    for arguments in [
+        ("export", "single", "a.jsonl"),
+        ("export", "docs", "a.jsonl", "--find-facts"),
+        ("report", "single", "a.html"),
+    ]:
+        assert "run ALTER EXTENSION pg_curate UPDATE" in command.fails(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        (("export", "single", "a.jsonl"), [b"checking single", b"exporting"]),
+        (("report", "single", "a.html"), [b"step 1 of 1, dedup"]),
+    ],
+)
+def test_progress_shows_on_a_terminal(command, docs, db, arguments, shown):
+    db.execute("SELECT curate.dedup('docs', 'single')")
+    assert command(*arguments).count("\n") == 1
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    assert command.start(*arguments, stderr=theirs).wait() == 0
+    said = os.read(ours, 1 << 16)
+    os.close(ours), os.close(theirs)
+    assert all(part in said for part in shown)

@@ -9,12 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from support.sql import create
+
 MARKUP = "</p><b id=injected>bold</b> <script>document.title='ran'</script> &amp; {{ 1 }}"
 
 # The page has no script and allows none, so a second page holds it in a frame and looks at it.
 OBSERVER = """<pre id="found"></pre><script>
 function look(page) {
   const all = selector => [...page.querySelectorAll(selector)];
+  const last = "section:last-of-type ";
   const texts = selector => all(selector).map(node => node.textContent.trim());
   const rows = selector => all(selector + " tr:has(td)").map(
     row => [...row.cells].map(cell => cell.textContent.trim()));
@@ -30,10 +33,11 @@ function look(page) {
     figures: all(".figures div").map(node => node.textContent.replace(/\\s+/g, " ").trim()),
     quotes: all("details[open] blockquote").map(node => node.innerText),
     struck: texts("del"), marked: texts("mark"), warnings: texts(".warning"),
-    bins: texts("svg g title"),
-    bars: all("svg rect").map(bar => [bar.getAttribute("class"), bar.getBoundingClientRect()])
+    bins: texts(last + "svg g title"),
+    bars: all(last + "svg rect")
+      .map(bar => [bar.getAttribute("class"), bar.getBoundingClientRect()])
       .filter(([, box]) => box.height > 0).map(([kind, box]) => [kind, box.x + box.width / 2]),
-    thresholds: all(".threshold").map(line => line.getBoundingClientRect().x),
+    thresholds: all(last + ".threshold").map(line => line.getBoundingClientRect().x),
   });
 }
 </script><iframe src="report.html" width="1000" onload="look(this.contentDocument)"></iframe>"""
@@ -263,3 +267,74 @@ def test_keys_are_not_quantities_and_a_short_sample_says_so(docs, db, view):
 def test_a_field_that_no_row_has(docs, db, command):
     db.execute("SELECT curate.dedup('docs', 'single')")
     assert "meta.nope" in command.fails("report", "single", "r.html", "--by", "meta.nope")
+
+
+def test_passages_prices_costs_and_copies(db, table, view):
+    kept, gone = (
+        "Plants need light.\nWater helps plants grow.",
+        "Buy cheap shoes now.\nSale ends today.",
+    )
+    texts = [(n, "\n".join([kept] * 2 + [gone] * 2), 40) for n in range(30)]
+    create(db, "docs", "id integer, text text, tokens integer", texts)
+    create(db, "target", "text text", [(kept,)])
+    db.execute("""
+        SELECT curate.uce_filter('docs', 'target', 'cut', unit => 'passage', keep => 0.5,
+                                 cost_column => 'tokens');
+        SELECT curate.sample('cut', 'twice', keep => 2, max_copies => 2)""")
+    page = view("twice")
+
+    assert set(page["struck"]) == {f"{gone}\n{gone}"}
+    assert any(f"{kept}\n{kept}" in quote for quote in page["quotes"])
+    assert {row[0].lower() for row in page["prices"]} >= {"plants", "light"}
+    assert ["Cost (tokens)", "1,200"] in [row[:2] for row in page["amounts"]]
+    rows = len(table("cut"))
+    assert page["copies"] == [["2", str(rows), str(2 * rows)]]
+
+
+def test_pruning_is_told_in_tokens_and_spans(docs, db, view):
+    db.execute("""
+        CREATE TABLE losses AS
+        SELECT id, id::float8 AS loss, CASE WHEN id < 21 THEN 1 ELSE 99 END AS tokens FROM docs;
+        SELECT curate.prune('docs', 'losses', 'short', quantile => 0.5, method => 'head',
+                            rank_by => 'sum');
+        CREATE TABLE spans AS SELECT id, loss, tokens, int4range(0, 6) AS span FROM losses;
+        SELECT curate.prune('docs', 'spans', 'masked', quantile => 0.5, method => 'head',
+                            rank_by => 'sum')""")
+    assert view("short")["figures"] == [
+        "Documents kept 21 50.0% of 42",
+        "Tokens kept 21 1.0% of 2,100",
+    ]
+    assert view("masked")["figures"][1:] == [
+        "Spans kept 21 50.0% of 42",
+        "Tokens of spans kept 21 1.0% of 2,100",
+    ]
+
+
+def test_an_operation_that_the_report_has_never_heard_of(docs, db, command):
+    db.execute("""
+        CREATE FUNCTION curate_internal.halve_describe(job curate_internal.job)
+            RETURNS curate_internal.job LANGUAGE sql RETURN job;
+        CREATE FUNCTION curate_internal.halve_judge(job curate_internal.job)
+            RETURNS curate_internal.job LANGUAGE plpgsql AS $$
+        BEGIN
+            PERFORM curate_internal.decide(job, $q$
+                SELECT id, id < 21 AS kept, id::float8 AS score,
+                       CASE WHEN id < 21 THEN 'kept' ELSE 'late' END AS reason,
+                       curate.text_hash(text), ARRAY['own'] AS rules, 'plain' AS colour
+                FROM public.docs$q$);
+            job.summary := '{"threshold": 20, "pages_in": 8, "pages_out": 2, "mood": "fine"}';
+            RETURN job;
+        END $$;
+        SELECT curate_internal.run('halve', 'docs', 'half', 'public', false,
+                                   '{"id_column": "id", "text_column": "text"}')""")
+    command("report", "half", "report.html")
+    page = Path("report.html").read_text()
+    for part in (
+        "Pages kept <b>2<",
+        "threshold 20<",
+        "What each rule costs",
+        "colour <bdi>plain",
+        "fine",
+    ):
+        assert part in page
+    assert "exported 21 rows" in command("export", "half", "a.jsonl")

@@ -79,6 +79,24 @@ def test_a_text_that_is_edited_meanwhile_gets_no_stale_count(
     assert wrong_counts(db, tokenizer) == []
 
 
+def test_a_table_whose_partitions_are_on_another_server(command, db, server, tokenizer):
+    db.execute(f"""
+        CREATE EXTENSION postgres_fdw;
+        CREATE SERVER shard FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS (host '{server.folder}', dbname '{db.info.dbname}');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER shard OPTIONS (user '{db.info.user}');
+        CREATE TABLE docs (id integer, text text, tokens integer) PARTITION BY HASH (id)""")
+    for n in range(2):
+        db.execute(f"""
+            CREATE TABLE far{n} (LIKE docs);
+            CREATE FOREIGN TABLE p{n} PARTITION OF docs FOR VALUES WITH (MODULUS 2, REMAINDER {n})
+                SERVER shard OPTIONS (table_name 'far{n}')""")
+    small_tokenizer.fill(db, random.Random(2), "docs", 300)
+    assert command(*TOKENS).startswith("counted the tokens of 300 rows")
+    assert wrong_counts(db, tokenizer) == []
+    assert "exported 300 rows" in command("export", "docs", "a.bin", *TOKENS[2:])
+
+
 def test_awkward_names_and_a_file(command, db, tokenizer):
     db.execute("""CREATE TABLE "100%" AS SELECT 'alpha beta'::varchar AS "{a} %s" """)
     names = "--column", 'n"%s', "--text-column", "{a} %s"

@@ -11,9 +11,11 @@ from pg_curate.reporting.excerpts import Piece
 from pg_curate.reporting.subject import Subject
 
 _PER_REASON = 3
-_RANGES = 200
+_READ = 1000
+"""Of the ranges or items in one value."""
 _ITEMS = 8
-_NOT_DETAILS = ("id", "kept", "reason", "text_hash", "inputs_hash", "removed_lines", "masked_spans")
+_EDITS = ("removed_lines", "masked_spans")
+_NOT_DETAILS = ("id", "kept", "reason", "text_hash", "inputs_hash", *_EDITS)
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def examples(subject: Subject, reason: str) -> list[Example]:
             _bounded(name, kind) for name, kind in columns.items() if kind != "bytea"
         ),
         reason=reason,
-        first=sql.SQL("isempty(masked_spans)," if subject.has("masked_spans") else ""),
+        first=sql.SQL("".join(f"isempty({name})," for name in _EDITS if name in columns)),
         count=_PER_REASON,
     )
     rows = subject.conn.cursor(row_factory=dict_row).execute(filled).fetchall()
@@ -54,9 +56,9 @@ def _bounded(name: str, kind: str) -> sql.Composed:
     """Select no more of a column than can be shown."""
     value = "{0}"
     if kind == "int4multirange":
-        value = f"ARRAY(SELECT ARRAY[lower(r), upper(r)] FROM unnest({{0}}) r LIMIT {_RANGES})"
+        value = f"ARRAY(SELECT ARRAY[lower(r), upper(r)] FROM unnest({{0}}) r LIMIT {_READ})"
     elif kind.endswith("[]"):
-        value = f"{{0}}[:{_ITEMS + 1}]::text[]"
+        value = f"{{0}}[:{_READ}]::text[]"
     return sql.SQL(f"{value} AS {{0}}").format(sql.Identifier(name))
 
 
@@ -102,11 +104,13 @@ def _differences(text: str, other: str) -> tuple[list[Piece], list[Piece]]:
 def _leak(
     subject: Subject, key: str, details: dict[str, Any], text: str, row: dict[str, Any]
 ) -> Example:
-    items = subject.target_texts((row.get("matched_ids") or [])[:1])
-    shared, _ = excerpts.compare(text, next(iter(items.values()), row.get("matched") or ""))
+    """Show the document beside the target's row that it holds most of."""
+    items = subject.target_texts(row.get("matched_ids") or [])
+    quoted, beside = row.get("matched") or "", None
+    if items:
+        name = excerpts.most_shared(text, items)
+        quoted, beside = items[name], (f"target row {name}", excerpts.marked(items[name], []))
+    shared = excerpts.compare(text, quoted)[0]
     longest = max(shared, key=lambda span: span[1] - span[0], default=(0, 0))
-    beside = next(
-        ((f"target row {n}", excerpts.marked(item, [])) for n, item in items.items()), None
-    )
     pieces = excerpts.marked(text, shared, longest[0])
     return Example(key, details, pieces, "the target's words are marked", beside=beside)

@@ -45,9 +45,8 @@ def without_lines(text: str, removed: list[Span]) -> list[Piece]:
 
 def compare(text: str, other: str) -> tuple[list[Span], list[Span]]:
     """Return the runs of words that `other` has too, by word 3-grams, and those that it lacks."""
-    theirs = [word.casefold() for word in _WORD.findall(other)]
-    size = max(1, min(3, len(theirs)))
-    known = {tuple(theirs[n : n + size]) for n in range(len(theirs))}
+    known = _trigrams(other)
+    size = max(map(len, known), default=1)
     found = list(_WORD.finditer(text))
     words = [word[0].casefold() for word in found]
     shared = [False] * len(words)
@@ -59,6 +58,19 @@ def compare(text: str, other: str) -> tuple[list[Span], list[Span]]:
         run = list(group)
         sides[not is_shared].append((found[run[0]].start(), found[run[-1]].end()))
     return sides
+
+
+def most_shared(text: str, others: dict[str, str]) -> str:
+    """Return the name of the other text of which `text` holds the largest share."""
+    held = _trigrams(text)
+    grams = {name: _trigrams(other) for name, other in sorted(others.items())}
+    return max(grams, key=lambda name: len(grams[name] & held) / max(len(grams[name]), 1))
+
+
+def _trigrams(text: str) -> set[tuple[str, ...]]:
+    """A text of fewer than three words has one, of them all."""
+    words = [word.casefold() for word in _WORD.findall(text)]
+    return {tuple(words[n : n + 3]) for n in range(max(len(words) - 2, bool(words)))}
 
 
 def _head(text: str, chars: int, lines: int) -> str:

@@ -2,7 +2,6 @@
 
 from psycopg import sql
 
-from pg_curate.database import Relation
 from pg_curate.reporting.histogram import Histogram, Labels, histogram
 from pg_curate.reporting.subject import SAMPLED_DOCUMENTS, Subject
 from pg_curate.reporting.words import Comparison
@@ -16,20 +15,21 @@ def scores(subject: Subject, comparison: Comparison | None) -> Histogram | None:
     if subject.has("removed_lines") and subject.arguments.get("unit") != "document":
         if comparison and subject.arguments.get("method") in ("greedy", "one_shot"):
             return _lines(subject, comparison)
-        return _shares(subject) if subject.has("words_in") else None
-    thresholds = _thresholds(subject)
+        return _shares(subject)
+    query, thresholds = _SCORES, _thresholds(subject)
     labels = Labels("documents", "score", "score")
     if subject.has("duplicate_of"):
         labels = Labels("duplicates", "similarity", "estimated similarity to the row that stays")
         thresholds = _given(subject.arguments.get("similarity"))
     elif subject.has("matched_ids"):
         labels = Labels("documents", "overlap", "share of a target text that the document holds")
+        query += " WHERE score > 0"
         thresholds = _given(subject.arguments.get("overlap"))
     elif "target" in subject.arguments:
         labels = Labels("documents", "score", *_uce_wording(subject))
     elif not thresholds:
         return None  # The scores are random draws, or there are none.
-    return histogram(subject.conn, subject.query(_SCORES), thresholds, labels)
+    return histogram(subject.conn, subject.query(query), thresholds, labels)
 
 
 def _given(value: float | str | None) -> list[float]:
@@ -78,53 +78,33 @@ def _lines(subject: Subject, comparison: Comparison) -> Histogram | None:
 
 
 def _shares(subject: Subject) -> Histogram | None:
-    query = """SELECT 100.0::float8 * words_out / words_in AS score, kept FROM {decisions}
-               WHERE kept AND words_out < words_in"""
-    labels = Labels("trimmed documents", "what is left", "percent of the words that stay")
+    unit = next((unit for unit in ("words", "lines") if subject.has(f"{unit}_in")), None)
+    if unit is None:
+        return None
+    query = f"""SELECT 100.0::float8 * {unit}_out / {unit}_in AS score, kept FROM {{decisions}}
+                WHERE kept AND {unit}_out < {unit}_in"""
+    labels = Labels("trimmed documents", "what is left", f"percent of the {unit} that stay")
     return histogram(subject.conn, subject.query(query), [], labels)
 
 
 def _losses(subject: Subject) -> Histogram | None:
     arguments = subject.arguments
-    losses, unit, gone = subject.query(_SCORES), "documents", "removed"
+    query, unit, gone = _SCORES, "documents", "removed"
     if subject.has("masked_spans"):
-        table = subject.find("losses")
-        if table is None:
+        if not subject.has("facts"):
+            subject.notes.append("It holds no loss for each span. After a refresh it will.")
             return None
-        losses, unit, gone = _span_losses(subject, table), "spans", "masked"
-    measure = "loss, in nats" + " per token" * (arguments["rank_by"] == "per_token")
+        query = "SELECT loss AS score, kept FROM curate.fact_decisions({oid}::oid)"
+        unit, gone = "spans", "masked"
+    measure = "loss"
+    if arguments.get("reference_run"):
+        measure += f" less that of the run {arguments['reference_run']}"
+    ranked_by = subject.summary.get("ranked_by", arguments.get("rank_by"))
+    measure += ", in nats" + " per token" * (ranked_by == "per_token")
     caption = "Losses above the threshold go."
-    if arguments["method"] == "flatten":
-        caption += " Below it, the lower the loss, the more are thinned out."
+    if arguments.get("low_quantile"):
+        caption += f" So do those below the quantile {arguments['low_quantile']}."
+    if arguments.get("method") == "flatten":
+        caption += " Of the rest, the lower the loss, the more are thinned out."
     labels = Labels(unit, "loss", measure, caption, gone)
-    return histogram(subject.conn, losses, _thresholds(subject), labels)
-
-
-def _span_losses(subject: Subject, losses: Relation) -> sql.Composed:
-    """Decisions hold only each row's mean, so read the spans' losses as prune did."""
-    query = """
-        SELECT avg(loss) AS score, kept
-        FROM (
-            SELECT d.id, l.span, NOT coalesce(d.masked_spans @> l.span, false) AS kept,
-                   min(l.loss / {divisor}) AS loss,
-                   row_number() OVER (PARTITION BY d.id, l.span ORDER BY l.step DESC) AS age
-            FROM {decisions} d
-            JOIN (SELECT id, span, loss::float8, {optional} FROM {losses}) l ON l.id = d.id
-            WHERE l.span IS NOT NULL AND d.score IS NOT NULL
-              AND (l.run = {run}) IS NOT false AND (l.step <= d.loss_step) IS NOT false
-              AND (l.text_hash = d.text_hash) IS NOT false
-            GROUP BY d.id, l.span, l.step, 3) steps
-        WHERE age <= {last_steps} GROUP BY id, span, kept"""
-    arguments = subject.arguments
-    optional = {"run": "text", "step": "bigint", "tokens": "integer", "text_hash": "uuid"}
-    columns = (
-        f"{n if n in losses.columns else 'NULL'}::{kind} AS {n}" for n, kind in optional.items()
-    )
-    return subject.query(
-        query,
-        losses=losses.identifier,
-        optional=sql.SQL(", ".join(columns)),
-        divisor=sql.SQL("nullif(l.tokens, 0)" if arguments["rank_by"] == "per_token" else "1"),
-        run=arguments.get("run"),
-        last_steps=arguments["last_steps"],
-    )
+    return histogram(subject.conn, subject.query(query), _thresholds(subject), labels)

@@ -33,13 +33,12 @@ class Reason:
 
 @dataclass(frozen=True)
 class Amount:
-    """A pair of figures UNIT_in and UNIT_out, and the relations that they count."""
+    """A pair of figures UNIT_in and UNIT_out, and the relation that the first counts."""
 
     unit: str
     before: float
     after: float
     source: str
-    output: str
 
 
 @dataclass
@@ -78,24 +77,23 @@ def describe_step(conn: Connection, selection: Selection) -> Step:
 
 
 def totals(steps: list[Step]) -> list[Amount]:
-    """Return each unit from the first step that counts it to the last."""
-    found: dict[str, Amount] = {}
-    for amount in (amount for step in steps for amount in step.amounts):
-        first = found.get(amount.unit, amount)
-        found[amount.unit] = replace(first, after=amount.after, output=amount.output)
-    return list(found.values())
+    """Return what the last step has left of each unit, since the first step that counts it."""
+    first = {amount.unit: amount for step in reversed(steps) for amount in step.amounts}
+    return [replace(first[last.unit], after=last.after) for last in steps[-1].amounts]
 
 
 def _amounts(subject: Subject) -> list[Amount]:
     summary, selection = subject.summary, subject.selection
     units = sorted(name.removesuffix("_in") for name in summary if name.endswith("_in"))
+    names = {"rows": "documents", "cost": f"cost ({subject.arguments.get('cost_column')})"}
+    if "spans" in units:
+        names["tokens"] = "tokens of spans"
     return [
         Amount(
-            "documents" if unit == "rows" else unit,
+            names.get(unit, unit),
             summary[f"{unit}_in"],
             summary[f"{unit}_out"],
             selection.source.label,
-            selection.output.label,
         )
         for unit in dict.fromkeys(["rows", "words", *units])
         if None not in (summary.get(f"{unit}_in"), summary.get(f"{unit}_out"))

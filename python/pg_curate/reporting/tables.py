@@ -72,8 +72,8 @@ def _leaks(subject: Subject) -> Table:
     return Table(
         "leaks",
         "Benchmark items that leaked",
-        f"The corpus holds {counted(total, 'row')} of {subject.arguments.get('target')}."
-        + f" These are the {_LEAKS:,} that most documents hold." * (total > _LEAKS),
+        f"The removed documents match {counted(total, 'row')} of {subject.arguments.get('target')}."
+        + f" These are the {_LEAKS:,} that most documents match." * (total > _LEAKS),
         {"Item": "name", "Text": "prose", "Documents": "number", "Such as id": "name"},
         [(item, texts.get(item), count, holder) for item, count, holder, _ in items],
     )

@@ -30,7 +30,7 @@ class Measure:
 
 @dataclass(frozen=True)
 class Comparison:
-    """UCE falls as a corpus grows, so only `selected` and `random` can be compared."""
+    """UCE depends on a text's size, so only `selected` and `random` can be compared."""
 
     source: Measure
     selected: Measure
@@ -68,7 +68,7 @@ def compare(subject: Subject) -> Comparison | None:
         _measure(subject, before),
         _measure(subject, after),
         control and _measure(subject, control),
-        _costliest(subject, before, after),
+        _costliest(subject, control or before, after),
         before,
     )
 
