@@ -1,10 +1,10 @@
 -- The search for a benchmark's texts in a document
 
-CREATE FUNCTION curate_internal.benchmark_step(internal, text, integer, integer, float8, integer)
+CREATE FUNCTION curate_internal.benchmark_step(internal, text, integer, integer, float8, text)
     RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_benchmark_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.benchmark_step(internal, text, integer, integer, float8, integer)
+COMMENT ON FUNCTION curate_internal.benchmark_step(internal, text, integer, integer, float8, text)
     IS 'aggregate transition function';
 
 CREATE FUNCTION curate_internal.benchmark_final(internal) RETURNS bytea
@@ -13,17 +13,17 @@ CREATE FUNCTION curate_internal.benchmark_final(internal) RETURNS bytea
 COMMENT ON FUNCTION curate_internal.benchmark_final(internal) IS 'aggregate final function';
 
 CREATE AGGREGATE curate_internal.benchmark(
-    text text, ngram integer, min_words integer, overlap float8, row_number integer) (
+    text text, ngram integer, min_words integer, overlap float8, id text) (
     SFUNC = curate_internal.benchmark_step, STYPE = internal, SSPACE = 4194304,
     FINALFUNC = curate_internal.benchmark_final, PARALLEL = RESTRICTED);
-COMMENT ON AGGREGATE curate_internal.benchmark(text, integer, integer, float8, integer) IS
+COMMENT ON AGGREGATE curate_internal.benchmark(text, integer, integer, float8, text) IS
     'the words of a target, packed with the rules for matching them';
 
 CREATE TYPE curate_internal.leaks AS (
     text_hash uuid,
     overlap float8,
     matched text,
-    target_rows integer[]);
+    matched_ids text[]);
 COMMENT ON TYPE curate_internal.leaks IS 'what a document shares with a target';
 
 CREATE FUNCTION curate_internal.find_leaks(text text, benchmark bytea) RETURNS curate_internal.leaks

@@ -13,7 +13,7 @@
 /* Adds the text in argument 1 to the aggregate's state. Arguments 2 and 3 are ngram and min_words.
  */
 static Datum
-add_text(FunctionCallInfo fcinfo, double overlap, int32 row)
+add_text(FunctionCallInfo fcinfo, double overlap, const char *id)
 {
 	BenchmarkPacker *packer = PG_ARGISNULL(0) ? NULL : (BenchmarkPacker *) PG_GETARG_POINTER(0);
 
@@ -26,7 +26,7 @@ add_text(FunctionCallInfo fcinfo, double overlap, int32 row)
 		packer = benchmark_begin((MatchRules){PG_GETARG_INT32(2), PG_GETARG_INT32(3), overlap});
 		MemoryContextSwitchTo(caller);
 	}
-	benchmark_add(packer, GETARG_BYTES(1), row);
+	benchmark_add(packer, GETARG_BYTES(1), id);
 	PG_RETURN_POINTER(packer);
 }
 
@@ -34,8 +34,8 @@ PG_FUNCTION_INFO_V1(curate_benchmark_step);
 Datum
 curate_benchmark_step(PG_FUNCTION_ARGS)
 {
-	wire_check(!PG_ARGISNULL(5) && PG_GETARG_INT32(5) >= 0);
-	return add_text(fcinfo, PG_ARGISNULL(4) ? 0 : PG_GETARG_FLOAT8(4), PG_GETARG_INT32(5));
+	return add_text(fcinfo, PG_ARGISNULL(4) ? 0 : PG_GETARG_FLOAT8(4),
+					PG_ARGISNULL(5) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(5)));
 }
 
 PG_FUNCTION_INFO_V1(curate_ngram_index_final);
@@ -71,14 +71,13 @@ words_datum(Leaks leaks)
 }
 
 static Datum
-rows_datum(Leaks leaks)
+ids_datum(Leaks leaks)
 {
-	Datum *rows = palloc(leaks.nrows * sizeof(Datum));
+	Datum *ids = palloc(leaks.nids * sizeof(Datum));
 
-	for (size_t i = 0; i < leaks.nrows; i++)
-		rows[i] = Int32GetDatum((int32) leaks.rows[i]);
-	return PointerGetDatum(
-		construct_array(rows, (int) leaks.nrows, INT4OID, sizeof(int32), true, TYPALIGN_INT));
+	for (size_t i = 0; i < leaks.nids; i++)
+		ids[i] = CStringGetTextDatum(leaks.ids[i]);
+	return PointerGetDatum(construct_array(ids, (int) leaks.nids, TEXTOID, -1, false, TYPALIGN_INT));
 }
 
 /* Returns all that is decided from a text, so that it is fetched only once. */
@@ -88,10 +87,9 @@ curate_leaks(PG_FUNCTION_ARGS)
 {
 	Bytes text = GETARG_BYTES(0);
 	Leaks leaks = find_leaks(GETARG_BYTES(1), text);
-	bool is_clean = leaks.nrows == 0;
 	Datum values[] = {hash_datum(hash_128(text.data, text.size, 0)), Float8GetDatum(leaks.overlap),
-					  is_clean ? 0 : words_datum(leaks), is_clean ? 0 : rows_datum(leaks)};
-	bool nulls[] = {false, !leaks.has_overlap, is_clean, is_clean};
+					  leaks.found ? words_datum(leaks) : 0, leaks.nids > 0 ? ids_datum(leaks) : 0};
+	bool nulls[] = {false, !leaks.has_overlap, !leaks.found, leaks.nids == 0};
 
 	return one_row(fcinfo, values, nulls);
 }
@@ -101,7 +99,7 @@ PG_FUNCTION_INFO_V1(curate_ngram_index_step);
 Datum
 curate_ngram_index_step(PG_FUNCTION_ARGS)
 {
-	return add_text(fcinfo, 0, 0);
+	return add_text(fcinfo, 0, NULL);
 }
 
 PG_FUNCTION_INFO_V1(curate_shared_words);
@@ -110,6 +108,6 @@ curate_shared_words(PG_FUNCTION_ARGS)
 {
 	Leaks leaks = find_leaks(GETARG_BYTES(1), GETARG_BYTES(0));
 
-	fcinfo->isnull = leaks.nrows == 0;
+	fcinfo->isnull = !leaks.found;
 	return fcinfo->isnull ? 0 : words_datum(leaks);
 }

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "stats/benchmark.h"
 #include "text/hash.h"
@@ -16,6 +17,7 @@
 #define PACKED_VERSION 1
 #define FLAG_BY_RUNS 0x1
 #define FLAG_BY_OVERLAP 0x2
+#define FLAG_HAS_ID 0x4
 
 /* Fewer distinct words than this, numbers and letters aside, would be found by chance. */
 #define MIN_OVERLAP_WORDS 6
@@ -127,7 +129,7 @@ put_words(BenchmarkPacker *packer, WordHashes words)
 }
 
 void
-benchmark_add(BenchmarkPacker *packer, Bytes text, int32 row)
+benchmark_add(BenchmarkPacker *packer, Bytes text, const char *id)
 {
 	MatchRules rules = packer->rules;
 	Bytes plain = text;
@@ -154,8 +156,9 @@ benchmark_add(BenchmarkPacker *packer, Bytes text, int32 row)
 		return;
 	}
 	packer->ntexts++;
-	put_number(&packer->texts, flags);
-	put_number(&packer->texts, row);
+	put_number(&packer->texts, flags | (id != NULL ? FLAG_HAS_ID : 0));
+	if (id != NULL)
+		put_bytes(&packer->texts, (Bytes){id, strlen(id)});
 	put_words(packer, words);
 }
 
@@ -194,6 +197,15 @@ benchmark_digest(Bytes packed)
 	return take_digest(&packed);
 }
 
+static const char *
+take_id(Bytes *packed)
+{
+	Bytes id = take_bytes(packed);
+
+	wire_check(pg_verifymbstr(id.data, (int) id.size, true));
+	return pnstrdup(id.data, id.size);
+}
+
 Benchmark
 benchmark_unpack(Bytes packed)
 {
@@ -211,7 +223,7 @@ benchmark_unpack(Bytes packed)
 	overlap = take_fixed(&packed, sizeof(overlap));
 	memcpy(&benchmark.rules.overlap, &overlap, sizeof(overlap));
 	check_rules(benchmark.rules);
-	benchmark.ntexts = (int32) take_number(&packed, (int64) packed.size / 4);
+	benchmark.ntexts = (int32) take_number(&packed, (int64) packed.size / 3);
 	benchmark.nwords = take_number(&packed, (int64) Min(packed.size, MAX_BENCHMARK_WORDS));
 	ndistinct = take_number(&packed, (int64) benchmark.nwords);
 
@@ -220,10 +232,10 @@ benchmark_unpack(Bytes packed)
 	known = palloc((ndistinct + 1) * sizeof(uint32));
 	for (BenchmarkText *text = benchmark.texts; text < benchmark.texts + benchmark.ntexts; text++)
 	{
-		int64 flags = take_number(&packed, FLAG_BY_RUNS | FLAG_BY_OVERLAP);
+		int64 flags = take_number(&packed, FLAG_BY_RUNS | FLAG_BY_OVERLAP | FLAG_HAS_ID);
 
 		*text = (BenchmarkText){.words.items = words + nread,
-								.row = (int32) take_number(&packed, PG_INT32_MAX),
+								.id = flags & FLAG_HAS_ID ? take_id(&packed) : NULL,
 								.by_runs = flags & FLAG_BY_RUNS,
 								.by_overlap = flags & FLAG_BY_OVERLAP};
 		text->words.count = (int32) take_number(&packed, (int64) benchmark.nwords - nread);

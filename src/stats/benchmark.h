@@ -24,7 +24,7 @@ typedef struct MatchRules
 typedef struct BenchmarkText
 {
 	WordHashes words;
-	int32 row;		 /* of the target, which may have several columns */
+	const char *id;	 /* of its row, which may have several columns; NULL if that has none */
 	bool by_runs;	 /* is it long enough to match by a run of words? */
 	bool by_overlap; /* has it enough distinct words to match by overlap? */
 } BenchmarkText;
@@ -65,7 +65,7 @@ is_telling_run(int numbers, int length)
 }
 
 extern BenchmarkPacker *benchmark_begin(MatchRules rules);
-extern void benchmark_add(BenchmarkPacker *packer, Bytes text, int32 row);
+extern void benchmark_add(BenchmarkPacker *packer, Bytes text, const char *id);
 extern void benchmark_pack(const BenchmarkPacker *packer, StringInfo output);
 
 extern uint64 benchmark_digest(Bytes packed);

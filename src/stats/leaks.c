@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "lib/qunique.h"
 #include "stats/leaks.h"
 #include "stats/ngrams.h"
 #include "stats/overlap.h"
@@ -73,6 +74,19 @@ join_words(Bytes text, int64 first, int64 last)
 	return (Bytes){output.data, output.len};
 }
 
+static void
+list_ids(NumberSet texts, Leaks *leaks)
+{
+	size_t count = 0;
+
+	leaks->ids = palloc(texts.count * sizeof(char *));
+	for (size_t i = 0; i < texts.count; i++)
+		if (cache.benchmark.texts[texts.items[i]].id != NULL)
+			leaks->ids[count++] = cache.benchmark.texts[texts.items[i]].id;
+	qsort(leaks->ids, count, sizeof(char *), pg_qsort_strcmp);
+	leaks->nids = qunique(leaks->ids, count, sizeof(char *), pg_qsort_strcmp);
+}
+
 Leaks
 find_leaks(Bytes packed_benchmark, Bytes document)
 {
@@ -92,12 +106,14 @@ find_leaks(Bytes packed_benchmark, Bytes document)
 		find_overlaps(cache.overlaps, words, &matches);
 	cache.ready = true;
 
-	leaks = (Leaks){.rows = matches.rows.items,
-					.nrows = sort_distinct(matches.rows.items, matches.rows.count),
+	leaks = (Leaks){.found = matches.texts.count > 0,
 					.has_overlap = cache.overlaps != NULL,
 					.overlap = matches.overlap};
-	if (leaks.nrows > 0)
+	if (leaks.found)
+	{
+		list_ids(matches.texts, &leaks);
 		leaks.words =
 			join_words(document, matches.first, Min(matches.last, matches.first + MAX_NGRAM));
+	}
 	return leaks;
 }

@@ -8,11 +8,12 @@
 
 typedef struct Leaks
 {
-	const uint64 *rows; /* of the target, in order */
-	size_t nrows;
+	bool found;
 	bool has_overlap; /* false if the rules turn it off */
 	double overlap;
-	Bytes words; /* if there are rows, some words of the document that matched */
+	Bytes words;	  /* some words of the document that matched */
+	const char **ids; /* of the rows that matched, in byte order; they last until the next call */
+	size_t nids;
 } Leaks;
 
 extern Leaks find_leaks(Bytes packed_benchmark, Bytes document);

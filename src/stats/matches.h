@@ -16,7 +16,7 @@ typedef struct NumberSet
 
 typedef struct Matches
 {
-	NumberSet rows; /* of the target */
+	NumberSet texts;
 	double overlap; /* the best with any text */
 
 	/* The words of the document, from first to before last, that show a match. */

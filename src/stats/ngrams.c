@@ -149,7 +149,7 @@ find_runs_ending(const RunIndex *index, WordHashes words, int32 last, NumberSet 
 	}
 }
 
-/* Adds each row that shares a run with a document, and marks the first such run. */
+/* Adds each text that shares a run with a document, and marks the first such run. */
 void
 find_runs(const RunIndex *index, WordHashes words, Matches *matches)
 {
@@ -175,7 +175,6 @@ find_runs(const RunIndex *index, WordHashes words, Matches *matches)
 
 		CHECK_FOR_INTERRUPTS();
 		for (uint32 posting = run.first; posting < run.first + run.count; posting++)
-			number_set_add(&matches->rows,
-						   index->benchmark->texts[posting_text(&index->runs, posting)].row);
+			number_set_add(&matches->texts, posting_text(&index->runs, posting));
 	}
 }

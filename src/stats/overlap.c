@@ -246,7 +246,7 @@ close_cluster(Search *search, int32 text)
 		return;
 	overlap = (double) measure_cluster(search, text) / (double) item->total_weight;
 	if (overlap >= benchmark->rules.overlap)
-		number_set_add(&matches->rows, benchmark->texts[text].row);
+		number_set_add(&matches->texts, text);
 	if (overlap > matches->overlap)
 	{
 		matches->overlap = overlap;
@@ -326,7 +326,7 @@ word_at(WordHashes words, int32 place)
 }
 
 /*
- * Adds each row whose overlap with a document reaches the rules', and sets the best overlap. If
+ * Adds each text whose overlap with a document reaches the rules', and sets the best overlap. If
  * that is a match and no words are marked yet, it marks where it was found.
  */
 void
@@ -336,7 +336,7 @@ find_overlaps(OverlapIndex *index, WordHashes words, Matches *matches)
 
 	list_hits(&search, skip_letters(words));
 	search_clusters(&search);
-	if (matches->last == 0 && matches->rows.count > 0)
+	if (matches->last == 0 && matches->texts.count > 0)
 	{
 		matches->first = word_at(words, search.best_first);
 		matches->last = word_at(words, search.best_last + GRAM_WORDS - 1) + 1;

@@ -4,14 +4,14 @@ RETURN survives($$SELECT curate_internal.find_leaks('x a a b c one two three fou
                 '\x01' || substr(sha256(benchmark), 1, 8) || benchmark);
 
 INSERT INTO seeds
-SELECT 'ngrams_recv', lo_from_bytea(0, substr(curate_internal.benchmark(text, 3, 2, 0.6, n), 10))
+SELECT 'ngrams_recv', lo_from_bytea(0, substr(curate_internal.benchmark(text, 3, 2, 0.6, n::text), 10))
 FROM (VALUES ('a a b', 1), ('one two three four five six seven', 2)) v (text, n);
 
--- Whatever a text holds, it is found in itself, unless it can match nothing.
+-- Whatever a text holds, it is found in itself.
 CREATE FUNCTION check_leaks(text text) RETURNS boolean
-RETURN (SELECT (curate_internal.find_leaks(whole, benchmark)).target_rows = '{1}'
+RETURN (SELECT (curate_internal.find_leaks(whole, benchmark)).matched_ids = '{1}'
         FROM concat(text, ' one two three four five six') whole,
-             LATERAL (SELECT curate_internal.benchmark(w, 13, 8, 1, 1) AS benchmark
+             LATERAL (SELECT curate_internal.benchmark(w, 13, 8, 1, '1') AS benchmark
                       FROM (VALUES (whole)) v (w)) b);
 
 INSERT INTO seeds
