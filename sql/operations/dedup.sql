@@ -3,21 +3,35 @@
 CREATE FUNCTION curate_internal.dedup_describe(job curate_internal.job) RETURNS curate_internal.job
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    prefer text := job.options ->> 'prefer';
 BEGIN
+    job.options := '{"similarity": null, "prefer": null}' || job.options;
+    IF job.options ->> 'similarity' IS NOT NULL THEN
+        PERFORM curate_internal.positive(job, 'similarity', 1);
+    END IF;
+    IF prefer IS NOT NULL THEN
+        PERFORM curate_internal.check_column(job.corpus, prefer, NULL);
+        BEGIN
+            EXECUTE format('SELECT FROM %s s WHERE false ORDER BY s.%I', job.corpus, prefer);
+        EXCEPTION WHEN undefined_function THEN
+            RAISE datatype_mismatch USING
+                MESSAGE = format('column "%s" of relation %s has no order', prefer, job.corpus),
+                HINT = 'Give prefer a column that can be sorted, such as a score or a date.';
+        END;
+        job.reads := job.reads || prefer;
+    END IF;
     RETURN job;
 END
 $$;
 COMMENT ON FUNCTION curate_internal.dedup_describe(curate_internal.job) IS
     'checks the options of dedup';
 
-CREATE FUNCTION curate_internal.dedup_judge(job curate_internal.job) RETURNS curate_internal.job
+-- Here and below, a row that was kept before comes first, and no NULL text equals another.
+CREATE FUNCTION curate_internal.drop_copies(job curate_internal.job, preference text) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    hashes text := curate_internal.scan(
-        job, ARRAY['text_hash', format('curate.text_hash(%s)', job.text)]);
 BEGIN
-    -- A row that was kept before comes first. As elsewhere in SQL, no NULL text equals another.
     PERFORM curate_internal.decide(job, format($query$
         WITH new AS (%s)
         SELECT id, duplicate_of IS NULL AS kept, NULL::float8 AS score,
@@ -26,13 +40,86 @@ BEGIN
         FROM (SELECT id, text_hash, is_new,
                      CASE WHEN text_hash IS NOT NULL AND row_number() OVER copies > 1
                           THEN first_value(id) OVER copies END AS duplicate_of
-              FROM (SELECT id, text_hash, true AS is_new FROM new %s) s
-              WINDOW copies AS (PARTITION BY text_hash ORDER BY is_new, curate_internal.bytes(id)
-                                ROWS UNBOUNDED PRECEDING)) s
+              FROM (SELECT id, text_hash, preference, true AS is_new FROM new %s) s
+              WINDOW copies AS (
+                  PARTITION BY text_hash
+                  ORDER BY is_new, preference DESC NULLS LAST, curate_internal.bytes(id)
+                  ROWS UNBOUNDED PRECEDING)) s
         WHERE is_new
-        $query$, hashes, CASE WHEN job.only_new THEN format(
-            'UNION ALL SELECT id, text_hash, false FROM %s
+        $query$,
+        curate_internal.scan(job, ARRAY['text_hash', format('curate.text_hash(%s)', job.text),
+                                        'preference', preference]),
+        CASE WHEN job.only_new THEN format(
+            'UNION ALL SELECT id, text_hash, NULL, false FROM %s
              WHERE kept AND text_hash IN (SELECT text_hash FROM new)', job.old_decisions) END));
+END
+$$;
+COMMENT ON FUNCTION curate_internal.drop_copies(curate_internal.job, text) IS
+    'makes the decisions of dedup for equal texts';
+
+CREATE FUNCTION curate_internal.drop_near_duplicates(job curate_internal.job, preference text)
+    RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    similarity float8 := job.options ->> 'similarity';
+    sketches text := format(
+        'SELECT id, sketch, preference, true AS is_new FROM (%s) s',
+        curate_internal.scan(job, ARRAY['sketch', format('curate_internal.sketch(%s)', job.text),
+                                        'preference', preference]));
+    new_rows regclass;
+    new_count bigint;
+    buckets bytea;
+    ranked regclass;
+BEGIN
+    -- Of the old rows, only those that share a bucket with a new one need to be sorted.
+    IF job.only_new THEN
+        new_rows := curate_internal.work_table(job, 'sketches', sketches);
+        EXECUTE format('SELECT count(*) FROM %s', new_rows) INTO new_count;
+        buckets := curate_internal.bucket_filter(
+            format('SELECT sketch FROM %s', new_rows), new_count, similarity);
+        sketches := format(
+            'TABLE %s UNION ALL SELECT id, signature, NULL, false FROM %s
+                                WHERE curate_internal.may_share_bucket(signature, $1)',
+            new_rows, job.old_decisions);
+    END IF;
+
+    ranked := curate_internal.work_table(job, 'ranked', format($query$
+        SELECT id, sketch, is_new, row_number() OVER (
+            ORDER BY sketch IS NULL, is_new, preference DESC NULLS LAST, curate_internal.bytes(id)
+        ) AS rank
+        FROM (%s) s
+        $query$, sketches), buckets);
+
+    PERFORM curate_internal.decide(job, format($query$
+        SELECT r.id, d.id IS NULL AS kept, d.score,
+               CASE WHEN d.id IS NULL THEN 'kept' ELSE 'duplicate' END AS reason,
+               encode(substr(r.sketch, 1, 16), 'hex')::uuid AS text_hash, d.id AS duplicate_of,
+               CASE WHEN d.id IS NULL THEN r.sketch END AS signature
+        FROM %1$s r
+        LEFT JOIN (SELECT d.rank, d.score, o.id
+                   FROM curate_internal.near_duplicates(%2$L, %3$L) d
+                   JOIN %1$s o ON o.rank = d.original) d ON d.rank = r.rank
+        WHERE r.is_new
+        $query$, ranked,
+        format('SELECT sketch, NOT is_new FROM %s WHERE sketch IS NOT NULL ORDER BY rank', ranked),
+        similarity));
+END
+$$;
+COMMENT ON FUNCTION curate_internal.drop_near_duplicates(curate_internal.job, text) IS
+    'makes the decisions of dedup for similar texts';
+
+CREATE FUNCTION curate_internal.dedup_judge(job curate_internal.job) RETURNS curate_internal.job
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    preference text := coalesce('s.' || quote_ident(job.options ->> 'prefer'), 'NULL::boolean');
+BEGIN
+    IF job.options ->> 'similarity' IS NULL THEN
+        PERFORM curate_internal.drop_copies(job, preference);
+    ELSE
+        PERFORM curate_internal.drop_near_duplicates(job, preference);
+    END IF;
     RETURN job;
 END
 $$;
@@ -44,14 +131,15 @@ CREATE FUNCTION curate.dedup(
     output text,
     id_column text DEFAULT 'id',
     text_column text DEFAULT 'text',
-    replace boolean DEFAULT false)
+    replace boolean DEFAULT false,
+    similarity float8 DEFAULT NULL,
+    prefer text DEFAULT NULL)
     RETURNS curate.summary
     LANGUAGE sql
     RETURN curate_internal.run(
         'dedup', corpus, output, pg_catalog.current_schema()::text, replace,
         pg_catalog.jsonb_build_object(
-            'id_column', id_column, 'text_column', text_column));
-COMMENT ON FUNCTION curate.dedup(
-    regclass, text, text, text, boolean) IS
-    'keeps one of each set of equal texts';
-
+            'id_column', id_column, 'text_column', text_column, 'similarity', similarity,
+            'prefer', prefer));
+COMMENT ON FUNCTION curate.dedup(regclass, text, text, text, boolean, float8, text) IS
+    'keeps one of each set of equal or similar texts';

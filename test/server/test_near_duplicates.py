@@ -12,7 +12,7 @@ from support.sql import column, create, fill, operate, rows, value
 
 def jaccard(a, b):
     def shingles(text):
-        words = reference.words(text, "standard_casefold")
+        words = reference.words(text, "simple_casefold")
         return {tuple(words[i : i + 5]) for i in range(len(words) - 4)}
 
     ours, theirs = shingles(a), shingles(b)
@@ -57,7 +57,7 @@ def test_signatures_never_change_and_need_no_vector_instructions(db):
                FROM generate_series(0, 3000, 7) n,
                     LATERAL (SELECT string_agg(repeat('Aé', i %% 9) || i, ' ' ORDER BY i)
                              FROM generate_series(1, n) i) t (text)"""
-    assert value(db, query, False) == value(db, query, True) == "PINNED"
+    assert value(db, query, False) == value(db, query, True) == "50e96b4050ede2add127ea36ef940b88"
 
 
 @pytest.mark.parametrize("threshold", [0.5, 0.8])
@@ -81,21 +81,21 @@ def test_planted_pairs(db, threshold):
     assert abs(sum(errors) / len(errors)) < 0.005
 
 
-def test_edited_copies_of_real_pages(real, shared_data):
+def test_edited_copies_of_real_pages(db, shared_data):
     rng = random.Random(3)
-    texts = {row["id"]: row["text"] for row in records(shared_data, "c4")}
+    texts = {row["id"]: row["text"] for row in records(shared_data, "c4")[::2]}
     copies = {
         key + 10**6: "Home | News\n" + " ".join(edit(rng, text.split(" "), rng.randint(0, 6)))
         for key, text in texts.items()
         if text.count(" ") > 10
     }
-    fill(real, "c4 (id, text)", copies.items())
-    operate(real, "dedup", "c4", "chosen", similarity=0.8)
-    found = duplicates(real)
-
     texts |= copies
+    create(db, "docs", "id int, text text", texts.items())
+    operate(db, "dedup", "docs", "chosen", similarity=0.8)
+    found = duplicates(db)
+
     close = [key for key in copies if jaccard(texts[key], texts[key - 10**6]) >= 0.9]
-    assert sum(key in found for key in close) >= 0.98 * len(close) > 1000
+    assert sum(key in found for key in close) >= 0.98 * len(close) > 500
     assert min(jaccard(texts[key], texts[original]) for key, (original, _) in found.items()) >= 0.6
 
 

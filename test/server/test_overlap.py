@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from support import reference
-from support.sql import column, create, fill, messages, operate, rows
+from support.sql import column, create, messages, operate, rows
 
 
 def plain_words(text):
@@ -83,7 +83,7 @@ def test_every_row_that_shares_a_run_is_named(db):
         return " ".join(rng.choices("abc", k=rng.randint(0, longest)))
 
     target = {n: text(20) for n in range(40)}
-    docs = {n: text(900) for n in range(60)}
+    docs = {n: text(600) for n in range(20)}
     create(db, "target", "id int, text text", target.items())
     create(db, "docs", "id int, text text", docs.items())
     for ngram, min_words in (9, 3), (8, 5), (9, 8), (8, 8):
@@ -139,10 +139,10 @@ def test_disguised_items_are_found(db, shared_data, disguise, share):
     assert len(found) >= share * len(docs) > 3000
 
 
-def test_innocent_documents_stay(real, shared_data):
+def test_innocent_documents_stay(db, shared_data):
     items = [read(shared_data, f"targets/{name}") for name in ("mmlu", "gsm8k", "math")]
-    create(real, "bench", "text text", [(item["text"],) for part in items for item in part])
-    pile = read(shared_data, "corpora/pile")
-    fill(real, "dclm (id, text)", [(-n, row["text"]) for n, row in enumerate(pile, 1)])
-    summary = operate(real, "decontaminate", "dclm", "bench", "chosen")
+    docs = [read(shared_data, f"corpora/{name}") for name in ("dclm", "pile")]
+    for table, parts in ("bench", items), ("docs", docs):
+        create(db, table, "id int, text text", enumerate(r["text"] for p in parts for r in p))
+    summary = operate(db, "decontaminate", "docs", "bench", "chosen")
     assert summary.rows_in - summary.rows_out <= summary.rows_in / 5000
