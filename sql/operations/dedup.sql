@@ -113,7 +113,12 @@ CREATE FUNCTION curate_internal.dedup_judge(job curate_internal.job) RETURNS cur
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    preference text := coalesce('s.' || quote_ident(job.options ->> 'prefer'), 'NULL::boolean');
+    -- Text compares as bytes, as keys do, so that no collation changes the result.
+    preference text := coalesce(
+        (SELECT format('s.%I%s', a.attname, CASE WHEN a.attcollation <> 0 THEN ' COLLATE "C"' END)
+         FROM pg_catalog.pg_attribute a
+         WHERE a.attrelid = job.corpus AND a.attname = job.options ->> 'prefer'),
+        'NULL::boolean');
 BEGIN
     IF job.options ->> 'similarity' IS NULL THEN
         PERFORM curate_internal.drop_copies(job, preference);
