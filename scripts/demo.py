@@ -21,20 +21,17 @@ PREPARE = """
     CREATE TABLE held_out AS SELECT curate.unigram_agg(text) AS words FROM target WHERE id % 2 = 0;
 """
 
-# UCE depends on the size of a corpus, so the sources are compared on samples of equal size.
+# A tiny source would make every sample tiny, so only the largest are ranked.
 RANK_SOURCES = """
-    CREATE TABLE sources AS
-    SELECT source, curate.total_words(curate.unigram_agg(text)) AS words
-    FROM clean GROUP BY source ORDER BY words DESC NULLS LAST LIMIT 12;
-
-    SELECT curate.sample('clean', 'samples', group_by => 'source',
-                         keep_words => (SELECT min(words) FROM sources WHERE words > 0));
+    CREATE VIEW largest AS
+    SELECT * FROM clean WHERE source IN (
+        SELECT source FROM docs GROUP BY source ORDER BY sum(length(text)) DESC LIMIT 12)
 """
 
 LINES = """
-    SELECT line FROM coarse JOIN selected_decisions AS d USING (id),
-         string_to_table(coarse.text, E'\\n') WITH ORDINALITY AS lines (line, number)
-    WHERE d.kept AND coalesce(d.removed_lines @> number::integer, false) = %s AND length(line) > 40
+    SELECT line FROM clean JOIN selected_decisions AS d USING (id),
+         string_to_table(clean.text, E'\\n') WITH ORDINALITY AS lines (line, number)
+    WHERE (d.kept AND NOT d.removed_lines @> number::integer) = %s AND length(line) > 40
     ORDER BY curate.text_hash(line) LIMIT 5
 """
 
@@ -71,14 +68,16 @@ def operate(db: Connection, call: str) -> None:
 
 def rank_sources(db: Connection) -> None:
     db.execute(RANK_SOURCES)
-    ranking = db.execute("""
-        SELECT source, words, curate.uce_agg(text, (SELECT words FROM held_out)) AS uce
-        FROM samples JOIN sources USING (source) WHERE words > 0 GROUP BY 1, 2 ORDER BY uce
-    """)
+    query = "SELECT name, words, uce FROM curate.compare('largest', 'held_out', 'source')"
+    print(f"\n{query};", flush=True)
     print_table(
         "The largest sources, closest to the target first",
-        ["Source", "Words", "UCE of an equal sample (bits)"],
-        [(printable(source), f"{words:,}", f"{uce:.3f}") for source, words, uce in ranking],
+        ["Source", "Words", "UCE (bits)"],
+        [
+            (printable(source), f"{words:,}", f"{uce:.3f}")
+            for source, words, uce in db.execute(query)
+            if uce is not None
+        ],
     )
 
 
@@ -100,9 +99,9 @@ def printable(text: str) -> str:
     return shown if len(shown) <= 96 else f"{shown[:93]}..."
 
 
-def show_lines(db: Connection, title: str, removed: bool) -> None:
+def show_lines(db: Connection, title: str, kept: bool) -> None:
     print(f"\n### {title}\n")
-    for (line,) in db.execute(LINES, [removed]):
+    for (line,) in db.execute(LINES, [kept]):
         print("-", printable(line))
 
 
@@ -116,12 +115,11 @@ def main() -> None:
 
         operate(db, "decontaminate('docs', 'target', 'clean')")
         rank_sources(db)
-        operate(db, "uce_filter('clean', 'fit', 'coarse', keep => 0.4, unit => 'document')")
-        operate(db, "uce_filter('coarse', 'fit', 'selected', keep => 0.5)")
+        operate(db, "uce_filter('clean', 'fit', 'selected', keep => 0.2, unit => 'passage')")
         operate(db, "sample('clean', 'control', keep => 0.2)")
         compare(db, {"before": "clean", "a random fifth": "control", "filtered": "selected"})
-        show_lines(db, "Some lines kept", removed=False)
-        show_lines(db, "Some lines removed", removed=True)
+        show_lines(db, "Some lines kept", kept=True)
+        show_lines(db, "Some lines removed", kept=False)
 
 
 if __name__ == "__main__":
