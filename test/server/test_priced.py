@@ -283,3 +283,28 @@ def test_lines_of_prose_get_no_warning(db, docs):
         select(db, keep=0.5, unit="line")
         select(db, keep=0.5, unit="line", method="greedy")
     assert not received
+
+
+@pytest.mark.parametrize(
+    ("unit", "bar"), [("line", 10.87), ("passage", 10.95), ("document", 11.02)]
+)
+def test_prices_lower_uce_on_held_out_rows(real, unit, bar):
+    options = {"keep": 0.2, "unit": unit, "method": "priced", "tokenizer": "simple"}
+    summary = operate(real, "uce_filter", "dclm", "fitted", "chosen", **options)
+    assert 0.199 < summary.words_out / summary.words_in <= 0.2
+    uce = "SELECT curate.uce_agg(text, (SELECT curate.unigram_agg(text, 'simple') FROM {})) FROM chosen"
+    assert value(real, uce.format("held_out")) <= bar
+    assert summary.uce_after == pytest.approx(value(real, uce.format("fitted")), abs=0.05)
+
+
+def test_passages_are_cut_in_every_script(real):
+    real.execute("""CREATE TABLE news AS SELECT * FROM ntrex WHERE id % 2 = 1;
+                    CREATE TABLE wanted AS SELECT * FROM ntrex WHERE id % 2 = 0""")
+    operate(
+        real, "uce_filter", "news", "wanted", "chosen", keep=0.4, unit="passage", group_by="topic"
+    )
+    query = """SELECT avg((reason = 'trimmed')::integer), sum(words_out) / sum(words_in)
+               FROM chosen_decisions JOIN news USING (id) GROUP BY topic"""
+    languages = rows(real, query)
+    assert len(languages) == 11
+    assert all(trimmed > 0.3 and 0.38 < share <= 0.4 for trimmed, share in languages)
