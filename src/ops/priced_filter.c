@@ -129,12 +129,11 @@ fit_to_sample(Driver *driver, Counts target, const char *sql, double rate)
 	PriceList *list = &driver->list;
 	Sample *sample = sample_create(list->nwords);
 	double amount = numeric_value(driver->budget.amount);
+	bool share = budget_is_share(driver->budget);
 	HeapTupleHeader job = driver->run.decisions.job;
 
 	run_row_pass(&driver->run, sql, list_datum(list), receive_sample, sample);
-	fit_prices(list, target, sample,
-			   budget_is_share(driver->budget) ? (FitBudget){.share = amount}
-											   : (FitBudget){.amount = amount * rate},
+	fit_prices(list, target, sample, (FitBudget){share ? amount : 0, amount, rate},
 			   list->unit == UNIT_PASSAGE ? numeric_value(job_number(job, "cut_cost")) : 0);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);

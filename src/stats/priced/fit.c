@@ -28,6 +28,13 @@
 #define PATIENCE 4
 #define LEAST_GAIN 0.001
 
+/*
+ * Too few kept words tell nothing of the rare ones. So a fit to part of a corpus keeps at least
+ * this many, or this share of a sample too small for that, whatever the budget.
+ */
+#define LEAST_WORDS 16000.0
+#define LEAST_SHARE 0.1
+
 /* A unit is taken in so many parts. */
 #define PARTS 256
 
@@ -70,6 +77,7 @@ typedef struct Fit
 	int32 nwords;
 	Counts target;
 	FitBudget budget;
+	double least_share;
 	double cut_cost;
 
 	const uint32 *ids;
@@ -287,7 +295,9 @@ take_budgets(Fit *fit)
 		nunits = price_rows(fit, fit->rows + first, end - first, cut_price);
 		for (int32 i = 0; i < nunits; i++)
 			total += unit_weight(fit, &fit->units[i]);
-		room = fit->budget.share > 0 ? fit->budget.share * (double) total : fit->budget.amount;
+		room = fit->budget.share > 0 ? fit->budget.share * (double) total
+									 : fit->budget.amount * fit->budget.rate;
+		room = Max(room, fit->least_share * (double) total);
 		threshold = take_best(fit, fit->units, fit->units + nunits, (int64) room);
 		thresholds += room * threshold;
 		rooms += threshold > 0 ? room : 0;
@@ -346,6 +356,7 @@ static Fit
 begin_fit(Counts target, Sample *sample, FitBudget budget, double cut_cost)
 {
 	int32 nwords = sample->nwords;
+	int32 nblocks = sample->blocks.len / (int) sizeof(SampleBlock) - 1;
 	int32 longest = 0;
 	Fit fit = {
 		.nwords = nwords,
@@ -360,9 +371,11 @@ begin_fit(Counts target, Sample *sample, FitBudget budget, double cut_cost)
 		.counts = palloc0((nwords + 1) * sizeof(double)),
 		.taken = palloc((nwords + 1) * sizeof(int64)),
 		.prices = palloc0((nwords + 1) * sizeof(uint32)),
-		.units = palloc(sample->blocks.len / sizeof(SampleBlock) * sizeof(FitUnit)),
+		.units = palloc(nblocks * sizeof(FitUnit)),
 	};
 
+	if (budget.rate < 1)
+		fit.least_share = Min(LEAST_SHARE, LEAST_WORDS / (fit.blocks[nblocks].words + 1.0));
 	qsort(fit.rows, fit.nrows, sizeof(SampleRow), compare_groups);
 	for (int32 i = 0; i < fit.nrows; i++)
 		longest = Max(longest, fit.rows[i].nblocks);

@@ -6,11 +6,12 @@
 
 #include "stats/priced/price_list.h"
 
-/* What a group may keep of its weight in the sample. */
+/* What a group may keep of its weight. */
 typedef struct FitBudget
 {
 	double share;
-	double amount; /* if the share is zero */
+	double amount; /* of the whole corpus, if the share is zero */
+	double rate;   /* the share of the corpus that the sample is */
 } FitBudget;
 
 typedef struct Sample Sample;
