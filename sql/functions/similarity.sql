@@ -3,7 +3,8 @@
 CREATE FUNCTION curate.similarity(a text, b text) RETURNS float8
     AS 'MODULE_PATHNAME', 'curate_similarity'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 10000;
-COMMENT ON FUNCTION curate.similarity(text, text) IS 'the Jaccard index of two texts'' word 5-grams';
+COMMENT ON FUNCTION curate.similarity(text, text) IS
+    'the Jaccard index of two texts'' word 5-grams';
 
 CREATE FUNCTION curate_internal.sketch(text text, portable boolean DEFAULT false) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_sketch'

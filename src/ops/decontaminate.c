@@ -77,7 +77,8 @@ ids_datum(Leaks leaks)
 
 	for (size_t i = 0; i < leaks.nids; i++)
 		ids[i] = CStringGetTextDatum(leaks.ids[i]);
-	return PointerGetDatum(construct_array(ids, (int) leaks.nids, TEXTOID, -1, false, TYPALIGN_INT));
+	return PointerGetDatum(
+		construct_array(ids, (int) leaks.nids, TEXTOID, -1, false, TYPALIGN_INT));
 }
 
 /* Returns all that is decided from a text, so that it is fetched only once. */

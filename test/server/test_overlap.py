@@ -90,7 +90,9 @@ def test_every_row_that_shares_a_run_is_named(db):
         operate(db, "decontaminate", "docs", "target", "chosen", ngram=ngram, min_words=min_words)
         for key, matched_ids in rows(db, "SELECT id, matched_ids FROM chosen_decisions"):
             assert set(matched_ids or []) == {
-                str(n) for n in target if reference.shared_runs(docs[key], [target[n]], ngram, min_words)
+                str(n)
+                for n in target
+                if reference.shared_runs(docs[key], [target[n]], ngram, min_words)
             }
 
 
