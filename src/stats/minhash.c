@@ -6,15 +6,11 @@
  */
 #include "postgres.h"
 
-#if defined(__x86_64__) && defined(__GNUC__)
-#include <immintrin.h>
-#define HAVE_AVX2_PATH
-#endif
-
 #include "miscadmin.h"
 #include "stats/minhash.h"
 #include "stats/sort_hashes.h"
 #include "text/hash.h"
+#include "text/simd.h"
 #include "text/word_hashes.h"
 
 #define BATCH_SIZE 1024
@@ -77,7 +73,7 @@ lower_minima_portable(uint32 *restrict minima, const uint32 *shingles, int count
 /* As many vectors of minima as fit in the registers beside their multipliers. */
 #define VECTORS 6
 
-__attribute__((target("avx2"))) static void
+AVX2_FUNCTION static void
 lower_minima_avx2(uint32 *minima, const uint32 *shingles, int count)
 {
 	for (int first = 0; first < SIGNATURE_SIZE; first += VECTORS * 8)
@@ -105,7 +101,7 @@ static void
 lower_minima(uint32 *minima, const uint32 *shingles, int count, bool portable)
 {
 #ifdef HAVE_AVX2_PATH
-	if (!portable && __builtin_cpu_supports("avx2"))
+	if (!portable && use_avx2())
 	{
 		lower_minima_avx2(minima, shingles, count);
 		return;
