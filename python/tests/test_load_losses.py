@@ -113,7 +113,7 @@ def test_takes_another_trainers_log(command, write, table):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.csv", "global_step,idx,nll\n0,1,0.5\n0,2,1.5\n"),
+        ("a.csv", "Global_Step,IDX,NLL\n0,1,0.5\n0,2,1.5\n"),
         ("a.log", "global_step\tidx\tnll\n0\t1\t0.5\n0\t2\t1.5\n"),
         ("a.jsonl", [{"global_step": 0, "idx": [1, 2], "nll": [0.5, 1.5]}]),
         ("global_step=0/a.jsonl", [{"idx": 1, "nll": 0.5}, {"idx": 2, "nll": 1.5}]),
@@ -124,6 +124,11 @@ def test_shapes_of_logs(command, write, table, name, content):
     options = "--run r --step-field global_step --id-field idx --loss-field nll"
     command("load-losses", "losses", write(name, content), *options.split())
     assert table("losses", "id, step, loss") == [(1, 0, 0.5), (2, 0, 1.5)]
+
+
+def test_a_loss_without_an_id_is_refused(command, write):
+    path = write("a.jsonl", [loss(1), {"run": "r", "step": 1, "loss": 0.5}])
+    assert 'line 2: no field "id"' in command.fails("load-losses", "losses", path)
 
 
 def test_a_batch_needs_a_loss_for_each_id(command, write):

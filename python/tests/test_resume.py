@@ -98,6 +98,19 @@ def test_goes_on_after_a_kill(command, shards, dsn, db, table, jobs):
     assert table(columns="text") == [(text,) for _, text in NUMBERED]
 
 
+def test_a_lock_on_the_table_does_not_stall_jobs(command, shards, dsn, db, table):
+    db.execute("CREATE TABLE docs (id bigint PRIMARY KEY, text text UNIQUE)")
+    with psycopg.connect(dsn) as blocker:
+        blocker.execute("INSERT INTO docs VALUES (-1, '0.0')")
+        process = command.start("load", "docs", "in", "--jobs", 2)
+        wait_until(db, "SELECT count(*) FROM pg_locks WHERE NOT granted")
+        held = db.execute("""SELECT count(*) FROM pg_locks turn JOIN pg_locks other USING (pid)
+                             WHERE turn.locktype = 'advisory'
+                               AND other.relation IN ('docs'::regclass, 'docs_loads'::regclass)""")
+        blocker.rollback()
+    assert (held.fetchone(), process.wait()) == ((0,), 0)
+
+
 def test_two_loads_at_once(command, shards, table):
     processes = [command.start("load", "docs", "in") for _ in range(2)]
     assert [process.wait() for process in processes] == [0, 0]

@@ -74,15 +74,19 @@ def at_once(
         turn(conn, to.table.name),
         ProcessPoolExecutor(options.jobs, context, _start_worker, (read,)) as pool,
     ):
-        to = replace(to, table=table.current(conn, to.table))
-        files = [file for file in files if not ledger.has(conn, to.ledger, file)]
+        # Reads are rolled back to free their locks. An ALTER TABLE would wait for those, and the
+        # workers for it, in a circle that the server cannot see.
+        with conn.transaction(force_rollback=True):
+            to = replace(to, table=table.current(conn, to.table))
+            files = [file for file in files if not ledger.has(conn, to.ledger, file)]
         # Counting first gives the rows the numbers that one job would. For the same reason,
         # files that need numbers wait for those before them that bring ids.
         counting = ((file, _submit(pool, _count, file.input, options)) for file in files)
         sizes = dict(_drain(counting, options.jobs, tick))
         for numbered, group in groupby(files, lambda file: sizes[file] > 0):
             batch = list(group)
-            start = table.next_number(conn, to.table, options.id_prefix) if numbered else 0
+            with conn.transaction(force_rollback=True):
+                start = table.next_number(conn, to.table, options.id_prefix) if numbered else 0
             firsts = accumulate((sizes[file] for file in batch), initial=start)
             tasks = (
                 (file, _submit(pool, _load, dsn, to, file, options, first))

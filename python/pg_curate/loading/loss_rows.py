@@ -12,7 +12,7 @@ from pg_curate.database import Relation
 from pg_curate.errors import CurateError
 from pg_curate.files.records import Record, listed
 from pg_curate.loading import values
-from pg_curate.loading.fields import ABSENT, lookup
+from pg_curate.loading.fields import ABSENT, lookup, spelled
 from pg_curate.loss_table import COLUMNS
 
 # What to do about a log that lacks a column's field. Rows may lack the other columns.
@@ -59,8 +59,8 @@ def _tokens(value: Any) -> int:
 
 _CHECKED: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "span": ("int4range", _span, "[start, end] with 0 <= start < end"),
-    "loss": ("float8", _loss, "finite and not negative"),
-    "tokens": ("int4", _tokens, "a count"),
+    "loss": ("float8", _loss, "a number such as 1.5, finite and not negative"),
+    "tokens": ("int4", _tokens, "a count such as 1200"),
 }
 
 
@@ -69,7 +69,8 @@ class LossRows:
 
     def __init__(self, table: Relation, log: LogFormat) -> None:
         self._log = log
-        self._fields = {column: log.fields.get(column, column) for column in COLUMNS}
+        self._wanted = {column: log.fields.get(column, column) for column in COLUMNS}
+        self._fields, self._names = self._wanted, [""]
         self._required = _REQUIRED | (_FOR_A_MEAN if log.mean else {})
         self._formats = {}
         for column in COLUMNS:
@@ -86,13 +87,22 @@ class LossRows:
 
     def is_about_losses(self, record: Record) -> bool:
         """Logs also have lines of settings and totals, which name no row."""
-        return lookup(record, self._fields["id"]) is not ABSENT
+        self._spell(record)
+        has_id, has_loss = (lookup(record, self._fields[c]) is not ABSENT for c in ("id", "loss"))
+        # In a log of the table's own format, a loss without an id is a fault.
+        return has_id or (has_loss and self._wanted["id"] == "id")
+
+    def _spell(self, record: Record) -> None:
+        if (names := list(record)) != self._names:
+            self._names = names
+            self._fields = {c: spelled([record], name) or name for c, name in self._wanted.items()}
 
     def missing_id(self, record: Record) -> str:
         return self._missing("id", record)
 
     def __call__(self, record: Record) -> Iterator[list[Any]]:
         """Yield a record's row, or a row for each id if it describes a batch."""
+        self._spell(record)
         found = {column: lookup(record, name) for column, name in self._fields.items()}
         for column, constant in self._log.constants.items():
             if found[column] is not ABSENT and str(found[column]) != str(constant):
@@ -124,7 +134,9 @@ class LossRows:
                     raise ValueError
                 row.append(None if absent else convert(value))
             except (ValueError, TypeError, ArithmeticError):
-                whose = f" of id {found['id']}" if column != "id" else ""
+                whose = (
+                    f" of id {found['id']}" if column != "id" and found["id"] is not ABSENT else ""
+                )
                 shown = "null" if value is None else reprlib.repr(value)
                 name = self._fields[column]
                 raise ValueError(f'"{name}"{whose} is {shown}, but must be {rule}') from None

@@ -76,10 +76,10 @@ def _rows(reader: Reader, file: Input, maker: LossRows, bar: Any) -> Iterator[li
             note(f"{file.label}, line {number}: left out, since the job stopped while writing it")
         elif isinstance(entry, Bad):
             raise reader.error(number, entry.problem)
-        elif maker.is_about_losses(entry):
+        elif maker.is_about_losses(entry := file.fields | entry):
             used += 1
             try:
-                yield from maker(file.fields | entry)
+                yield from maker(entry)
             except ValueError as error:
                 raise reader.error(number, str(error)) from None
         else:
