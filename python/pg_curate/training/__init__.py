@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pg_curate.training.batch import Batch, Collator
-    from pg_curate.training.dataset import CorpusDataset, Row
+    from pg_curate.training.dataset import CorpusDataset
+    from pg_curate.training.rows import Row
     from pg_curate.training.selector import OnlineSelector, span_weights
     from pg_curate.training.trainer import CurateTrainer
     from pg_curate.training.writer import LossWriter
@@ -28,7 +29,7 @@ _MODULES = {
     "CurateTrainer": "trainer",
     "LossWriter": "writer",
     "OnlineSelector": "selector",
-    "Row": "dataset",
+    "Row": "rows",
     "span_weights": "selector",
 }
 

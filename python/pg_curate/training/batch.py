@@ -1,29 +1,45 @@
 """From rows to tensors, and from token losses back to the rows or facts that they belong to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
 from pg_curate.errors import CurateError
-from pg_curate.training.dataset import Key, Row
+from pg_curate.training import network
 from pg_curate.training.facts import Span, is_masked, strip_markup
-from pg_curate.training.selector import OnlineSelector, span_weights
+from pg_curate.training.network import DEFAULT_MAX_LENGTH, IGNORE
+from pg_curate.training.rows import Key, Row
+from pg_curate.training.selector import OnlineSelector, precise, span_weights
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-IGNORE = -100
-DEFAULT_MAX_LENGTH = 1024
-
 # A column for each token, with its input, label, owner, part in the sum, and position.
 Piece = NDArray[np.int64]
+
+
+class Encoded(NamedTuple):
+    """A row's tokens, with its start and end tokens."""
+
+    row: Row
+    tokens: NDArray[np.int64]
+    records: list[tuple[Span | None, int, int]]
+    """Each fact, or None for the row, with the range of `tokens` that its loss sums."""
+
+    @property
+    def id(self) -> Key:
+        return self.row.id
+
+    @property
+    def size(self) -> int:
+        """How many of the tokens are predicted."""
+        return len(self.tokens) - 1
 
 
 @dataclass
@@ -52,6 +68,8 @@ class Batch:
     lengths: list[int]
     """Of the sequences without their padding, longest first."""
     rows: int
+    budget: int | None = None
+    """How many tokens a pass takes, if that is not counted in sequences."""
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
         def move(tensor: Tensor) -> Tensor:
@@ -69,33 +87,40 @@ class Batch:
     def token_losses(self, model: nn.Module) -> Tensor:
         """Run the model, and return the loss of each token in nats, in the shape of `labels`.
 
-        No pass takes more sequences than the batch has rows. Further passes keep no activations
-        and are repeated in the backward pass, so one long row cannot exhaust memory.
+        No pass takes more sequences than the batch has rows, or more tokens than its budget. Passes
+        beyond the first, or beyond twice the budget, keep no activations and are repeated in the
+        backward pass, so one long row cannot exhaust memory.
         """
-        parts = [self._forward(model, 0)]
-        # Ranks differ in their further passes, which therefore must not synchronise.
-        inner = model.module if isinstance(model, DistributedDataParallel) else model
-        for first in range(self.rows, len(self.lengths), self.rows):
-            parts.append(checkpoint(self._forward, inner, first, use_reentrant=False))
+        parts: list[Tensor] = []
+        held = 0
+        for part in self._passes():
+            labels = self.labels[part]
+            tensors = [labels, *(tensor[part].contiguous() for tensor in self.inputs.values())]
+            held += labels.numel()
+            # Ranks differ in their further passes, which therefore must not synchronise.
+            runs = network.unwrapped(model) if parts else model
+            if not parts or held <= 2 * (self.budget or 0) or not torch.is_grad_enabled():
+                parts.append(self._forward(runs, *tensors))
+            else:
+                # checkpoint replays the dropout only of the devices that its arguments are on.
+                parts.append(checkpoint(self._forward, runs, *tensors, use_reentrant=False))
         return torch.cat(parts)
 
-    def _forward(self, model: nn.Module, first: int) -> Tensor:
-        width = self.lengths[first]
-        part = slice(first, first + self.rows), slice(width)
-        inputs = {name: tensor[part].contiguous() for name, tensor in self.inputs.items()}
-        logits = model(**inputs, use_cache=False).logits
-        # Shifting the labels spares a copy of the logits. The first label is always ignored.
-        labels = self.labels[part].roll(-1, 1).to(logits.device)
-        losses = nn.functional.cross_entropy(
-            logits.float().flatten(0, 1), labels.flatten(), reduction="none"
-        )
-        return nn.functional.pad(
-            losses.view_as(labels).roll(1, 1), (0, self.labels.shape[1] - width)
-        )
+    def _passes(self) -> Iterator[tuple[slice, slice]]:
+        first = 0
+        while first < len(self.lengths):
+            width = self.lengths[first]
+            count = max(1, self.budget // width) if self.budget else self.rows
+            yield slice(first, first + count), slice(width)
+            first += count
+
+    def _forward(self, model: nn.Module, labels: Tensor, *inputs: Tensor) -> Tensor:
+        losses = network.token_losses(model, dict(zip(self.inputs, inputs, strict=True)), labels)
+        return nn.functional.pad(losses, (0, self.labels.shape[1] - labels.shape[1]))
 
     def sums(self, token_losses: Tensor) -> Tensor:
         """Return each record's summed loss."""
-        losses = token_losses.detach().where(self.summed.to(token_losses.device), 0).double()
+        losses = precise(token_losses.detach().where(self.summed.to(token_losses.device), 0))
         sums = losses.new_zeros(len(self.ids) + 1)
         return sums.index_add_(0, self.owners.flatten().to(sums.device), losses.flatten())[:-1]
 
@@ -118,7 +143,9 @@ class Collator:
     """Turns a list of `Row`s into a `Batch` of sequences of at most `max_length` tokens.
 
     A start token goes before each row, so that its first token has a loss too. An end token
-    follows it, which is trained on but is in no record's sum.
+    follows it, which is trained on but is in no record's sum. Neither is added to a text that has
+    it already, as one from a chat template does. With `model`, sequences fit its context, and a
+    token that it has no embedding for is refused.
     """
 
     def __init__(
@@ -128,7 +155,11 @@ class Collator:
         *,
         facts: bool = False,
         pack: bool = False,
+        model: nn.Module | None = None,
     ) -> None:
+        self._vocabulary = None if model is None else network.vocabulary(model)
+        if model is not None:
+            max_length = network.sequence_length(model, max_length)
         if max_length is None:
             max_length = min(tokenizer.model_max_length, DEFAULT_MAX_LENGTH)
         if max_length < 2:
@@ -136,9 +167,10 @@ class Collator:
         if facts and not tokenizer.is_fast:
             raise CurateError("losses per fact need a tokenizer that gives character offsets")
         candidates = tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.cls_token_id
-        self._start = next((token for token in candidates if token is not None), None)
-        if self._start is None:
+        start = next((token for token in candidates if token is not None), None)
+        if start is None:
             raise CurateError("the tokenizer needs a bos_token or an eos_token to start a text")
+        self._start: int = start
         self._end = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
         self.tokenizer = tokenizer
         self.max_length = max_length
@@ -146,30 +178,53 @@ class Collator:
         self.pack = pack
 
     def __call__(self, rows: Sequence[Row]) -> Batch:
+        return self.assemble(self.encode(rows))
+
+    def encode(self, rows: Sequence[Row]) -> list[Encoded]:
+        """Tokenize rows, and find the tokens of their facts."""
         texts, moved = zip(*(strip_markup(row.text, row.spans) for row in rows), strict=True)
-        encoded = self.tokenizer(
-            list(texts), add_special_tokens=False, return_offsets_mapping=self.facts, verbose=False
+        found = self.tokenizer(
+            list(texts),
+            add_special_tokens=False,
+            return_attention_mask=False,
+            return_offsets_mapping=self.facts,
+            verbose=False,
         )
+        encoded = []
+        for i, row in enumerate(rows):
+            ids = found["input_ids"][i]
+            started = int(ids[:1] == [self._start])
+            ids = ids[started:]
+            end = [] if ids[-1:] == self._end else self._end
+            tokens = np.array([self._start, *ids, *end], dtype=np.int64)
+            if self._vocabulary is not None and tokens.max() >= self._vocabulary:
+                raise CurateError(
+                    f"row {row.id} has token {tokens.max()}, but the model has only "
+                    f"{self._vocabulary}; is the tokenizer the model's?"
+                )
+            spans: Sequence[Span | None] = row.spans if self.facts else [None]
+            ranges = [(0, len(ids))]
+            if self.facts:
+                ranges = _token_ranges(found["offset_mapping"][i][started:], moved[i])
+            records = [
+                (span, 1 + first, 1 + last)
+                for span, (first, last) in zip(spans, ranges, strict=True)
+                if first < last
+            ]
+            encoded.append(Encoded(row, tokens, records))
+        return encoded
+
+    def assemble(self, encoded: Sequence[Encoded], budget: int | None = None) -> Batch:
+        """Lay rows out in sequences. With `budget`, the batch runs in passes of so many tokens."""
         records: list[tuple[Row, Span | None, int]] = []
         pieces: list[Piece] = []
-        for i, row in enumerate(rows):
-            tokens = [self._start, *encoded["input_ids"][i], *self._end]
+        for row, tokens, its_records in encoded:
             owners, summed = np.full(len(tokens), -1), np.zeros(len(tokens), dtype=np.int64)
-            spans: Sequence[Span | None] = row.spans if self.facts else [None]
-            ranges = [(0, len(encoded["input_ids"][i]))]
-            if self.facts:
-                ranges = _token_ranges(encoded["offset_mapping"][i], moved[i])
-            for span, (first, last) in zip(spans, ranges, strict=True):
-                if first < last:
-                    summed[1 + first : 1 + last] = 1
-                    owners[1 + first : 1 + last if span else None] = len(records)
-                    records.append((row, span, last - first))
+            for span, first, last in its_records:
+                summed[first:last] = 1
+                owners[first : last if span else None] = len(records)
+                records.append((row, span, last - first))
             pieces += _cut(np.array([tokens, tokens, owners, summed, summed]), self.max_length)
-        return self._batch(pieces, records, len(rows))
-
-    def _batch(
-        self, pieces: list[Piece], records: list[tuple[Row, Span | None, int]], rows: int
-    ) -> Batch:
         if self.pack:
             pieces = _pack(pieces, self.max_length)
         pieces.sort(key=lambda piece: -piece.shape[1])
@@ -200,7 +255,8 @@ class Collator:
             text_hashes=[row.text_hash for row, _, _ in records],
             facts=self.facts,
             lengths=lengths,
-            rows=rows,
+            rows=len(encoded),
+            budget=budget,
         )
 
 
@@ -216,12 +272,17 @@ def _token_ranges(offsets: Any, spans: Sequence[Span]) -> list[tuple[int, int]]:
 
 
 def _cut(row: Piece, max_length: int) -> list[Piece]:
-    """Cut a row to fit. Each piece starts with the last token of the one before, as context."""
-    pieces = []
-    for first in range(0, max(row.shape[1] - 1, 1), max_length - 1):
-        piece = row[:, first : first + max_length].copy()
-        piece[1:4, 0], piece[4] = (IGNORE, -1, 0), np.arange(piece.shape[1])
+    """Cut a row to fit. A later piece's context is the start token and the token before it."""
+    pieces: list[Piece] = []
+    first = 1
+    while first < row.shape[1] or not pieces:
+        context = [0, first - 1] if first > 1 and max_length > 2 else [0]
+        last = first + max_length - len(context)
+        piece = np.concatenate([row[:, context], row[:, first:last]], axis=1)
+        piece[1:4, : len(context)] = [[IGNORE], [-1], [0]]
+        piece[4] = np.arange(piece.shape[1])
         pieces.append(piece)
+        first = last
     return pieces
 
 

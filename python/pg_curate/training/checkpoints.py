@@ -29,9 +29,17 @@ class State:
     first_step: int
     """What the job adds to its steps in the losses, if their run had earlier ones."""
     drawn: list[int]
-    """For each rank, the rows that it has taken from the data of this round."""
+    """For each rank, its place in its stream of rows."""
     step: int = 0
     """Updates of the model so far."""
+    until: list[int | None] | None = None
+    """For each rank, the place at which the rows that the last round scored end, if they do."""
+    pruned: bool = True
+    """Whether the last round had losses to prune by."""
+    tokens: int = 0
+    """Read so far, by all ranks."""
+    finished: bool = True
+    """False from a save until the final model is scored and stored."""
 
 
 class Checkpoints:
@@ -52,7 +60,8 @@ class Checkpoints:
             stored = json.loads(file.read_bytes())
             if stored["format"] != FORMAT:
                 raise CurateError(f"{file} has format {stored['format']}; upgrade pg_curate")
-            state = State(**{field.name: stored[field.name] for field in fields(State)})
+            names = stored.keys() & {field.name for field in fields(State)}
+            state = State(**{name: stored[name] for name in names})
         except (KeyError, TypeError, ValueError) as error:
             raise CurateError(f"{file} is damaged: {error}") from error
         for name, value in settings.items():

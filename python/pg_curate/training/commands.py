@@ -1,65 +1,33 @@
-"""The options of `pg-curate score` and `train`. PyTorch loads only when one of them runs."""
+"""The flags of `pg-curate score` and `train`. PyTorch loads only when one of them runs."""
 
 import argparse
 import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import fields
+from typing import Any, TypeVar
 
-from pg_curate.errors import CurateError
+from pg_curate.commands import add_command, positive
 from pg_curate.training import defaults
-from pg_curate.training.sources import is_file, names_files
+from pg_curate.training.options import JobOptions, Rule, TrainOptions
+from pg_curate.training.sources import Corpus
 
-ONLINE_OPTIONS = ("quantile", "method", "min_probability", "rank_by")
-PRUNE_OPTIONS = (*ONLINE_OPTIONS, "capacity", "last_steps", "unscored", "group_by")
+T = TypeVar("T")
 
 
 def add_commands(commands: Any) -> None:
-    score = _add_command(commands, "score", "record a model's loss on every row or fact", _score)
-    score.add_argument("--step", type=_whole, help="step to record (default: the run's next)")
-
-    train = _add_command(commands, "train", "train a model, record losses, and prune", _train)
-    add = train.add_argument_group("training").add_argument
-    add("--steps", type=_positive, required=True, help="updates of the model")
-    add("--save", metavar="DIR", required=True, help="for the model; a second run resumes from it")
-    add("--save-every", type=_positive, default=500, metavar="N", help="steps (default: 500)")
-    add("--learning-rate", "--lr", type=_amount, default=1e-4, help="AdamW's peak (default: 1e-4)")
-    add("--warmup", type=_share, default=0.05, help="share of the steps (default: 0.05)")
-    add("--weight-decay", type=_amount, default=0.01, help="(default: 0.01)")
-    add("--accumulate", type=_positive, default=1, metavar="N", help="batches in a step")
-
-    add = train.add_argument_group("pruning", "See curate.prune for the rule.").add_argument
-    add(
-        "--prune",
-        choices=["rounds", "online", "off"],
-        help="(default: rounds with --rounds, else off)",
-    )
-    add("--quantile", type=_share, help="drop losses above this quantile")
-    add("--method", choices=["flatten", "head"], help=f"(default: {defaults.METHOD})")
-    add("--min-probability", type=_share, help=f"(default: {defaults.MIN_PROBABILITY})")
-    add("--rank-by", choices=["sum", "per_token"], help="(default: sum)")
-
-    add = train.add_argument_group("pruning in rounds").add_argument
-    add("--rounds", type=_positive, metavar="R", help="how often to score and prune")
-    add("--output", metavar="NAME", help="prune into NAME_r1, NAME_r2, ...")
-    add("--replace", action="store_true", help="replace the outputs of an earlier run")
-    add("--capacity", type=_positive, help="facts that the model can hold, in place of --quantile")
-    add("--narrow", action="store_true", default=None, help="lower --capacity from round to round")
-    add("--last-steps", type=_positive, metavar="N", help="rank by the mean of N scoring passes")
-    add("--unscored", choices=["keep", "drop"], help="(default: keep)")
-    add("--group-by", metavar="COLUMN", help="prune each group by itself")
+    add_command(commands, "score", "record a model's loss on every row or fact", _scoring, _score)
+    add_command(commands, "train", "train a model, record losses, and prune", _training, _train)
 
 
-def _add_command(
-    commands: Any, name: str, summary: str, handler: Callable[[argparse.Namespace], None]
-) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
-    parser.set_defaults(handler=handler)
+def _scoring(parser: argparse.ArgumentParser) -> None:
+    _job(parser)
+    parser.add_argument("--step", type=_whole, help="step to record (default: the run's next)")
+
+
+def _job(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
-        "corpus",
-        nargs="+",
-        metavar="CORPUS",
-        help="a relation, or exported files (./ for a folder)",
+        "names", nargs="+", metavar="CORPUS", help="a relation, or exported files (./ for a folder)"
     )
     add("--losses", required=True, help="a table, made if need be, or a .jsonl or .parquet file")
     # torchrun mistakes --run for its own --run-path, unless "--" comes before the program.
@@ -67,15 +35,67 @@ def _add_command(
     add("--model", required=True, help="a Hugging Face name, a folder, or a config's .json file")
     add("--tokenizer", help="a name or folder (default: the model's)")
     add("--from-scratch", action="store_true", help="take the model's config, not its weights")
-    add("--id-column", default="id", metavar="COLUMN")
-    add("--text-column", default="text", metavar="COLUMN")
+    add("--id-column", metavar="COLUMN")
+    add("--text-column", metavar="COLUMN")
+    add("--find-facts", action="store_true", help="take the facts that curate.find_facts finds")
     add("--spans-column", metavar="COLUMN", help="holds the ranges of each row's facts")
     add("--facts", action=argparse.BooleanOptionalAction, help="a loss per fact (default: if any)")
-    add("--batch-size", type=_positive, default=8, metavar="N", help="rows a rank (default: 8)")
-    add("--max-length", type=_positive, metavar="N", help="tokens a sequence (default: up to 1024)")
+    size = parser.add_mutually_exclusive_group().add_argument
+    size("--batch-size", type=positive, metavar="N", help="rows a rank (default: 8)")
+    size("--batch-tokens", type=positive, metavar="N", help="tokens a rank, in whole rows")
+    add("--max-length", type=positive, metavar="N", help="tokens a sequence (default: up to 1024)")
     add("--pack", action="store_true", help="put several short rows in one sequence")
-    add("--seed", type=_whole, default=0)
-    return parser
+    add("--precision", choices=["bf16", "float32"], help="(default: bf16 on a GPU that has it)")
+    add("--seed", type=_whole)
+
+
+def _training(parser: argparse.ArgumentParser) -> None:
+    _job(parser)
+    add = parser.add_argument_group("training").add_argument
+    add("--steps", type=positive, required=True, help="updates of the model")
+    add("--save", metavar="DIR", required=True, help="for the model; a second run resumes from it")
+    add("--save-every", type=positive, metavar="N", help="steps (default: 500)")
+    add("--learning-rate", "--lr", type=_amount, help="AdamW's peak (default: 1e-4)")
+    add("--warmup", type=_share, help="share of the steps (default: 0.05)")
+    add("--weight-decay", type=_amount, help="(default: 0.01)")
+    add("--accumulate", type=positive, metavar="N", help="batches in a step")
+
+    add = parser.add_argument_group("watching").add_argument
+    add("--log-every", type=positive, metavar="N", help="steps between lines (default: 50)")
+    add("--eval", action="append", metavar="CORPUS", help="report the loss on this held-out text")
+    add("--eval-every", type=positive, metavar="N", help="steps (default: as --save-every)")
+    add("--report-to", choices=["tensorboard"], help="write curves under --save")
+    add(
+        "--final-score",
+        action=argparse.BooleanOptionalAction,
+        help="record the final model's loss on every row or fact (default: yes)",
+    )
+
+    add = parser.add_argument_group("pruning", "See curate.prune for the rule.").add_argument
+    add(
+        "--prune",
+        choices=["rounds", "online", "off"],
+        help="(default: rounds with --rounds, else off)",
+    )
+    add("--quantile", type=_share, help="drop losses above this quantile")
+    methods = f"(default: {defaults.METHOD}; {defaults.FOUND_FACTS_METHOD} with --find-facts)"
+    add("--method", choices=["flatten", "head"], help=methods)
+    add("--min-probability", type=_share, help=f"(default: {defaults.MIN_PROBABILITY})")
+    add("--rank-by", choices=["auto", "sum", "per_token"], help="(default: auto; sum online)")
+
+    add = parser.add_argument_group("pruning in rounds").add_argument
+    flag: dict[str, Any] = {"action": "store_true", "default": None}
+    add("--rounds", type=positive, metavar="R", help="how often to score and prune")
+    add("--output", metavar="NAME", help="prune into NAME_r1, NAME_r2, ...")
+    add("--replace", **flag, help="replace the outputs of an earlier run")
+    add("--score-all", **flag, help="score every row, not only those of the next stretch")
+    add("--capacity", type=positive, help="facts that the model can hold, in place of --quantile")
+    add("--narrow", **flag, help="lower --capacity from round to round")
+    add("--low-quantile", type=_share, help="also drop losses below this quantile")
+    add("--reference-run", metavar="RUN", help="rank each loss minus its loss in that run")
+    add("--last-steps", type=positive, metavar="N", help="rank by the mean of N scoring passes")
+    add("--unscored", choices=["keep", "drop"], help="(default: keep)")
+    add("--group-by", metavar="COLUMN", help="prune each group by itself")
 
 
 def _number(kind: Callable[[str], float], low: float, high: float, name: str) -> Any:
@@ -91,47 +111,27 @@ def _number(kind: Callable[[str], float], low: float, high: float, name: str) ->
 
 
 _whole = _number(int, 0, 2**62, "a whole number")
-_positive = _number(int, 1, 2**62, "a whole number above 0")
 _amount = _number(float, 0, math.inf, "a number of at least 0")
 _share = _number(float, 0, 1, "between 0 and 1")
 
 
-def given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
-    """Return those of the options that the user set."""
-    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-
-
-def _check_pruning(args: argparse.Namespace) -> None:
-    """Refuse options that would have no effect, before anything slow starts."""
-    all_options = (*PRUNE_OPTIONS, "rounds", "output", "narrow")
-    allowed = {"rounds": all_options, "online": ONLINE_OPTIONS, "off": ()}[args.prune]
-    for name in given(args, all_options).keys() - set(allowed):
-        needs = "online or rounds" if name in ONLINE_OPTIONS else "rounds"
-        raise CurateError(f"--{name.replace('_', '-')} needs --prune {needs}")
-    if args.prune == "online" and args.quantile is None:
-        raise CurateError("--prune online needs --quantile")
-    if args.prune == "rounds":
-        if (args.quantile is None) == (args.capacity is None):
-            raise CurateError("--prune rounds needs one of --quantile and --capacity")
-        if args.rounds is None or args.output is None:
-            raise CurateError("--prune rounds needs --rounds and --output")
-        if args.narrow and (args.capacity is None or args.group_by):
-            raise CurateError("--narrow needs --capacity, and does not work with --group-by")
-        if args.steps <= args.rounds:
-            raise CurateError(f"{args.rounds} rounds need at least {args.rounds + 1} steps")
-        if names_files(args.corpus) or is_file(args.losses):
-            raise CurateError("--prune rounds works in the database; for files use --prune online")
+def _typed(kind: type[T], args: argparse.Namespace, **others: Any) -> T:
+    """Fill a dataclass from the flags of the same names. Those not given keep its defaults."""
+    flags = {field.name: getattr(args, field.name, None) for field in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in flags.items() if value is not None} | others)
 
 
 def _score(args: argparse.Namespace) -> None:
+    options = _typed(JobOptions, args, corpus=_typed(Corpus, args))
     from pg_curate.training.job import score
 
-    score(args)
+    score(options, args.step)
 
 
 def _train(args: argparse.Namespace) -> None:
-    args.prune = args.prune or ("rounds" if args.rounds else "off")
-    _check_pruning(args)
+    prune = args.prune or ("rounds" if args.rounds else "off")
+    corpus, rule = _typed(Corpus, args), _typed(Rule, args)
+    options = _typed(TrainOptions, args, corpus=corpus, rule=rule, prune=prune)
     from pg_curate.training.loop import train
 
-    train(args)
+    train(options)

@@ -7,7 +7,7 @@ the text without its markup.
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -16,6 +16,7 @@ from psycopg.types.range import Range
 Span = tuple[int, int]
 
 _START, _END, _LOOKUP = "<|start_of_fact|>", "<|end_of_fact|>", "[dblookup("
+MARKS = _START, _END, _LOOKUP
 # Bounded, and with one way to match, so that unfinished lookups take linear time.
 _MARKUP = re.compile(
     r"<\|(?:start|end)_of_fact\|>"
@@ -28,7 +29,7 @@ _REACH = 100
 
 
 def has_markup(text: str) -> bool:
-    return _START in text or _END in text or _LOOKUP in text
+    return any(mark in text for mark in MARKS)
 
 
 def marked_spans(text: str) -> list[Span]:
@@ -118,6 +119,7 @@ def _span(item: Any) -> Span:
     return start, end
 
 
-def is_masked(span: Span, masked: Iterable[Span]) -> bool:
-    """Test by containment, because a multirange merges neighbouring spans."""
-    return any(start <= span[0] and span[1] <= end for start, end in masked)
+def is_masked(span: Span, masked: Sequence[Span]) -> bool:
+    """Test by containment, because a multirange merges neighbouring spans. `masked` is in order."""
+    before = bisect_right(masked, span[0], key=lambda each: each[0])
+    return before > 0 and span[1] <= masked[before - 1][1]

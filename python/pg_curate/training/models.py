@@ -10,8 +10,9 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTra
 
 from pg_curate.console import note
 from pg_curate.errors import CurateError
-from pg_curate.training.batch import DEFAULT_MAX_LENGTH, Collator
-from pg_curate.training.dataset import Row
+from pg_curate.training import network
+from pg_curate.training.batch import Collator
+from pg_curate.training.rows import Row
 
 _NOT_WEIGHTS = ("", ".jinja", ".json", ".md", ".model", ".txt")
 
@@ -35,7 +36,7 @@ def load_model(name: str, *, from_scratch: bool, dtype: torch.dtype = torch.floa
         raise CurateError(f"cannot load the model {name}: {error}") from error
 
 
-def load_tokenizer(name: str, model: Any) -> PreTrainedTokenizerBase:
+def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
     path = Path(name)
     advice = f"found no tokenizer in {name}; name one with --tokenizer"
     try:
@@ -47,38 +48,27 @@ def load_tokenizer(name: str, model: Any) -> PreTrainedTokenizerBase:
     # Given only a config, Transformers makes a tokenizer that turns every text into nothing.
     if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
         raise CurateError(advice)
-    size = len(model.get_input_embeddings().weight)
-    if len(tokenizer) > size:
-        raise CurateError(f"the tokenizer has {len(tokenizer)} tokens, but the model only {size}")
     return tokenizer
-
-
-def sequence_length(model: Any, wanted: int | None) -> int:
-    """Return `wanted`, or a default, within the model's context."""
-    config = model.config.get_text_config()
-    limits = (getattr(config, name, None) for name in ("max_position_embeddings", "max_seq_len"))
-    context = next((limit for limit in limits if limit and limit > 0), None)
-    if wanted and context and wanted > context:
-        raise CurateError(f"the model takes {context} tokens at a time, not {wanted}")
-    return wanted or min(context or DEFAULT_MAX_LENGTH, DEFAULT_MAX_LENGTH)
 
 
 def check_packing(model: Any, tokenizer: PreTrainedTokenizerBase) -> None:
     """Refuse a model in which a packed row sees the one before it, as in any recurrent model."""
-    batch = Collator(tokenizer, 64, pack=True)([Row(key, "a b", b"") for key in (1, 2)])
-    batch = batch.to(model.device)
+    rows = [Row(key, "a b", b"") for key in range(4)]
+    # Two sequences of two rows each, since some attention keeps rows apart only in a batch of one.
+    length = 2 * len(Collator(tokenizer).encode(rows)[0].tokens)
+    batch = Collator(tokenizer, length, pack=True)(rows).to(model.device)
     embedded: list[torch.Tensor] = []
 
     def watch(_module: Any, _inputs: Any, output: torch.Tensor) -> torch.Tensor:
         embedded.append(output.detach().requires_grad_())
         return embedded[-1].clone()
 
-    was_training = model.training
-    with model.get_input_embeddings().register_forward_hook(watch), torch.enable_grad():
-        second = batch.token_losses(model.eval())[batch.owners == 1].sum()
-    model.train(was_training)
+    watching = model.get_input_embeddings().register_forward_hook(watch)
+    with watching, network.evaluating(model), torch.enable_grad():
+        last = batch.token_losses(model)[batch.owners == 3].sum()
     # A gradient shows any leak, however faint, where a changed loss could be mere rounding.
-    if torch.autograd.grad(second, embedded[0])[0][batch.owners == 0].any():
+    gradient = torch.autograd.grad(last, embedded[-1])[0].reshape(*batch.owners.shape, -1)
+    if gradient[batch.owners < 3].any():
         raise CurateError(f"{type(model).__name__} cannot keep packed rows apart; do not pack")
 
 
@@ -90,9 +80,13 @@ def has_idle_parameters(model: Any) -> bool:
     return idle
 
 
-def uses_bf16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+def precision_on(device: torch.device, wanted: str | None) -> torch.dtype:
+    """Return the type to compute in: by default bf16 on a GPU that has it, and else float32."""
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    if wanted == "bf16" and device.type == "cuda" and not native:
+        raise CurateError(f"{torch.cuda.get_device_name(device)} has no bf16; use float32")
+    return torch.bfloat16 if wanted == "bf16" or (native and not wanted) else torch.float32
 
 
-def autocast(device: torch.device) -> AbstractContextManager[Any]:
-    return torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device))
+def autocast(device: torch.device, precision: torch.dtype) -> AbstractContextManager[Any]:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == torch.bfloat16)

@@ -1,15 +1,27 @@
-"""Pruning in rounds: when they fall, and the call to curate.prune that each one makes."""
+"""Pruning in rounds: when they fall, which rows each one scores, and its call to curate.prune."""
 
-from argparse import Namespace
+import math
 from bisect import bisect_right
+from itertools import islice
+from typing import Any
 
+import numpy as np
 from psycopg import sql
+from psycopg.errors import Diagnostic
 
 from pg_curate import database
 from pg_curate.console import note
 from pg_curate.errors import CurateError
-from pg_curate.training.commands import PRUNE_OPTIONS, given
-from pg_curate.training.job import quoted
+from pg_curate.training import ranks
+from pg_curate.training.checkpoints import State
+from pg_curate.training.job import Job, announce, quoted, require_stored
+from pg_curate.training.options import TrainOptions
+from pg_curate.training.stream import Stream
+from pg_curate.training.verdicts import Verdicts
+from pg_curate.training.writer import LossWriter
+
+# Scoring a little too much costs less than finding that too little was kept, and pruning again.
+_SPARE = 1.05
 
 
 def narrowed_capacity(capacity: int, memorised: float, progress: float) -> int:
@@ -33,59 +45,162 @@ def facts_memorised(conn: database.Connection, losses: str, run: str, step: int)
 class Rounds:
     """R rounds cut training into R + 1 stretches of equal length, the first on all rows."""
 
-    def __init__(self, args: Namespace) -> None:
-        self._args = args
-        count = args.rounds or 0
-        self.steps = [args.steps * number // (count + 1) for number in range(1, count + 1)]
+    def __init__(self, options: TrainOptions) -> None:
+        self._options = options
+        count = options.rounds or 0
+        self.steps = [options.steps * number // (count + 1) for number in range(1, count + 1)]
 
     def number(self, step: int) -> int:
         """Return the round whose output `step` trains on, or 0 for the whole corpus."""
         return bisect_right(self.steps, step)
 
-    def output(self, number: int) -> str:
-        with database.connect(self._args.dsn) as conn:
-            return quoted(conn, self._args.output, f"_r{number}")
+    def _connect(self) -> database.Connection:
+        return database.connect(self._options.corpus.dsn)
+
+    def _name(self, conn: database.Connection, number: int, suffix: str = "") -> str:
+        return quoted(conn, str(self._options.output), f"_r{number}{suffix}")
 
     def check(self) -> None:
         """Find now what would otherwise fail after the first stretch of training."""
-        args = self._args
-        with database.connect(args.dsn) as conn:
-            database.require_extension(conn)
-            database.resolve(conn, args.corpus[0]).require(*filter(None, [args.group_by]))
-            for number in range(1, args.rounds + 1):
-                database.parse_name(conn, quoted(conn, args.output, f"_r{number}_decisions"))
-                old = database.find(conn, quoted(conn, args.output, f"_r{number}"))
-                if old and not database.chain(conn, old):
+        options, rule = self._options, self._options.rule
+        with self._connect() as conn:
+            database.require_current(conn)
+            database.resolve(conn, str(options.corpus)).require(*filter(None, [rule.group_by]))
+            for number in range(1, len(self.steps) + 1):
+                database.parse_name(conn, self._name(conn, number, "_decisions"))
+                old = database.find(conn, self._name(conn, number))
+                if old and not any(step.output == old for step in database.chain(conn, old)):
                     raise CurateError(f"{old.label} exists already; choose another --output")
-                if old and not args.replace:
+                if old and not options.replace:
                     raise CurateError(f"{old.label} exists; add --replace, or change --output")
+            if rule.reference_run:
+                losses = database.resolve(conn, options.losses)
+                query = sql.SQL("SELECT 1 FROM {} WHERE run = {} LIMIT 1")
+                if not conn.execute(query.format(losses.identifier, rule.reference_run)).fetchone():
+                    raise CurateError(f'{losses.label} has no losses of run "{rule.reference_run}"')
 
-    def prune(self, number: int, step: int) -> None:
-        """Prune the whole corpus by the losses up to `step`."""
-        args = self._args
-        options = given(args, (*PRUNE_OPTIONS, "run", "id_column", "text_column"))
+    def stretch(
+        self, job: Job, writer: LossWriter, stream: Stream, state: State
+    ) -> Verdicts | None:
+        """Return the verdicts to train by until the next round. All ranks call this together."""
+        if state.step not in self.steps:
+            verdicts = self._verdicts(stream, state)
+            # A job that resumes with larger batches needs more rows than its last round scored.
+            if self._filled(job, stream, state, verdicts) == self._needed(state):
+                return verdicts
+        return self._hold(job, writer, stream, state)
+
+    def _needed(self, state: State) -> int:
+        """Return how many batches a rank trains on before the next round."""
+        end = [*self.steps, self._options.steps][self.number(state.step)]
+        return (end - state.step) * self._options.accumulate
+
+    def _filled(self, job: Job, stream: Stream, state: State, verdicts: Verdicts | None) -> int:
+        """Return how many of those batches every rank can fill with rows that were scored."""
+        if not state.until:
+            return self._needed(state)
+        rows = stream.rows(state.drawn[ranks.rank()], state.until[ranks.rank()], verdicts)
+        return min(
+            ranks.gather(sum(1 for _ in islice(job.batcher.ends(rows), self._needed(state))))
+        )
+
+    def _hold(self, job: Job, writer: LossWriter, stream: Stream, state: State) -> Verdicts | None:
+        """Score the rows that the next stretch will read, prune, and set `state.until`.
+
+        How far it reads depends on what is kept. If that falls short, more rows are scored.
+        """
+        options, rule = self._options, self._options.rule
+        number, step = self.number(state.step), state.first_step + state.step
+        start, length = state.drawn[ranks.rank()], len(job.share.epoch)
+        planned = needed = self._needed(state)
+        if not job.facts and rule.quantile is not None:
+            kept = max(rule.quantile - (rule.low_quantile or 0), 0.01)
+            planned = math.ceil(needed / kept * _SPARE)
+        # A capacity counts the facts of the whole corpus, and a mean needs the same rows again.
+        everything = options.score_all or rule.capacity or (rule.last_steps or 1) > 1
+        scored = np.zeros(len(job.share.rows), dtype=np.bool_)
+        state.pruned = False
+        while True:
+            ends = job.batcher.ends(stream.rows(start, start + length - 1))
+            end = None if everything else next(islice(ends, planned - 1, None), None)
+            state.until = ranks.gather(end)
+            if None not in state.until:
+                indices = stream.between(start, end)
+            else:
+                state.until, indices = None, np.flatnonzero(job.share.own)
+            fresh = job.score(writer, step, indices[~scored[indices]])
+            scored[indices] = True
+            require_stored(writer, f"the same command will resume from step {state.step}")
+            state.pruned |= fresh.records > 0
+            if not state.pruned:
+                announce(f"round {number}: its rows have no facts, so they train as they are")
+                return None
+            summary = ranks.on_first(lambda: self._prune(number, step))
+            verdicts = self._verdicts(stream, state)
+            filled = self._filled(job, stream, state, verdicts)
+            if filled == needed:
+                break
+            planned = math.ceil(planned * needed / max(filled, 0.5) * _SPARE)
+        announce(summary)
+        return verdicts
+
+    def _verdicts(self, stream: Stream, state: State) -> Verdicts | None:
+        """Fetch what the last round decided about the rows that this rank has yet to read."""
+        number, rank = self.number(state.step), ranks.rank()
+        if not number or not state.pruned:
+            return None
+        indices = stream.between(state.drawn[rank], state.until[rank] if state.until else None)
+        with self._connect() as conn:
+            verdicts = Verdicts(conn, self._name(conn, number, "_decisions"), stream.share, indices)
+        if not state.until and not verdicts.kept:
+            raise CurateError(f"round {number} kept none of the rows of rank {rank}; prune less")
+        return verdicts
+
+    def _prune(self, number: int, step: int) -> str:
+        """Prune the corpus by the losses of `step`, and return a line that sums it up."""
+        options, corpus = self._options, self._options.corpus
+        named = options.pruning()
+        named |= {"run": options.run, "step": step}
+        if named.get("last_steps", 1) == 1:
+            # Rows that only earlier rounds scored have the losses of other models.
+            named["first_step"] = step
+        named |= {"id_column": corpus.id_column, "text_column": corpus.text_column}
         # Replacing lets a resumed job repeat the round that it was killed in.
-        options |= {"step": step, "seed": args.seed + number, "replace": True}
-        with database.connect(args.dsn) as conn:
-            if args.narrow:
-                memorised = facts_memorised(conn, args.losses, args.run, step)
-                progress = self.steps[number - 1] / args.steps
-                options["capacity"] = narrowed_capacity(args.capacity, memorised, progress)
+        named |= {"seed": options.seed + number, "replace": True}
+        with self._connect() as conn:
+            if options.narrow:
+                memorised = facts_memorised(conn, options.losses, options.run, step)
+                progress = self.steps[number - 1] / options.steps
+                named["capacity"] = narrowed_capacity(named["capacity"], memorised, progress)
             # As literals of no type, the values take the types of the function's arguments.
-            named = (
+            arguments = (
                 sql.SQL("{} => {}").format(sql.Identifier(name), str(value))
-                for name, value in options.items()
+                for name, value in named.items()
             )
-            conn.add_notice_handler(lambda notice: note(f"prune: {notice.message_primary}"))
-            query = sql.SQL(
-                "SELECT output::text, rows_in, rows_out, threshold"
-                " FROM curate.prune({}, {}, {}, {})"
-            ).format(
-                database.resolve(conn, args.corpus[0]).label,
-                database.resolve(conn, args.losses).label,
-                quoted(conn, args.output, f"_r{number}"),
-                sql.SQL(", ").join(named),
+            conn.add_notice_handler(_relay)
+            call = sql.SQL("SELECT output::oid FROM curate.prune({}, {}, {}, {})").format(
+                database.resolve(conn, str(corpus)).label,
+                database.resolve(conn, options.losses).label,
+                self._name(conn, number),
+                sql.SQL(", ").join(arguments),
             )
-            output, rows_in, rows_out, threshold = database.one(conn, query)
-        at = "" if threshold is None else f", at a threshold of {threshold:.4g}"
-        note(f"round {number}: {output} has {rows_out:,} of {rows_in:,} rows{at}")
+            query = "SELECT output::text, summary FROM curate.selections WHERE output::oid = %s"
+            output, summary = database.one(conn, query, database.one(conn, call))
+        return f"round {number}: {output} has {_kept(summary)}"
+
+
+def _relay(notice: Diagnostic) -> None:
+    parts = notice.message_primary, notice.message_detail, notice.message_hint
+    note(f"prune: {'. '.join(part.rstrip('.') for part in parts if part)}")
+
+
+def _kept(summary: dict[str, Any]) -> str:
+    """Say what a round kept. Rows alone would hide that only the short ones are left."""
+    nouns = {"rows": "rows", "spans": "scored facts", "tokens": "scored tokens"}
+    shares = ", ".join(
+        f"{summary[f'{key}_out']:,} of {summary[f'{key}_in']:,} {noun}"
+        for key, noun in nouns.items()
+        if summary.get(f"{key}_in")
+    )
+    threshold = summary.get("threshold")
+    return shares + ("" if threshold is None else f", at a threshold of {threshold:.4g}")

@@ -49,7 +49,9 @@ class OnlineSelector:
         self, losses: Tensor | Sequence[float], tokens: Any = None, ids: Any = None
     ) -> Tensor:
         """Return each summed loss's keep probability. `ids` only name a bad loss in the error."""
-        losses = torch.as_tensor(losses, dtype=torch.float64).detach()
+        if isinstance(losses, Tensor):
+            losses = precise(losses)
+        losses = torch.as_tensor(losses, dtype=torch.float64)
         if losses.dim() != 1:
             raise CurateError(f"expected one loss a record, not a shape of {tuple(losses.shape)}")
         for bad in (~(losses.isfinite() & (losses >= 0))).nonzero().flatten().tolist():
@@ -76,16 +78,32 @@ class OnlineSelector:
         chances = self.probabilities(losses, tokens, ids)
         return torch.from_numpy(self._random.random(len(chances))).to(chances.device) < chances
 
-    def gather(self, draw: Callable[[], tuple[Sequence[T], Tensor, Any]], size: int) -> list[T]:
-        """Fill a batch with kept items. `draw` returns fresh items, their losses and tokens."""
+    def gather(
+        self,
+        draw: Callable[[], tuple[Sequence[T], Tensor, Any]],
+        size: int,
+        cost: Callable[[T], int] = lambda _: 1,
+    ) -> list[T]:
+        """Fill a batch with kept items. `draw` returns fresh items, their losses and tokens.
+
+        The batch ends with the item that brings their total `cost` to `size`.
+        """
         kept: list[T] = []
+        room = size
         for _ in range(size):
             items, losses, tokens = draw()
             ids = [getattr(item, "id", item) for item in items]
-            kept += [items[i] for i in self.keep(losses, tokens, ids).nonzero().flatten().tolist()]
-            if len(kept) >= size:
-                break
-        return kept[:size]
+            for i in self.keep(losses, tokens, ids).nonzero().flatten().tolist():
+                kept.append(items[i])
+                room -= cost(items[i])
+                if room <= 0:
+                    return kept
+        return kept
+
+
+def precise(losses: Tensor) -> Tensor:
+    """Return losses in float64, on the CPU if their device, an Apple GPU, has no such type."""
+    return (losses.cpu() if losses.is_mps else losses).detach().double()
 
 
 def span_weights(in_fact: Tensor, kept: Tensor) -> Tensor:

@@ -1,20 +1,25 @@
 """Where losses end up: a loss table, or a file that `pg-curate load-losses` reads."""
 
 import os
+import socket
 import struct
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from uuid import UUID
 
 import msgspec
+import psycopg
 from psycopg import sql
 
-from pg_curate import database
+from pg_curate import database, loss_table
 from pg_curate.errors import CurateError
-from pg_curate.loss_table import COLUMNS, resolve_loss_table
+from pg_curate.loss_table import COLUMNS, Start, resolve_loss_table
+
+T = TypeVar("T")
 
 # The values of COLUMNS, with the span as a pair and the hash as 16 bytes.
 Loss = tuple[str, int, Any, Any, float, Any, Any]
@@ -22,13 +27,17 @@ Loss = tuple[str, int, Any, Any, float, Any, Any]
 _KEY_TYPES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "bigint": ("int8", int),
     "integer": ("int4", int),
+    "smallint": ("int2", int),
     "text": ("text", str),
     "character varying": ("text", str),
     "uuid": ("uuid", lambda key: UUID(str(key))),
 }
+_COLUMNS = sql.SQL(", ").join(map(sql.Identifier, COLUMNS))
 # The binary form of an int4range [start, end): its flags, then each bound's length and value.
 _RANGE = struct.Struct(">Biiii")
 _LOWER_INCLUSIVE = 2
+# How long the server may take over one delivery of losses before it is given up on.
+_DEADLINE_SECONDS = 60.0
 _JSON = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item())
 
 
@@ -39,38 +48,99 @@ class LossTable:
         self._dsn = dsn
         with database.connect(dsn) as conn:
             self.table = resolve_loss_table(conn, name)
+            query = "SELECT pg_catalog.row_security_active(%s::oid)"
+            self._copies = not database.one(conn, query, [self.table.oid])[0]
         if self.table.columns["id"] not in _KEY_TYPES:
             raise CurateError(f"{self.table.label} has ids of type {self.table.columns['id']}")
         self._conn: database.Connection | None = None
 
-    def _connection(self) -> database.Connection:
-        if self._conn is None or self._conn.closed:
-            self._conn = database.connect(self._dsn)
-        return self._conn
+    def _run(self, work: Callable[[database.Connection], T]) -> T:
+        """Run `work`, once more if the connection proves lost, as after an idle timeout."""
+        if self._conn is not None and not self._conn.closed:
+            try:
+                return work(self._conn)
+            except psycopg.Error:
+                if not self._conn.closed:
+                    raise
+        self._conn = database.connect(self._dsn)
+        return work(self._conn)
 
     def append(self, losses: Sequence[Loss]) -> None:
+        def send(conn: database.Connection) -> None:
+            with _deadline(conn):
+                (self._copy if self._copies else self._insert)(conn, losses)
+
+        self._run(send)
+
+    def _copy(self, conn: database.Connection, losses: Sequence[Loss]) -> None:
         key_type, to_key = _KEY_TYPES[self.table.columns["id"]]
-        statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(
-            self.table.identifier, sql.SQL(", ").join(map(sql.Identifier, COLUMNS))
-        )
-        with self._connection().cursor().copy(statement) as copy:
+        statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)")
+        with conn.cursor().copy(statement.format(self.table.identifier, _COLUMNS)) as copy:
             # Sent as ready bytes, a range and a UUID cost a fraction of their Python objects.
             copy.set_types(["text", "int8", key_type, "bytea", "float8", "int4", "bytea"])
             for run, step, key, span, loss, tokens, text_hash in losses:
                 packed = span and _RANGE.pack(_LOWER_INCLUSIVE, 4, span[0], 4, span[1])
                 copy.write_row((run, step, to_key(key), packed, loss, tokens, text_hash))
 
+    def _insert(self, conn: database.Connection, losses: Sequence[Loss]) -> None:
+        """Do without COPY, which PostgreSQL refuses under row security."""
+        records = [_record(loss) for loss in losses]
+        for record in records:
+            record["span"] = record["span"] and "[{},{})".format(*record["span"])
+        query = sql.SQL(
+            "INSERT INTO {0} ({1})"
+            " SELECT {1} FROM pg_catalog.json_populate_recordset(NULL::{0}, $1)"
+        ).format(self.table.identifier, _COLUMNS)
+        psycopg.RawCursor(conn).execute(query, [_JSON.encode(records).decode()])
+
     def next_step(self, run: str) -> int:
         query = sql.SQL("SELECT coalesce(max(step) + 1, 0) FROM {} WHERE run = {}")
-        return int(database.one(self._connection(), query.format(self.table.identifier, run))[0])
+        asked = query.format(self.table.identifier, run)
+        return int(self._run(lambda conn: database.one(conn, asked))[0])
+
+    def has_step(self, run: str, step: int) -> bool:
+        query = sql.SQL("SELECT EXISTS (SELECT FROM {} WHERE run = {} AND step = {})")
+        asked = query.format(self.table.identifier, run, step)
+        return bool(self._run(lambda conn: database.one(conn, asked))[0])
 
     def rewind(self, run: str, step: int) -> None:
         query = sql.SQL("DELETE FROM {} WHERE run = {} AND step >= {}")
-        self._connection().execute(query.format(self.table.identifier, run, step))
+        self._run(lambda conn: conn.execute(query.format(self.table.identifier, run, step)))
+
+    def starts(self, run: str) -> list[Start]:
+        return self._run(lambda conn: loss_table.read_starts(conn, self.table, run))
+
+    def add_start(self, start: Start, unused: int) -> None:
+        self._run(lambda conn: loss_table.add_start(conn, self.table, start, unused))
 
     def close(self) -> None:
         if self._conn is not None:
             self._conn.close()
+
+
+@contextmanager
+def _deadline(conn: database.Connection) -> Iterator[None]:
+    """Cut the connection if the work takes too long. A backend that hangs heeds no cancel."""
+    with socket.socket(fileno=socket.dup(conn.fileno())) as link:
+        late = threading.Event()
+
+        def cut() -> None:
+            late.set()
+            with suppress(OSError):
+                link.shutdown(socket.SHUT_RDWR)
+
+        timer = threading.Timer(_DEADLINE_SECONDS, cut)
+        # Python 3.12 starts no thread once it has begun to exit.
+        with suppress(RuntimeError):
+            timer.start()
+        try:
+            yield
+        except psycopg.Error as error:
+            if late.is_set():
+                raise TimeoutError(f"no answer in {_DEADLINE_SECONDS:g} seconds") from error
+            raise
+        finally:
+            timer.cancel()
 
 
 class LossFile:
@@ -105,17 +175,28 @@ class LossFile:
 
     def append(self, losses: Sequence[Loss]) -> None:
         with self._journal.open("ab") as file:
-            for *values, text_hash in losses:
-                values.append(text_hash and UUID(bytes=text_hash))
-                file.write(_line(dict(zip(COLUMNS, values, strict=True))))
+            file.writelines(_line(_record(loss)) for loss in losses)
             file.flush()
             os.fsync(file.fileno())
 
     def next_step(self, run: str) -> int:
         return max((r["step"] + 1 for r in self._records() if r["run"] == run), default=0)
 
+    def has_step(self, run: str, step: int) -> bool:
+        return any(r["run"] == run and r["step"] == step for r in self._records())
+
     def rewind(self, run: str, step: int) -> None:
         self._rewrite(r for r in self._records() if r["run"] != run or r["step"] < step)
+
+    def starts(self, run: str) -> list[Start]:
+        return [start for start in loss_table.read_starts_beside(self.path) if start.run == run]
+
+    def add_start(self, start: Start, unused: int) -> None:
+        starts = loss_table.read_starts_beside(self.path)
+        starts = [each for each in starts if each.run != start.run or each.first_step < unused]
+        latest = {(each.run, each.first_step): each for each in [*starts, start]}
+        with replacing(loss_table.starts_path(self.path)) as file:
+            file.writelines(_line(latest[key]) for key in sorted(latest))
 
     def close(self) -> None:
         if self._journal != self.path and self._journal.exists():
@@ -138,7 +219,12 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def _line(record: dict[str, Any]) -> bytes:
+def _record(loss: Loss) -> dict[str, Any]:
+    *values, text_hash = loss
+    return dict(zip(COLUMNS, [*values, text_hash and UUID(bytes=text_hash)], strict=True))
+
+
+def _line(record: object) -> bytes:
     return _JSON.encode(record) + b"\n"
 
 

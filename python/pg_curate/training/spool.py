@@ -9,6 +9,9 @@ from collections.abc import Iterable
 from multiprocessing.reduction import DupFd
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 T = TypeVar("T")
 
 
@@ -32,13 +35,14 @@ class Spool(Generic[T]):
     def __len__(self) -> int:
         return len(self._ends) - 1
 
-    def size(self, index: int) -> int:
-        return self._ends[index + 1] - self._ends[index]
+    def sizes(self) -> NDArray[np.int64]:
+        return np.diff(self._ends)
 
     def __getitem__(self, index: int) -> T:
         index = range(len(self))[index]
+        start, end = self._ends[index], self._ends[index + 1]
         # pread has no file position for forked workers to share.
-        item: T = pickle.loads(os.pread(self._descriptor, self.size(index), self._ends[index]))
+        item: T = pickle.loads(os.pread(self._descriptor, end - start, start))
         return item
 
     def __getstate__(self) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 """Hugging Face's Trainer, recording losses and pruning as it goes."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +11,14 @@ from transformers import PreTrainedTokenizerBase, Trainer, TrainerCallback
 
 from pg_curate.errors import CurateError
 from pg_curate.training import models, ranks
-from pg_curate.training.batch import IGNORE, Collator
-from pg_curate.training.dataset import CorpusDataset, Row
+from pg_curate.training.batch import Collator
+from pg_curate.training.dataset import CorpusDataset
+from pg_curate.training.network import IGNORE
+from pg_curate.training.rows import Row
 from pg_curate.training.selector import OnlineSelector
 from pg_curate.training.writer import LossWriter
+
+_log = logging.getLogger("pg_curate")
 
 
 class CurateTrainer(Trainer):
@@ -39,7 +44,8 @@ class CurateTrainer(Trainer):
         if self.compute_loss_func or self.label_smoother:
             raise CurateError("CurateTrainer takes no compute_loss_func and no label smoothing")
         if pack:
-            models.check_packing(self.model, tokenizer)
+            with self.accelerator.autocast():
+                models.check_packing(self.model, tokenizer)
         self.loss_writer = loss_writer
         self.selector = selector
         corpus = self.train_dataset
@@ -47,12 +53,12 @@ class CurateTrainer(Trainer):
             corpus = corpus.dataset
         if not isinstance(corpus, CorpusDataset):
             raise CurateError("CurateTrainer needs a CorpusDataset, or a Subset, as train_dataset")
-        length = models.sequence_length(self.model, max_length)
-        collate = Collator(tokenizer, length, facts=corpus.facts, pack=pack)
+        collate = Collator(tokenizer, max_length, facts=corpus.facts, pack=pack, model=self.model)
         self.data_collator = _Collate(collate, self.data_collator)
         # With this, Trainer counts the tokens of a whole step and leaves the scaling to the loss.
         self.model_accepts_loss_kwargs = True
-        self.add_callback(_Steps(loss_writer, selector))
+        self._steps = _Steps(loss_writer, selector)
+        self.add_callback(self._steps)
 
     def compute_loss(
         self,
@@ -64,9 +70,10 @@ class CurateTrainer(Trainer):
         if "batch" not in inputs:
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         batch = inputs["batch"].to(self.args.device)
-        losses = batch.token_losses(model)
+        with self.accelerator.autocast():
+            losses = batch.token_losses(model)
         if model.training and self.loss_writer:
-            self.loss_writer.record(self.state.global_step, batch, losses)
+            self.loss_writer.record(self._steps.first + self.state.global_step, batch, losses)
         loss = batch.loss(losses, self.selector if model.training else None)
         if num_items_in_batch is not None:
             # The batch's share of the step, which gradient accumulation and ranks divide.
@@ -97,11 +104,23 @@ class _Steps(TrainerCallback):
 
     writer: LossWriter | None
     selector: OnlineSelector | None
+    first: int = 0
+    """What is added to Trainer's steps, if the run had losses before."""
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if self.writer and state.global_step:
-            self.writer.rewind(state.global_step)
+    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if not self.writer:
+            return
+        # Trainer saves this dictionary in each checkpoint, and restores it on resuming.
+        saved = state.stateful_callbacks
+        if state.global_step:
+            self.first = saved.get("pg_curate", {}).get("first_step", 0)
+            self.writer.rewind(self.first + state.global_step)
             ranks.gather(None)
+            return
+        self.first = self.writer.begin(given["model"], given["processing_class"], seed=args.seed)
+        saved["pg_curate"] = {"first_step": self.first}
+        if self.first and ranks.rank() == 0:
+            _log.warning('run "%s" has losses; going on from step %d', self.writer.run, self.first)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self.selector:

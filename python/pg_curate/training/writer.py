@@ -17,7 +17,8 @@ import psycopg
 from torch import Tensor
 
 from pg_curate.errors import CurateError, describe
-from pg_curate.training import ranks
+from pg_curate.loss_table import Start
+from pg_curate.training import identity, ranks
 from pg_curate.training.sinks import Loss, LossFile, LossTable
 from pg_curate.training.sources import Name, is_file
 
@@ -29,7 +30,9 @@ _log = logging.getLogger("pg_curate")
 _SEND_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
 # Training waits for a slow destination only when this many losses are in memory.
-_BACKLOG = 1_000_000
+_BACKLOG = 100_000
+# How many of a step's latest losses are remembered, at the least, to leave out their repeats.
+_REMEMBERED = 50_000
 
 
 class LossWriter:
@@ -57,9 +60,45 @@ class LossWriter:
         self._send_at = self._retry_at = 0.0
         self._step: int | None = None
         self._seen: set[Any] = set()
+        self._seen_before: set[Any] = set()
         self._refused: list[str] = []
+        self._refusals = 0
         self._closed = False
         atexit.register(self.close)
+
+    def begin(self, model: Any, tokenizer: Any, step: int | None = None, **options: Any) -> int:
+        """Record the model and tokenizer that the coming losses are from, and return their step.
+
+        That is `step`, or else the one after the run's last. `options` are stored with them, as
+        JSON. With several ranks, all must call this together, before any of them writes.
+        """
+        unused = max(ranks.gather(self.next_step()))
+        first = unused if step is None else step
+        if ranks.rank() == 0:
+            self._add_start(identity.start(self.run, first, model, tokenizer, options), unused)
+        ranks.gather(None)
+        return first
+
+    def _add_start(self, start: Start, unused: int) -> None:
+        try:
+            # A start whose losses were deleted, or never came, binds no later one.
+            earlier = [each for each in self._sink.starts(self.run) if each.first_step < unused]
+            for each in earlier:
+                clash = each.first_step == start.first_step and not identity.same(each, start)
+                if clash and self._sink.has_step(self.run, start.first_step):
+                    raise CurateError(
+                        f'step {start.first_step} of run "{self.run}" has the losses of another '
+                        f"model or tokenizer ({each.model}); choose another step or run"
+                    )
+            if earlier and earlier[-1].tokenizer_hash != start.tokenizer_hash:
+                _log.warning(
+                    'the earlier losses of run "%s" are from another tokenizer (%s)',
+                    self.run,
+                    earlier[-1].tokenizer,
+                )
+            self._sink.add_start(start, unused)
+        except psycopg.errors.InsufficientPrivilege as error:
+            _log.warning("cannot record the model of the run: %s", describe(error))
 
     def record(self, step: int, batch: "Batch", token_losses: Tensor) -> None:
         """Write the summed loss of each row or fact in a batch."""
@@ -77,7 +116,8 @@ class LossWriter:
     ) -> None:
         """Write the summed losses of `ids`. Each column is a list, an array or a tensor.
 
-        A row or span that comes again within a step is written once.
+        A row or span that comes again within a step is written once, unless very many others
+        came between. Whatever reads losses counts it once.
         """
         if self._closed:
             raise CurateError("the loss writer is closed")
@@ -101,11 +141,10 @@ class LossWriter:
             # On this thread, because the other one is gone when Python exits.
             self._send(self._take())
         if self._refused:
-            refused, self._refused = self._refused, []
-            more = f" and {len(refused) - 3} more" if len(refused) > 3 else ""
-            raise CurateError(
-                f"a loss must be finite and not negative; refused {', '.join(refused[:3])}{more}"
-            )
+            refused, others = ", ".join(self._refused), self._refusals - len(self._refused)
+            self._refused, self._refusals = [], 0
+            more = f" and {others} more" if others else ""
+            raise CurateError(f"a loss must be finite and not negative; refused {refused}{more}")
 
     def next_step(self) -> int:
         """Return the step after the run's last stored one, or 0 for a new run."""
@@ -172,20 +211,27 @@ class LossWriter:
 
     def _losses(self, step: int, columns: list[Any]) -> Iterator[Loss]:
         if step != self._step:
-            self._step, self._seen = step, set()
+            self._step, self._seen, self._seen_before = step, set(), set()
         # Tensors leave their device here, where waiting for it does not stall training.
         values = (repeat(None) if column is None else _to_list(column) for column in columns)
         for key, span, loss, tokens, text_hash in zip(*values, strict=False):
-            identity = (key, *span) if span else key
+            record = (key, *span) if span else key
             if not 0 <= loss < math.inf:
-                self._refused.append(f"{loss} for id {key} at step {step}")
-                if len(self._refused) == 1:
-                    _log.warning("refused the loss %s", self._refused[0])
-            elif identity not in self._seen:
-                self._seen.add(identity)
+                self._refuse(f"{loss} for id {key} at step {step}")
+            elif record not in self._seen and record not in self._seen_before:
+                if len(self._seen) >= _REMEMBERED:
+                    self._seen, self._seen_before = set(), self._seen
+                self._seen.add(record)
                 if text_hash is not None and not isinstance(text_hash, bytes):
                     text_hash = UUID(str(text_hash)).bytes
                 yield self.run, step, key, span, loss, tokens, text_hash
+
+    def _refuse(self, loss: str) -> None:
+        self._refusals += 1
+        if self._refusals == 1:
+            _log.warning("refused the loss %s", loss)
+        if self._refusals <= 3:
+            self._refused.append(loss)
 
     def _send(self, pending: list[tuple[int, list[Any]]]) -> None:
         losses = [loss for step, columns in pending for loss in self._losses(step, columns)]
@@ -194,7 +240,7 @@ class LossWriter:
         if time.monotonic() >= self._retry_at:
             try:
                 return self._sink.append(losses)
-            except (psycopg.Error, ValueError, OverflowError) as error:
+            except (psycopg.Error, TimeoutError, ValueError, OverflowError) as error:
                 if isinstance(self._sink, LossFile):
                     raise
                 self._retry_at = time.monotonic() + _RETRY_SECONDS

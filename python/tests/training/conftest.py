@@ -13,6 +13,8 @@ from tokenizers import ByteLevelBPETokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, PreTrainedTokenizerFast
 
 from pg_curate.cli import main
+from pg_curate.training.batch import Batch
+from pg_curate.training.loop import Training
 
 CITIES = ["Oslo", "Lima", "Zürich", "東京", "Addis Ababa", "Quito"]
 TEXTS = {i: f"Person {i} lives in {CITIES[i % 6]}." + " And so on." * (i % 4) for i in range(1, 24)}
@@ -25,6 +27,7 @@ def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # Results are compared exactly, which only the CPU allows.
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
 
 
 @pytest.fixture(scope="session")
@@ -106,11 +109,14 @@ def reference():
 
     def summed(model, tokenizer, text, length=1024):
         tokens = [tokenizer.bos_token_id, *tokenizer.encode(text, add_special_tokens=False)]
-        total = 0.0
-        for first in range(0, len(tokens) - 1, length - 1):
-            window = torch.tensor([tokens[first : first + length]])
+        total, first = 0.0, 1
+        while first < len(tokens):
+            context = [tokens[0], tokens[first - 1]] if first > 1 and length > 2 else tokens[:1]
+            new = tokens[first : first + length - len(context)]
+            window, labels = torch.tensor([context + new]), [[-100] * len(context) + new]
             with torch.no_grad():
-                total += model.eval()(window, labels=window).loss.item() * (window.shape[1] - 1)
+                total += model.eval()(window, labels=torch.tensor(labels)).loss.item() * len(new)
+            first += len(new)
         return total, len(tokens) - 1
 
     return summed
@@ -170,3 +176,35 @@ def spawn():
     for process in started:
         process.terminate()
         process.communicate()
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The ids, spans and token weights of each batch that is trained on."""
+    batches, weights = [], Batch.weights
+
+    def watch(batch, keep=None):
+        result = weights(batch, keep)
+        totals = [result[batch.owners == i].sum().item() for i in range(len(batch.ids))]
+        batches.append(list(zip(batch.ids, batch.spans, totals, strict=True)))
+        return result
+
+    monkeypatch.setattr(Batch, "weights", watch)
+    return batches
+
+
+@pytest.fixture
+def at_step(monkeypatch):
+    """Do something once, just before a step."""
+    step = Training._step
+
+    def arrange(number, action):
+        def watched(training):
+            if training.state.step == number:
+                monkeypatch.setattr(Training, "_step", step)
+                action()
+            return step(training)
+
+        monkeypatch.setattr(Training, "_step", watched)
+
+    return arrange

@@ -1,13 +1,15 @@
 """Each loss belongs to its own row or fact, and covers each of its tokens once."""
 
+import copy
 import random
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM
+from transformers.modeling_flash_attention_utils import _is_packed_sequence
 
 from pg_curate import CurateError
-from pg_curate.training import Collator, Row, models, span_weights
+from pg_curate.training import Collator, Row, models, network, span_weights
 from pg_curate.training.facts import marked_spans
 
 
@@ -61,7 +63,7 @@ def test_other_architectures(tokenizer, reference, kind, sizes, packs):
 
 def test_a_long_row_runs_in_small_passes_with_the_same_gradient(model, tokenizer):
     sizes, gradients = [], []
-    model.lm_head.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
+    model.transformer.ln_f.register_forward_hook(lambda _, x, __: sizes.append(len(x[0])))
     batch = Collator(tokenizer, 8)(rows_of("x y z " * 9, "a"))
     for rows in (len(batch.lengths), batch.rows):
         sizes.clear()
@@ -121,3 +123,132 @@ def test_idle_parameters_are_noticed(model):
     assert all(each.grad is None for each in model.parameters())
     model.tower = torch.nn.Linear(1, 1)
     assert models.has_idle_parameters(model)
+
+
+def tiny(kind, tokenizer, **options):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 1, "head_dim": 8}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "vocab_size": len(tokenizer)}
+    config = AutoConfig.for_model(kind, **sizes, initializer_range=0.5, pad_token_id=0, **options)
+    return AutoModelForCausalLM.from_config(config)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "own_head"),
+    [
+        ("llama", {}, True),
+        ("gemma2", {"final_logit_softcapping": 2.0}, True),
+        ("granite", {"logits_scaling": 3.0}, False),
+    ],
+)
+def test_losses_in_chunks_are_the_models_own(tokenizer, monkeypatch, kind, options, own_head):
+    model = tiny(kind, tokenizer, **options)
+    batch = Collator(tokenizer)(rows_of("Person 1 lives in Lima. And so on.", "Oslo"))
+    expected = model(**batch.inputs, labels=batch.labels).loss
+    monkeypatch.setattr(network, "_CHUNK_LOGITS", 3 * len(tokenizer))
+    sizes = []
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda t: sizes.append(t.shape) or t, lambda t: t
+    ):
+        found = batch.loss(batch.token_losses(model))
+    assert ((3, len(tokenizer)) in sizes) != own_head
+    assert all(size[0] <= 16 for size in sizes if size[1:] == (len(tokenizer),))
+    weights = list(model.parameters())
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, weights) for loss in (found, expected)))
+
+
+def test_scoring_in_bf16_keeps_small_losses(tokenizer):
+    model = tiny("llama", tokenizer)
+    batch = Collator(tokenizer)(rows_of("Person 1 lives in Lima."))
+    # Logits near 100, as GPT-2's are, which bf16 rounds to halves.
+    model.lm_head.bias = torch.nn.Parameter(torch.full([len(tokenizer)], 100.0))
+    with torch.no_grad():
+        exact = batch.token_losses(model)
+    errors = []
+    for mode in torch.no_grad(), torch.enable_grad():
+        with mode, torch.autocast("cpu", torch.bfloat16):
+            errors.append((batch.token_losses(model) - exact).abs().mean().item())
+    assert errors[0] < errors[1] / 3
+
+
+def test_later_passes_replay_the_dropout_of_the_batchs_device(model, tokenizer, monkeypatch):
+    # PyTorch asks this which device's generator to save, and it looks only at tensor arguments.
+    infer, seen = torch.utils.checkpoint._infer_device_type, []
+
+    def watch(*arguments):
+        seen.append(any(isinstance(each, torch.Tensor) for each in arguments))
+        return infer(*arguments)
+
+    monkeypatch.setattr(torch.utils.checkpoint, "_infer_device_type", watch)
+    Collator(tokenizer, 8)(rows_of("x y z " * 9)).token_losses(model.train())
+    assert seen and all(seen)
+
+
+def test_every_piece_starts_with_the_start_token(tokenizer):
+    batch = Collator(tokenizer, 5)(rows_of("x y z " * 5))
+    assert len(batch.lengths) > 2
+    assert set(batch.inputs["input_ids"][:, 0].tolist()) == {tokenizer.bos_token_id}
+
+
+@pytest.mark.parametrize("facts", [False, True])
+def test_a_chat_templates_start_and_end_are_not_doubled(tokenizer, facts):
+    text = f"in {fact('Oslo')}"
+    plain, templated = (
+        Collator(tokenizer, facts=facts)(rows_of(each)) for each in (text, f"<s>{text}<s>")
+    )
+    assert plain.inputs["input_ids"].tolist() == templated.inputs["input_ids"].tolist()
+    assert plain.owners.tolist() == templated.owners.tolist()
+
+
+@pytest.mark.parametrize(("name", "packs"), [("like_flash", True), ("by_another_name", False)])
+def test_attention_that_separates_rows_only_in_a_batch_of_one(tokenizer, reference, name, packs):
+    def attend(module, query, key, value, mask, position_ids, **_):
+        length = query.shape[2]
+        allowed = torch.ones(length, length, dtype=torch.bool).tril()
+        if _is_packed_sequence(position_ids, len(query)):
+            rows = (position_ids[0] == 0).cumsum(0)
+            allowed &= rows == rows[:, None]
+        attended = torch.nn.functional.scaled_dot_product_attention(query, key, value, allowed)
+        return attended.transpose(1, 2), None
+
+    texts = ["Person 1", "Oslo", "lives in Lima", "so on", "a", "And so"]
+    model = tiny("llama", tokenizer)
+    expected = [reference(model, tokenizer, text)[0] for text in texts]
+    AttentionInterface.register(name, attend)
+    model.config._attn_implementation = name
+    batch = Collator(tokenizer, 14, pack=True)(rows_of(*texts))
+    assert 1 < len(batch.lengths) < len(texts)
+    assert (
+        batch.sums(batch.token_losses(model)).tolist() == pytest.approx(expected, 1e-4)
+    ) == packs
+    if packs:
+        models.check_packing(model, tokenizer)
+    else:
+        with pytest.raises(CurateError, match="cannot keep packed rows apart"):
+            models.check_packing(model, tokenizer)
+
+
+def test_only_a_token_that_occurs_must_fit_the_model(model, tokenizer):
+    larger = copy.deepcopy(tokenizer)
+    larger.add_tokens(["<image>"])
+    collate = Collator(larger, model=model)
+    assert collate(rows_of("Oslo")).token_losses(model).isfinite().all()
+    with pytest.raises(CurateError, match=f"row 1 has token {len(tokenizer)}, but"):
+        collate(rows_of("Oslo", "an <image>"))
+
+
+def test_sequences_fit_the_model_or_are_refused(model, tokenizer):
+    rows = rows_of("x" * 100)
+    assert Collator(tokenizer, model=model)(rows).lengths[0] == 64
+    with pytest.raises(CurateError, match="takes 64 tokens at a time, not 102"):
+        Collator(tokenizer)(rows).token_losses(model)
+
+
+def test_passes_within_a_budget_of_tokens(model, tokenizer):
+    collate, sizes = Collator(tokenizer, 16), []
+    encoded = collate.encode(rows_of("x" * 70, "Oslo", *"abcdef"))
+    whole = collate.assemble(encoded).token_losses(model)
+    model.transformer.wte.register_forward_hook(lambda _, x, __: sizes.append(x[0].numel()))
+    torch.testing.assert_close(collate.assemble(encoded, 32).token_losses(model), whole)
+    assert max(sizes) == 32

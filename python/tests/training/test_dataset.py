@@ -1,12 +1,15 @@
 """Reading a corpus."""
 
 import json
+from collections import Counter
+from itertools import pairwise
 
+import psycopg
 import pytest
 from torch.utils.data import DataLoader
 
 from pg_curate import CorpusDataset, CurateError
-from pg_curate.training.sources import is_file
+from pg_curate.training.sources import RelationSource, is_file
 
 
 def test_rows_with_text_and_their_hashes(docs):
@@ -92,3 +95,98 @@ def test_bad_rows_are_named(tmp_path, record, message):
 def test_files_are_told_from_relations():
     assert all(map(is_file, ["a.jsonl", "a.JSONL.zst", "a-*.parquet", "out/", "./out"]))
     assert not any(map(is_file, ["docs", "public.docs", "jsonl", '"a/b"', 'a."json"']))
+
+
+@pytest.mark.parametrize("options", [{}, {"spans_column": "answers"}, {"find_facts": True}])
+def test_ranks_agree_on_facts_that_only_one_has(db, monkeypatch, options):
+    db.execute("""
+        CREATE TABLE t (id int, text text, answers int4range[]);
+        INSERT INTO t VALUES (1, 'none', '{}'), (2, 'none', NULL)""")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "1")
+    assert CorpusDataset("t", shard=True, **options).facts == ("find_facts" in options)
+    text = "born in 1815" if options else "<|start_of_fact|>1815<|end_of_fact|>"
+    db.execute("INSERT INTO t VALUES (3, %s, ARRAY[int4range(8, 12)])", [text])
+    data = CorpusDataset("t", shard=True, **options)
+    assert (data.facts, data.rows_with_facts, len(data), data.total) == (True, 0, 1, 3)
+
+
+def test_a_rank_is_sent_only_its_own_rows(docs, monkeypatch):
+    stream, sent = RelationSource._stream, []
+
+    def watch(source, query):
+        for row in stream(source, query):
+            sent.append(row[0])
+            yield row
+
+    monkeypatch.setattr(RelationSource, "_stream", watch)
+    monkeypatch.setenv("WORLD_SIZE", "4")
+    monkeypatch.setenv("RANK", "2")
+    assert [row.id for row in CorpusDataset("docs", shard=True)] == sent == list(range(3, 24, 4))
+
+
+def test_found_facts_from_a_relation_and_from_its_export(db, cli, caplog):
+    db.execute("CREATE TABLE t AS SELECT 1 AS id, 'Ada – née Byron – lived in London' AS text")
+    db.execute("INSERT INTO t VALUES (2, 'nothing to see')")
+    data = CorpusDataset("t", find_facts=True)
+    assert [[row.text[a:b] for a, b in row.spans] for row in data] == [["Byron", "London"], []]
+    for name in "t.jsonl", "t.parquet":
+        cli(f"export t {name} --find-facts")
+        assert list(CorpusDataset(name, find_facts=True)) == list(data)
+    cli("export t plain.jsonl")
+    with pytest.raises(CurateError, match="export --find-facts"):
+        CorpusDataset("plain.jsonl", find_facts=True)
+    assert not caplog.text
+    db.execute("UPDATE t SET text = '東京に住んでいる'")
+    assert CorpusDataset("t", find_facts=True).facts
+    assert "found no facts in t" in caplog.text
+
+
+def test_masks_hold_through_a_view_and_are_refused_after_an_edit(marked_docs, cli):
+    marked_docs.execute("UPDATE docs SET text = text || E'\\nzzz qqq'")
+    cli("score docs --losses losses")
+    marked_docs.execute("""
+        SELECT curate.prune('docs', 'losses', 'p', quantile => 0.5);
+        CREATE VIEW mine AS SELECT * FROM p WHERE id > 3;
+        CREATE TABLE target AS SELECT 1 AS id, 'Person lives in. And so on.' AS text;
+        SELECT curate.uce_filter('p', 'target', 'edited', keep => 0.7, unit => 'line')""")
+    assert list(CorpusDataset("mine")) == list(CorpusDataset("p"))[3:]
+    assert any(row.masked_spans for row in CorpusDataset("mine"))
+    with pytest.raises(psycopg.Error, match="edit"):
+        CorpusDataset("edited")
+
+
+@pytest.fixture
+def repeated(docs):
+    """The copies of each row in a sample that repeats three rows of the 23."""
+    docs.execute("""
+        CREATE VIEW kinds AS SELECT *, CASE WHEN id <= 3 THEN 'rare' ELSE 'usual' END AS kind
+        FROM docs;
+        CREATE TABLE halves (name, weight) AS VALUES ('rare', 0.5), ('usual', 0.5);
+        SELECT curate.sample('kinds', 'mix', keep => 1, group_by => 'kind', max_copies => 4,
+                             weights => 'halves')""")
+    copies = dict(docs.execute("SELECT id, copies FROM mix_decisions WHERE kept"))
+    assert max(copies.values()) > 2
+    return copies
+
+
+def test_copies_come_far_apart_and_evenly_to_the_ranks(repeated, monkeypatch):
+    ids = [row.id for row in CorpusDataset("mix")]
+    assert Counter(ids) == repeated
+    assert all(a != b for a, b in pairwise(ids))
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    shards = []
+    for rank in "012":
+        monkeypatch.setenv("RANK", rank)
+        shards.append(CorpusDataset("mix", shard=True))
+    assert Counter(row.id for shard in shards for row in shard) == repeated
+    assert max(map(len, shards)) - min(map(len, shards)) <= 1
+    assert {shard.total for shard in shards} == {len(ids)}
+
+
+def test_copies_are_trained_on_but_scored_once(docs, repeated, cli):
+    steps = sum(repeated.values())
+    cli(f"train mix --losses losses --save out --batch-size 1 --steps {steps}")
+    query = "SELECT id, count(*) FROM losses WHERE (step = %s) = %s GROUP BY 1"
+    assert dict(docs.execute(query, [steps, False])) == repeated
+    assert dict(docs.execute(query, [steps, True])) == dict.fromkeys(repeated, 1)

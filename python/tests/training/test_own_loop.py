@@ -25,6 +25,13 @@ def without_dropout(model):
     return model
 
 
+def run_example(number, model, tokenizer, **options):
+    names = {"model": model, "tokenizer": tokenizer}
+    names["optimizer"] = torch.optim.SGD(model.parameters(), 1e-3)
+    names["training_args"] = settings(optim="sgd", **options)
+    exec(re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[number], names)
+
+
 @pytest.mark.parametrize("example", [0, 1])
 def test_the_manuals_examples_with_distilgpt2(docs, distilgpt2, reference, texts, example):
     model, tokenizer = distilgpt2
@@ -32,10 +39,7 @@ def test_the_manuals_examples_with_distilgpt2(docs, distilgpt2, reference, texts
     docs.execute("DELETE FROM docs WHERE id > 4")
     expected = [(key, *reference(model, tokenizer, texts[key])) for key in range(1, 5)]
     before = model.transformer.ln_f.bias.clone()
-    names = {"model": model, "tokenizer": tokenizer}
-    names["optimizer"] = torch.optim.SGD(model.parameters(), 1e-3)
-    names["training_args"] = settings(max_steps=1, optim="sgd")
-    exec(re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[example], names)
+    run_example(example, model, tokenizer, max_steps=1)
     found = docs.execute("SELECT id, loss, tokens FROM losses ORDER BY id").fetchall()
     assert found == [pytest.approx(row, rel=1e-4) for row in expected]
     assert not torch.equal(model.transformer.ln_f.bias, before)
@@ -112,3 +116,26 @@ def test_trainer_says_what_it_lacks(model, tokenizer):
         CurateTrainer(model, settings())
     with pytest.raises(CurateError, match="CorpusDataset"):
         CurateTrainer(model, settings(), train_dataset=[{}], processing_class=tokenizer)
+
+
+def test_a_second_trainer_goes_on_after_the_first_even_if_resumed(docs, model, tokenizer):
+    for checkpoint in (None, None, "out/checkpoint-1"):
+        with LossWriter("losses", "r") as writer:
+            CurateTrainer(
+                copy.deepcopy(model),
+                settings(max_steps=2, save_strategy="steps", save_steps=1),
+                train_dataset=CorpusDataset("docs"),
+                processing_class=tokenizer,
+                loss_writer=writer,
+            ).train(checkpoint)
+    counts = dict(docs.execute("SELECT step, count(*) FROM losses GROUP BY 1"))
+    assert counts == {0: 8, 1: 8, 2: 8, 3: 8}
+    starts = docs.execute("SELECT first_step, model FROM losses_runs ORDER BY 1").fetchall()
+    assert starts == [(0, model.name_or_path), (2, model.name_or_path)]
+
+
+@pytest.mark.parametrize("example", [0, 1])
+def test_the_manuals_examples_with_a_short_context(docs, model, tokenizer, example):
+    docs.execute("UPDATE docs SET text = repeat('x', 200) WHERE id = 1")
+    run_example(example, model, tokenizer, num_train_epochs=1)
+    assert docs.execute("SELECT max(tokens), count(*) FROM losses").fetchone() == (200, 23)

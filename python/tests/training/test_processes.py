@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-LOSSES = "SELECT step, id, tokens, loss FROM losses WHERE run = %s ORDER BY 1, 2"
+LOSSES = "SELECT step, id, tokens, loss FROM losses WHERE run = %s ORDER BY 1, 2, span"
 
 TRAINER = """
 import sys, torch
@@ -19,6 +19,7 @@ with LossWriter("losses", "r") as writer:
         TrainingArguments(
             "out", use_cpu=True, ddp_backend="gloo", report_to=[], num_train_epochs=1,
             per_device_train_batch_size=2, gradient_accumulation_steps=2, dataloader_num_workers=2,
+            torch_compile=True, torch_compile_backend="eager",
         ),
         train_dataset=CorpusDataset("docs"),
         processing_class=AutoTokenizer.from_pretrained(sys.argv[1]),
@@ -26,6 +27,20 @@ with LossWriter("losses", "r") as writer:
         max_length=6,
     ).train()
 torch.distributed.destroy_process_group()
+"""
+
+WATCHED = """
+import os, sys
+from pg_curate import cli
+from pg_curate.training import Batch
+
+def watch(batch, keep, weights=Batch.weights):
+    with open("seen" + os.environ["RANK"], "a") as file:
+        print(*batch.ids, file=file)
+    return weights(batch, keep)
+
+Batch.weights = watch
+sys.exit(cli.main())
 """
 
 
@@ -69,24 +84,29 @@ def test_two_ranks_score_each_row_once(docs, cli, spawn, arguments):
     assert docs.execute(LOSSES, ["r"]).fetchall() == [pytest.approx(r, rel=1e-5) for r in alone]
 
 
-def test_two_ranks_train_in_rounds_as_one_does(docs, cli, spawn, arguments, model, tokenizer):
+def test_two_ranks_train_in_rounds_as_one_does(
+    marked_docs, cli, spawn, arguments, model, tokenizer
+):
+    docs = marked_docs
     model.config.update({"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0})
     model.save_pretrained("steady")
     tokenizer.save_pretrained("steady")
     docs.execute("DELETE FROM docs WHERE id > 8")
-    # A step holds all eight rows, or all four kept ones twice, however they are divided. Short
-    # sequences give the ranks different numbers of passes.
+    # A step holds all eight rows, however they are divided, and a batch holds one, since a batch's
+    # facts share their weight. Short sequences give the ranks different numbers of passes.
     train = "train docs --losses losses --model steady --steps 6 --lr 0.01 --max-length 6"
-    train += " --rounds 2 --quantile 0.5 --method head --batch-size 2"
-    two = arguments(f"{train} --accumulate 2 --save two --output two --run r")
+    train += " --rounds 2 --quantile 0.5 --method head --batch-size 1"
+    two = arguments(f"{train} --accumulate 4 --save two --output two --run r")
     finish(spawn("-m", "--", "pg_curate", *two, ranks=2))
-    cli(f"{train} --accumulate 4 --save one --output one --run one")
+    cli(f"{train} --accumulate 8 --save one --output one --run one")
     alone = docs.execute(LOSSES, ["one"]).fetchall()
-    assert len(alone) == 16
+    assert len(alone) == 3 * 16
     assert docs.execute(LOSSES, ["r"]).fetchall() == [pytest.approx(r, rel=1e-4) for r in alone]
 
 
-def test_trainer_on_two_ranks_with_workers_and_a_padded_batch(docs, spawn, model_dir, tmp_path):
+def test_compiled_trainer_on_two_ranks_with_workers_and_a_padded_batch(
+    docs, spawn, model_dir, tmp_path
+):
     (tmp_path / "script.py").write_text(TRAINER)
     finish(spawn("script.py", str(model_dir), ranks=2))
     # The sampler fills the last batch of the 23 rows with one of them again.
@@ -94,3 +114,16 @@ def test_trainer_on_two_ranks_with_workers_and_a_padded_batch(docs, spawn, model
     assert counts == (24, 23, 2)
     scored = "SELECT count(*) FROM losses_trajectories"
     assert docs.execute(scored).fetchone() == (23,)
+
+
+def test_two_ranks_see_each_kept_row_of_an_epoch_once(docs, spawn, arguments, tmp_path):
+    docs.execute("INSERT INTO docs SELECT id + 100 * n, text FROM docs, generate_series(1, 7) n")
+    (tmp_path / "script.py").write_text(WATCHED)
+    train = "train docs --losses losses --save out --steps 8 --batch-size 3 --no-final-score"
+    train += " --rounds 1 --output cut --quantile 0.5 --min-probability 0"
+    finish(spawn("script.py", *arguments(train), ranks=2))
+    ids = [int(key) for rank in "01" for key in (tmp_path / f"seen{rank}").read_text().split()]
+    assert len(ids) == len(set(ids)) == 48
+    kept = {key for (key,) in docs.execute("SELECT id FROM cut_r1 JOIN losses USING (id)")}
+    assert {*ids[12:24], *ids[36:]} <= kept
+    assert docs.execute("SELECT count(*) < 140 FROM losses").fetchone() == (True,)

@@ -8,6 +8,9 @@ import sys
 import pytest
 import torch
 
+from pg_curate.training.job import read_share
+from pg_curate.training.sources import Corpus
+
 
 def test_each_row_gets_its_summed_loss(docs, cli, model, tokenizer, texts, reference):
     said = cli("score docs --losses new --max-length 8 --batch-size 5")
@@ -119,3 +122,27 @@ def test_markup_that_a_page_merely_quotes(docs, cli):
     docs.execute("UPDATE docs SET text = text || ', and <|end_of_fact|> last' WHERE id = 3")
     assert "facts in only 1 of 23 rows" in cli("score docs --losses losses")
     assert "scored 23 rows" in cli("score docs --losses losses --no-facts")
+
+
+def test_the_model_and_tokenizer_are_recorded(docs, cli, model, model_dir):
+    cli("score docs --losses losses --precision bf16 --batch-tokens 40")
+    cli("score docs --losses losses --run exact")
+    query = "SELECT run, model, tokenizer, parameters, options->>'precision' FROM losses_runs"
+    same = str(model_dir), str(model_dir), model.num_parameters()
+    assert docs.execute(query).fetchall() == [("r", *same, "bf16"), ("exact", *same, "float32")]
+    query = """
+        SELECT max(abs(a.loss / b.loss - 1)), count(*) FROM losses a JOIN losses b USING (id)
+        WHERE a.run = 'r' AND b.run = 'exact'"""
+    error, rows = docs.execute(query).fetchone()
+    assert 1e-5 < error < 0.02 and rows == 23
+    assert "another model" in cli("score docs --losses losses --step 0 --from-scratch --seed 1", 1)
+
+
+def test_ranks_take_whole_files_if_that_is_even(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    corpus = Corpus([tmp_path / "a.jsonl", tmp_path / "b.jsonl"])
+    for sizes, expected in ((4, 4), [10, 11, 12, 13]), ((4, 2), [10, 12, 20]):
+        for path, first, size in zip(corpus.names, (10, 20), sizes, strict=True):
+            rows = ({"id": first + i, "text": "a"} for i in range(size))
+            path.write_text("\n".join(map(json.dumps, rows)))
+        assert [row.id for row in read_share(corpus).rows] == expected

@@ -2,51 +2,22 @@
 
 import json
 import math
+import re
 import shlex
+import threading
 from collections import Counter
 
+import numpy as np
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from transformers import AutoModelForCausalLM
 
 from pg_curate import LossWriter
-from pg_curate.training.batch import Batch
-from pg_curate.training.loop import Training
+from pg_curate.training.batch import Collator
 from pg_curate.training.rounds import facts_memorised, narrowed_capacity
 
 TRAIN = "train docs --losses losses --save out --batch-size 4 --lr 0.01"
-
-
-@pytest.fixture
-def trained(monkeypatch):
-    """The ids, spans and token weights of each batch that is trained on."""
-    batches, weights = [], Batch.weights
-
-    def watch(batch, keep=None):
-        result = weights(batch, keep)
-        totals = [result[batch.owners == i].sum().item() for i in range(len(batch.ids))]
-        batches.append(list(zip(batch.ids, batch.spans, totals, strict=True)))
-        return result
-
-    monkeypatch.setattr(Batch, "weights", watch)
-    return batches
-
-
-@pytest.fixture
-def at_step(monkeypatch):
-    """Do something once, just before a step."""
-    step = Training._step
-
-    def arrange(number, action):
-        def watched(training):
-            if training.state.step == number:
-                monkeypatch.setattr(Training, "_step", step)
-                action()
-            return step(training)
-
-        monkeypatch.setattr(Training, "_step", watched)
-
-    return arrange
 
 
 def interrupt():
@@ -57,10 +28,10 @@ def test_training_learns_and_records_each_row_once_an_epoch(docs, cli, texts):
     cli(f"{TRAIN} --steps 46")
     counts = docs.execute("SELECT id, count(*) FROM losses WHERE step < 5 GROUP BY 1").fetchall()
     assert [count for _, count in counts] == [1] * 20
-    assert "as step 46" in cli("score docs --losses losses --model out")
+    assert "as step 47" in cli("score docs --losses losses --model out")
     query = "SELECT sum(loss) / sum(tokens) FROM losses WHERE step = %s"
-    before, after = (docs.execute(query, [step]).fetchone()[0] for step in (0, 46))
-    assert after < before / 2
+    before, final, saved = (docs.execute(query, [step]).fetchone()[0] for step in (0, 46, 47))
+    assert saved == pytest.approx(final) and final < before / 2
 
 
 def test_accumulation_changes_neither_losses_nor_model(docs, cli, model, tokenizer):
@@ -72,7 +43,7 @@ def test_accumulation_changes_neither_losses_nor_model(docs, cli, model, tokeniz
     cli(f"{common} --run b --save b --batch-size 2 --accumulate 3")
     query = "SELECT step, id, tokens, loss FROM losses WHERE run = %s ORDER BY 1, 2"
     whole, parts = (docs.execute(query, [run]).fetchall() for run in "ab")
-    assert len(whole) == 18
+    assert len(whole) == 18 + 23
     assert whole == [pytest.approx(row, rel=1e-4) for row in parts]
 
 
@@ -88,7 +59,7 @@ def test_online_trains_on_full_batches_of_low_losses(docs, cli, trained):
 
 def test_online_masks_the_hardest_facts(marked_docs, cli, trained):
     cli(f"{TRAIN} --steps 1 --prune online --quantile 0.5 --method head")
-    query = "SELECT id, lower(span), upper(span), tokens FROM losses ORDER BY loss"
+    query = "SELECT id, lower(span), upper(span), tokens FROM losses WHERE step = 0 ORDER BY loss"
     facts = marked_docs.execute(query).fetchall()
     weights = {(key, *span): weight for key, span, weight in trained[0]}
     assert [weights[fact[:3]] > 0 for fact in facts] == [True] * 4 + [False] * 4
@@ -98,11 +69,11 @@ def test_online_masks_the_hardest_facts(marked_docs, cli, trained):
 def test_rounds_score_every_row_and_train_on_the_kept_ones(docs, cli, trained):
     cli(f"{TRAIN} --steps 12 --rounds 2 --output cut --quantile 0.5 --method head --seed 5")
     scored = docs.execute("SELECT step, count(*) FROM losses GROUP BY 1 ORDER BY 1").fetchall()
-    assert scored == [(4, 23), (8, 23)]
+    assert scored == [(4, 23), (8, 23), (12, 23)]
     for number in (1, 2):
         kept = {key for (key,) in docs.execute(f"SELECT id FROM cut_r{number}")}
         assert len(kept) == 12
-        assert {key for batch in trained[4 * number :][:4] for key, _, _ in batch} == kept
+        assert {key for batch in trained[4 * number :][:4] for key, _, _ in batch} <= kept
     seeds = docs.execute("SELECT (arguments->>'seed')::int FROM curate.selections ORDER BY 1")
     assert seeds.fetchall() == [(6,), (7,)]
     again = f"{TRAIN} --steps 2 --rounds 1 --output cut --capacity 5 --save again"
@@ -127,18 +98,22 @@ def test_memorised_facts_count_each_text_once(docs):
 
 
 def test_rounds_mask_facts(marked_docs, cli, trained):
-    cli(f"{TRAIN} --steps 12 --rounds 1 --output cut --quantile 0.5 --method head")
+    cli(f"{TRAIN} --steps 24 --rounds 1 --output cut --quantile 0.5 --method head")
     query = """
         SELECT id, lower(span), upper(span), coalesce(masked_spans @> span, false)
-        FROM losses JOIN cut_r1_decisions USING (id)"""
+        FROM losses JOIN cut_r1_decisions USING (id) WHERE step = 12"""
     masked = {row[:3]: row[3] for row in marked_docs.execute(query)}
     assert Counter(masked.values()) == {True: 23, False: 23}
-    assert {(key, *span): w == 0 for batch in trained[6:] for key, span, w in batch} == masked
+    assert {(key, *span): w == 0 for batch in trained[12:] for key, span, w in batch} == masked
 
 
-@pytest.mark.parametrize("stop", [1, 4, 5, 7])
-def test_rounds_resume_as_if_never_stopped(docs, cli, at_step, stop):
-    common = f"{TRAIN} --steps 12 --rounds 2 --quantile 0.7 --save-every 3"
+@pytest.mark.parametrize(
+    ("stop", "size"),
+    [(1, "size 4"), (4, "size 1"), (5, "size 4"), (7, "size 4"), (7, "size 1"), (7, "tokens 12")],
+)
+def test_rounds_resume_as_if_never_stopped(docs, cli, at_step, stop, size):
+    common = f"train docs --losses losses --lr 0.01 --batch-{size}"
+    common += " --steps 12 --rounds 2 --quantile 0.7 --save-every 3"
     cli(f"{common} --run a --save a --output a")
     at_step(stop, interrupt)
     cli(f"{common} --run b --save b --output b", status=130)
@@ -166,12 +141,15 @@ def test_earlier_losses_of_the_run_survive_a_resume(docs, cli, at_step):
     for _ in range(2):
         cli(f"{TRAIN} --steps 2")
     steps = docs.execute("SELECT step, count(*) FROM losses GROUP BY 1 ORDER BY 1").fetchall()
-    assert steps == [(0, 23), (1, 4), (2, 4)]
+    assert steps == [(0, 23), (1, 4), (2, 4), (3, 23)]
 
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [("", {0: 4, 1: 4, 2: 4, 3: 4}), ("--rounds 1 --output cut --quantile 0.5", {2: 23})],
+    [
+        ("", {0: 4, 1: 4, 2: 4, 3: 4, 4: 23}),
+        ("--rounds 1 --output cut --quantile 0.5 --score-all", {2: 23, 4: 23}),
+    ],
 )
 def test_the_server_stops_in_mid_run(start_server, make_docs, cli, at_step, options, expected):
     server = start_server()
@@ -217,6 +195,12 @@ def test_divergence_stops_the_job_before_a_checkpoint(docs, cli, tmp_path):
         ("--rounds 4 --output o --quantile 0.5", "at least 5 steps"),
         ("--rounds 1 --output o --quantile 0.5 --losses l.jsonl", "works in the database"),
         ("--rounds 1 --output o --quantile 0.5 --group-by topic", 'no column "topic"'),
+        ("--rounds 1 --output o --quantile 0.5 --low-quantile 0.5", "below --quantile"),
+        ("--rounds 1 --output o --quantile 0.5 --reference-run x", 'no losses of run "x"'),
+        ("--prune online --quantile 0.5 --rank-by auto", "auto needs --prune rounds"),
+        ("--find-facts --no-facts", "goes with neither"),
+        ("--eval-every 2", "needs --eval"),
+        ("--eval nothing", 'relation "nothing" does not exist'),
         (f"--rounds 1 --output {'o' * 55} --quantile 0.5", "63 bytes"),
     ],
 )
@@ -240,3 +224,79 @@ def test_every_prune_option_with_odd_names_and_an_ordinary_role(docs, cli, serve
     cli(f"{shlex.join(words)} --steps 3 --rounds 2 --save out")
     query = """SELECT arguments FROM curate.selections WHERE output = '"S %s"."Cut_r2"'::regclass"""
     assert docs.execute(query).fetchone()[0].items() >= options.items()
+
+
+def test_a_step_sized_in_tokens(docs, cli, tokenizer, texts):
+    said = cli("train docs --losses losses --save out --steps 5 --batch-tokens 50 --no-final-score")
+    query = "SELECT sum(tokens + 1), max(tokens + 1) FROM losses GROUP BY step"
+    steps = docs.execute(query).fetchall()
+    assert len(steps) == 5
+    assert all(50 <= total < 50 + longest for total, longest in steps)
+    assert f"after 5 steps and {sum(total for total, _ in steps)} tokens" in said
+
+
+def test_tokenizing_runs_ahead_of_the_step(docs, cli, at_step, monkeypatch):
+    encode, threads, ahead = Collator.encode, [], threading.Event()
+
+    def watch(collate, rows):
+        threads.append(threading.current_thread())
+        if len(threads) == 4:
+            ahead.set()
+        return encode(collate, rows)
+
+    monkeypatch.setattr(Collator, "encode", watch)
+    waited = []
+    at_step(1, lambda: waited.append(ahead.wait(60)))
+    cli(f"{TRAIN} --steps 2")
+    assert waited == [True]
+    assert threading.main_thread() not in threads
+
+
+def test_a_job_stopped_while_scoring_its_final_model_scores_it_again(docs, cli, monkeypatch):
+    record = LossWriter.record
+
+    def once(writer, step, *rest):
+        record(writer, step, *rest)
+        if step == 2:
+            interrupt()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(LossWriter, "record", once)
+        cli(f"{TRAIN} --steps 2", status=130)
+    cli(f"{TRAIN} --steps 2")
+    cli("score docs --losses losses")
+    cli(f"{TRAIN} --steps 2")
+    counts = dict(docs.execute("SELECT step, count(*) FROM losses GROUP BY 1"))
+    assert counts == {0: 4, 1: 4, 2: 23, 3: 23}
+
+
+def test_a_checkpoint_of_the_first_release_resumes(docs, cli, at_step, tmp_path):
+    train = f"{TRAIN} --steps 8 --save-every 1 --rounds 1 --output cut --quantile 0.5"
+    at_step(6, interrupt)
+    cli(f"{train} --score-all", status=130)
+    file = tmp_path / "out/training.json"
+    state = json.loads(file.read_text())
+    for name in ("find_facts", "low_quantile", "reference_run", "score_all"):
+        del state["settings"][name]
+    old = {name: state[name] for name in ("format", "settings", "first_step", "drawn", "step")}
+    file.write_text(json.dumps(old))
+    docs.execute("DROP TABLE losses_runs")
+    assert "resuming from step 6" in cli(train)
+    assert dict(docs.execute("SELECT step, count(*) FROM losses GROUP BY 1")) == {4: 23, 8: 23}
+
+
+def test_lines_curves_and_held_out_loss(docs, cli, tokenizer, texts, reference):
+    docs.execute("CREATE VIEW held AS SELECT * FROM docs WHERE id <= 3")
+    said = cli(
+        f"{TRAIN} --steps 5 --log-every 2 --eval held --eval-every 3 --report-to tensorboard"
+    )
+    lines = re.findall(r"step (\d) of 5: loss ([\d.]+), [\d,]+ tokens a second", said)
+    held_out = dict(re.findall(r"step (\d): held-out loss ([\d.]+)", said))
+    model = AutoModelForCausalLM.from_pretrained("out")
+    loss, tokens = np.sum([reference(model, tokenizer, texts[i] + "<s>") for i in (1, 2, 3)], 0)
+    assert list(held_out) == ["3", "5"]
+    assert float(held_out["5"]) == pytest.approx(loss / tokens, abs=1e-3)
+    curves = EventAccumulator("out/tensorboard").Reload()
+    for name, printed in ("train/loss", lines), ("eval/loss", held_out.items()):
+        assert [(str(e.step), f"{e.value:.3f}") for e in curves.Scalars(name)] == list(printed)
+    assert [step for step, _ in lines] == ["2", "4", "5"]

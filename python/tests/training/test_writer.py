@@ -1,10 +1,14 @@
 """Recording losses."""
 
+import copy
 import json
 import math
+import os
 import shlex
+import signal
 import threading
 import time
+import tracemalloc
 from uuid import UUID
 
 import numpy as np
@@ -14,6 +18,7 @@ import pytest
 import torch
 
 from pg_curate import CurateError, LossWriter
+from pg_curate.training import sinks
 from pg_curate.training import writer as writer_module
 
 HASH = UUID(int=2**100 + 7)
@@ -139,3 +144,94 @@ def test_a_file_of_something_else_is_left_alone(docs_file):
     with pytest.raises(CurateError, match="not a file of losses"):
         LossWriter(docs_file, "r")
     assert docs_file.read_bytes() == before
+
+
+def backends(db):
+    query = "SELECT pid FROM pg_stat_activity WHERE application_name = 'pg-curate' AND datname = %s"
+    return [pid for (pid,) in db.execute(query, [db.info.dbname])]
+
+
+def test_an_idle_timeout_costs_nothing(docs, dsn):
+    with LossWriter("losses", "r", dsn=f"{dsn} options=-cidle_session_timeout=500") as writer:
+        for step in range(2):
+            assert writer.next_step() == step
+            while backends(docs):
+                time.sleep(0.02)
+            writer.write(step, [1], [1.0])
+            writer.flush()
+            while backends(docs):
+                time.sleep(0.02)
+    assert writer.unsent is None
+    assert stored(docs) == [(0, 1, 1), (1, 1, 1)]
+
+
+def test_a_backend_that_hangs_is_given_up_on(docs, monkeypatch, caplog):
+    with LossWriter("losses", "r") as writer:
+        writer.next_step()
+        while len(pids := backends(docs)) > 1:
+            time.sleep(0.02)
+        monkeypatch.setattr(sinks, "_DEADLINE_SECONDS", 0.2)
+        os.kill(pids[0], signal.SIGSTOP)
+        try:
+            writer.write(0, [1], [1.5])
+            writer.flush()
+        finally:
+            os.kill(pids[0], signal.SIGCONT)
+    assert json.loads(writer.unsent.read_text())["loss"] == 1.5
+    assert "no answer in 0.2 seconds" in caplog.text
+
+
+def test_a_role_under_row_security_that_can_create_nothing(docs, server, model, tokenizer, caplog):
+    role = f"writer_{docs.info.dbname}"
+    docs.execute(f"""
+        CREATE ROLE {role} LOGIN; GRANT SELECT, INSERT ON losses TO {role};
+        REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+        ALTER TABLE losses ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON losses USING (run = '100%s')""")
+    with LossWriter("losses", "100%s", dsn=server.dsn(docs.info.dbname, role)) as writer:
+        step = writer.begin(model, tokenizer)
+        writer.write(step, [1, 2], [0.1, 2.0], [3, 4], [HASH.bytes, None], [(2, 9), None])
+    assert docs.execute(
+        "SELECT id, span::text, loss, tokens, text_hash FROM losses"
+    ).fetchall() == [
+        (1, "[2,9)", 0.1, 3, HASH),
+        (2, None, 2.0, 4, None),
+    ]
+    assert "cannot record the model" in caplog.text
+
+
+def test_smallint_keys(docs):
+    docs.execute("CREATE TABLE small (LIKE losses); ALTER TABLE small ALTER id TYPE smallint")
+    with LossWriter("small", "r") as writer:
+        writer.write(0, [-7], [1.0])
+    assert docs.execute("SELECT id FROM small").fetchall() == [(-7,)]
+
+
+def test_memory_does_not_grow_with_a_steps_losses(monkeypatch):
+    monkeypatch.setattr(writer_module, "_REMEMBERED", 500)
+    held = []
+    with LossWriter("l.jsonl", "r") as writer:
+        tracemalloc.start()
+        for first in range(0, 20_000, 1000):
+            writer.write(0, range(first, first + 1000), [1.0] * 1000, spans=[(0, 5)] * 1000)
+            writer.flush()
+            held.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert held[-1] - held[4] < 15_000 * 10
+
+
+@pytest.mark.parametrize("losses", ["losses", "l.jsonl"])
+def test_two_models_cannot_share_a_step(docs, model, tokenizer, losses, caplog):
+    with LossWriter(losses, "r") as writer:
+        writer.write(writer.begin(model, tokenizer), [1], [1.0])
+        assert writer.begin(model.bfloat16(), tokenizer, 0) == 0
+        torch.nn.init.zeros_(model.transformer.ln_f.weight)
+        with pytest.raises(CurateError, match=r'step 0 of run "r" has the losses of another model'):
+            writer.begin(model, tokenizer, 0)
+        other = copy.deepcopy(tokenizer)
+        other.add_tokens(["<new>"])
+        assert writer.begin(model, other) == 1
+        assert "from another tokenizer" in caplog.text
+        writer.rewind(0)
+        assert writer.begin(model, other) == 0
+        assert [start.first_step for start in writer._sink.starts("r")] == [0]
