@@ -47,7 +47,7 @@ def wikipedia(lab: Lab) -> list[Result]:
     found = {name: lab.repeat(run) for name, run in runs(lab).items()}
     unpruned = found[UNPRUNED]
     labelled = mean(outcome.labelled for outcome in unpruned)
-    header = ["Training", "Facts", "By seed", "Gain", "In long passages", "Exact", "Guessed"]
+    header = ["Training", "Facts", "By seed", "Gain", "In long passages", "Likeliest", "Guessed"]
     print_table(
         f"Wikipedia: {labelled:,.0f} labelled facts, {unpruned[0].parameters:,} parameters",
         [*header, "Loss on the rest", "Loss on other passages", "Tokens"],
