@@ -69,13 +69,27 @@ def select_by_dsir(db: Connection, corpus: list[Row], fit: list[Row], budget: in
         WHERE words <= {budget}""")
 
 
+def blend_corpus(db: Connection, percent: int) -> str:
+    """Make a target in which the corpus's own words have this share, and return its name."""
+    db.execute(f"""
+        CREATE TABLE blend_{percent} AS
+        SELECT curate.blend(words, weight) AS words
+        FROM (SELECT curate.unigram_agg(text), {100 - percent} FROM fit
+              UNION ALL SELECT curate.unigram_agg(text), {percent} FROM clean
+             ) AS parts (words, weight)""")
+    return f"blend_{percent}"
+
+
 def select_by_uce(db: Connection, budget: int) -> None:
-    query = "SELECT curate.uce_filter(%s, 'fit', %s, keep_words => %s, method => %s, unit => %s)"
+    query = "SELECT curate.uce_filter(%s, %s, %s, keep_words => %s, method => %s, unit => %s)"
     for step in [
-        ("clean", "one_shot", budget, "one_shot", "document"),
-        ("clean", "greedy", budget, "greedy", "line"),
-        ("clean", "first_stage", 2 * budget, "greedy", "document"),
-        ("first_stage", "two_stage", budget, "greedy", "line"),
+        ("clean", "fit", "one_shot", budget, "one_shot", "document"),
+        ("clean", "fit", "greedy", budget, "greedy", "line"),
+        ("clean", "fit", "first_stage", 2 * budget, "greedy", "document"),
+        ("first_stage", "fit", "two_stage", budget, "greedy", "line"),
+        ("clean", "fit", "passages", budget, "priced", "passage"),
+        ("clean", blend_corpus(db, 50), "blended_passages", budget, "priced", "passage"),
+        ("clean", blend_corpus(db, 80), "blended_documents", budget, "greedy", "document"),
     ]:
         db.execute(query, step)
 
@@ -147,6 +161,9 @@ def main() -> None:
         "one_shot, documents": "one_shot",
         "greedy, lines": "greedy",
         "greedy, documents then lines": "two_stage",
+        "passages": "passages",
+        "passages, 50% corpus in the target": "blended_passages",
+        "greedy, documents, 80% corpus in the target": "blended_documents",
     }
     with start_server("max_parallel_workers = 0") as server, server.connect() as db:
         budget = int(KEPT_SHARE * decontaminate(db, corpus, fit, held_out))
