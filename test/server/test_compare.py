@@ -71,7 +71,8 @@ def test_small_sources_are_named(sources):
 def test_size_does_not_rank_real_text(real):
     real.execute("""
         CREATE VIEW unequal AS
-        SELECT id, text, CASE WHEN id % 100 = 0 THEN 'small' ELSE 'large' END AS source FROM dclm""")
+        SELECT id, text, CASE WHEN id % 100 = 0 THEN 'small' ELSE 'large' END AS source
+        FROM dclm""")
     query = """SELECT curate.uce_agg(text, (SELECT curate.unigram_agg(text) FROM fitted))
                FROM unequal GROUP BY source"""
     whole = column(real, query)
