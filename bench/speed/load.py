@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import json
+import os
 import subprocess
 import tempfile
 from functools import partial
@@ -77,8 +78,11 @@ def main(quick: bool) -> None:
                 if cli.main(["load", "docs", *arguments, "--dsn", server.dsn]):
                     raise SystemExit(1)
 
-        def psql(command: str) -> None:
-            subprocess.run(["psql", "-Xq", "-d", server.dsn, "-c", command], check=True)
+        def psql(command: str) -> float:
+            """Return the seconds that psql reports, which leave out its start."""
+            call = ["psql", "-Xq", "-d", server.dsn, "-c", r"\timing on", "-c", command]
+            said = subprocess.check_output(call, text=True, env=os.environ | {"LC_ALL": "C"})
+            return float(said.split("Time:")[1].split()[0]) / 1000
 
         def empty(table: str) -> None:
             db.execute(f"TRUNCATE {table}")
@@ -89,18 +93,17 @@ def main(quick: bool) -> None:
             Path(arguments[0]).touch()
             return best_time(partial(load, arguments), 1, partial(empty, "docs"))
 
-        start_up = best_time(partial(psql, "RESET ALL"))
-        copy = partial(psql, rf"\copy copied FROM '{dump}' CSV")
+        def time_copy() -> float:
+            empty("copied")
+            return psql(rf"\copy copied FROM '{dump}' CSV")
+
         for kind, arguments in write_files(Path(folder), rows).items():
             # The first load does the imports, and makes the rows that both sides then load.
             db.execute("DROP TABLE IF EXISTS docs, copied")
             load(arguments)
             db.execute("CREATE TABLE copied (LIKE docs INCLUDING ALL)")
             psql(rf"\copy docs TO '{dump}' CSV")
-            timers = [
-                partial(time_load, arguments),
-                lambda: best_time(copy, 1, partial(empty, "copied")) - start_up,
-            ]
+            timers = [partial(time_load, arguments), time_copy]
             ours, theirs = in_turns(timers, 1 if quick else 3)
             require_same(kind, contents(db, "docs"), contents(db, "copied"))
             results.append((kind, rate(size, ours), rate(size, theirs), f"{ours / theirs:.2f}×"))
