@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.utils.data import SequentialSampler
 from transformers import Trainer, TrainingArguments
 
 from pg_curate import CorpusDataset, CurateError, CurateTrainer, LossWriter, OnlineSelector
@@ -45,10 +46,10 @@ def test_the_manuals_examples_with_distilgpt2(docs, distilgpt2, reference, texts
     assert not torch.equal(model.transformer.ln_f.bias, before)
 
 
-def test_without_pruning_it_trains_as_trainer_does(docs, model, tokenizer, texts):
+def test_without_pruning_it_trains_as_trainer_does(docs, model, tokenizer, texts, monkeypatch):
     plain = copy.deepcopy(without_dropout(model))
     options = {"max_steps": 2, "optim": "sgd", "learning_rate": 0.1, "max_grad_norm": 0}
-    options["train_sampling_strategy"] = "sequential"
+    monkeypatch.setattr(Trainer, "_get_train_sampler", lambda _, data: SequentialSampler(data))
     encoded = [[0, *tokenizer.encode(text), 0] for text in texts.values()]
     Trainer(
         plain,
