@@ -60,6 +60,8 @@ COMMENT ON FUNCTION curate_internal.prune_describe(curate_internal.job) IS
 CREATE FUNCTION curate_internal.prune_rows(job curate_internal.job) RETURNS text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    corpus text;
 BEGIN
     -- The driver would take two rows of one key for one row with more losses.
     IF NOT job.only_new AND NOT EXISTS (
@@ -75,9 +77,12 @@ BEGIN
             'SELECT %I AS id FROM (%s) s', job.id_column, curate_internal.metadata(job))), 'id');
     END IF;
     -- Where tokens were not recorded, bytes are good enough to tell that lengths are unequal.
-    RETURN curate_internal.scan(job, ARRAY['grp', job.grp,
-                                           'text_hash', format('curate.text_hash(%s)', job.text),
-                                           'bytes', format('octet_length(%s)', job.text)]);
+    corpus := curate_internal.scan(job, ARRAY['grp', job.grp,
+                                              'text_hash', format('curate.text_hash(%s)', job.text),
+                                              'bytes', format('octet_length(%s)', job.text)]);
+    -- An order fences a scan as well as an offset does, and the key's index can supply it.
+    RETURN CASE WHEN job.remote THEN corpus
+                ELSE regexp_replace(corpus, ' OFFSET 0$', ' ORDER BY id') END;
 END
 $$;
 COMMENT ON FUNCTION curate_internal.prune_rows(curate_internal.job) IS
