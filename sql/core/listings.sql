@@ -35,16 +35,16 @@ CREATE FUNCTION curate_internal.edited(key bytea, text text, listing bytea) RETU
 COMMENT ON FUNCTION curate_internal.edited(bytea, text, bytea) IS
     'a text as a listing''s steps leave it';
 
-CREATE FUNCTION curate_internal.joins_sql(job curate_internal.job, key text) RETURNS text
+CREATE FUNCTION curate_internal.joins_sql(key text, keys regclass, upstream regclass[]) RETURNS text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT concat(' JOIN ' || job.new_keys::text || ' n ON n.id = ' || $2,
-                  string_agg(format(' JOIN %1$s d%2$s ON d%2$s.id = %3$s AND d%2$s.kept', d, n, $2),
+    SELECT concat(' JOIN ' || keys::text || ' n ON n.id = ' || key,
+                  string_agg(format(' JOIN %1$s d%2$s ON d%2$s.id = %3$s AND d%2$s.kept', d, n, key),
                              '' ORDER BY n))
-    FROM unnest(job.upstream) WITH ORDINALITY u (d, n)
+    FROM unnest(upstream) WITH ORDINALITY u (d, n)
 $$;
-COMMENT ON FUNCTION curate_internal.joins_sql(curate_internal.job, text) IS
-    'SQL that narrows the base to the rows of a job, with each earlier step as d1, d2 and so on';
+COMMENT ON FUNCTION curate_internal.joins_sql(text, regclass, regclass[]) IS
+    'SQL that narrows rows to some keys, and to those that the steps d1, d2 and so on kept';
 
 CREATE FUNCTION curate_internal.rows_per_listing() RETURNS integer
     LANGUAGE sql IMMUTABLE
@@ -80,7 +80,7 @@ AS $$
                                             p.n, job.id_column, p.part), ' UNION ALL ')
                    FROM unnest(job.parts) WITH ORDINALITY p (part, n))
              ELSE format('SELECT 1 AS part, id FROM %s', job.new_keys) END,
-        curate_internal.joins_sql(job, 'b.id'))
+        curate_internal.joins_sql('b.id', CASE WHEN job.remote THEN job.new_keys END, job.upstream))
     FROM unnest(job.upstream) WITH ORDINALITY u (d, n)
 $$;
 COMMENT ON FUNCTION curate_internal.listings_sql(curate_internal.job) IS
@@ -88,9 +88,11 @@ COMMENT ON FUNCTION curate_internal.listings_sql(curate_internal.job) IS
 
 CREATE FUNCTION curate_internal.with_listings(job curate_internal.job, name text)
     RETURNS curate_internal.job
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off
 AS $$
 BEGIN
+    -- On one server this only looks the new keys up in the indexes of earlier decisions.
+    PERFORM set_config('enable_nestloop', (NOT job.remote)::text, true);
     IF job.new_keys IS NOT NULL OR (job.remote AND job.upstream <> '{}') THEN
         job.listings := format('TABLE %s', curate_internal.work_table(
             job, name, curate_internal.listings_sql(job)));

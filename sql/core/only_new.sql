@@ -32,7 +32,10 @@ BEGIN
          FROM (SELECT s.*, true AS present FROM (%s) s) s FULL JOIN %s d ON d.id = s.id
          WHERE s.id IS NULL OR d.id IS NULL %s', present, job.old_decisions,
         CASE WHEN rehash THEN 'OR s.text_hash IS DISTINCT FROM d.text_hash' END));
-    EXECUTE format('DELETE FROM %s d USING %s m WHERE d.id = m.old_id', job.old_decisions, moved);
+    -- The last condition saves a scan of the decisions when nothing is gone.
+    EXECUTE format('DELETE FROM %1$s d USING %2$s m
+                    WHERE d.id = m.old_id AND EXISTS (SELECT FROM %2$s WHERE old_id IS NOT NULL)',
+                   job.old_decisions, moved);
     job.new_keys := curate_internal.work_table(job, 'new_keys',
                                                format('SELECT id FROM %s WHERE present', moved));
     PERFORM curate_internal.check_unique(job.new_keys, 'id');

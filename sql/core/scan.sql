@@ -46,7 +46,8 @@ BEGIN
         END IF;
     END LOOP;
     RETURN format('SELECT %s FROM %s b%s WHERE %s', curate_internal.columns_sql(job, text), part,
-                  curate_internal.joins_sql(job, format('b.%I', job.id_column)), checks);
+                  curate_internal.joins_sql(format('b.%I', job.id_column), job.new_keys,
+                                            job.upstream), checks);
 END
 $$;
 COMMENT ON FUNCTION curate_internal.joined_rows_sql(curate_internal.job, regclass) IS
@@ -181,7 +182,8 @@ CREATE FUNCTION curate_internal.metadata(job curate_internal.job) RETURNS text
     LANGUAGE sql STABLE
     RETURN pg_catalog.format(
         'SELECT %s FROM %s b%s', curate_internal.columns_sql(job, NULL), (job).base,
-        curate_internal.joins_sql(job, pg_catalog.format('b.%I', (job).id_column)));
+        curate_internal.joins_sql(pg_catalog.format('b.%I', (job).id_column), (job).new_keys,
+                                  (job).upstream));
 COMMENT ON FUNCTION curate_internal.metadata(curate_internal.job) IS
     'SQL for the rows without their text, with those whose text changed after an earlier step';
 
