@@ -1,0 +1,55 @@
+-- The measures of a text's quality, and the presets' rules over them.
+
+CREATE TYPE curate.quality_measures AS (
+    words integer,
+    mean_word_length float8,
+    hash_signs float8,
+    ellipses float8,
+    bullet_lines float8,
+    ellipsis_lines float8,
+    letter_words float8,
+    stop_words integer,
+    repeated_lines float8,
+    repeated_paragraphs float8,
+    repeated_line_chars float8,
+    repeated_paragraph_chars float8,
+    top_2gram float8,
+    top_3gram float8,
+    top_4gram float8,
+    repeated_5grams float8,
+    repeated_6grams float8,
+    repeated_7grams float8,
+    repeated_8grams float8,
+    repeated_9grams float8,
+    repeated_10grams float8,
+    punctuated_lines float8,
+    short_lines float8);
+COMMENT ON TYPE curate.quality_measures IS 'what quality() returns';
+
+CREATE FUNCTION curate.quality(text text) RETURNS curate.quality_measures
+    AS 'MODULE_PATHNAME', 'curate_quality'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 2000;
+COMMENT ON FUNCTION curate.quality(text) IS 'the measures of a text that the presets of filter() go by';
+
+CREATE FUNCTION curate_internal.preset_rules()
+    RETURNS TABLE (preset text, rule text, measure integer, operator text, threshold float8, flag integer)
+    AS 'MODULE_PATHNAME', 'curate_preset_rules'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 26;
+COMMENT ON FUNCTION curate_internal.preset_rules() IS
+    'the rules of the presets, each with its column of quality() and its bit in check_presets()';
+
+CREATE FUNCTION curate_internal.check_presets(text text, OUT text_hash uuid, OUT broken integer)
+    AS 'MODULE_PATHNAME', 'curate_check_presets'
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 2000;
+COMMENT ON FUNCTION curate_internal.check_presets(text) IS
+    'the hash of a text, and a bit for each rule of the presets that it breaks';
+
+CREATE FUNCTION curate.presets() RETURNS TABLE (preset text, rule text, condition text)
+    LANGUAGE sql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT r.preset, r.rule, format('(curate.quality(text)).%I %s %s', a.attname, r.operator, r.threshold)
+    FROM curate_internal.preset_rules() r
+         JOIN pg_attribute a ON a.attrelid = 'curate.quality_measures'::regclass AND a.attnum = r.measure
+    ORDER BY r.flag
+$$;
+COMMENT ON FUNCTION curate.presets() IS 'the rules of the presets, as conditions for drop_if';

@@ -1,0 +1,63 @@
+"""The measures of quality(), written plainly from their definitions in the manual."""
+
+from collections import Counter
+
+import regex
+
+SPACE = r"\p{White_Space}"
+STOP_WORDS = {"the", "be", "to", "of", "and", "that", "have", "with"}
+
+
+def share(part, whole):
+    return part / whole if whole else 0.0
+
+
+def later_copies(items):
+    """The positions of the items that equal an earlier one."""
+    first = {}
+    return [i for i, item in enumerate(items) if first.setdefault(item, i) != i]
+
+
+def line_measures(text):
+    trimmed = [regex.sub(f"^{SPACE}+|{SPACE}+$", "", line) for line in text.split("\n")]
+    lines = [line for line in trimmed if line]
+    paragraphs = [p.strip("\n") for p in regex.split("\n\n+", "\n".join(trimmed)) if p.strip("\n")]
+
+    def of_lines(pattern):
+        return share(sum(bool(regex.search(pattern, line)) for line in lines), len(lines))
+
+    measures = {
+        "bullet_lines": of_lines("^[-*·•‣⁃■▪○●◦]"),
+        "ellipsis_lines": of_lines(r"(\.\.\.|…)$"),
+        "punctuated_lines": of_lines(r"\p{Sentence_Terminal}[\"')»’”]*$"),
+        "short_lines": share(sum(len(line) < 30 for line in lines), len(lines)),
+    }
+    for name, items in (("line", lines), ("paragraph", paragraphs)):
+        copies = later_copies(items)
+        chars = sum(len(items[i].replace("\n", "")) for i in copies)
+        measures[f"repeated_{name}s"] = share(len(copies), len(items))
+        measures[f"repeated_{name}_chars"] = share(chars, sum(map(len, lines)))
+    return measures
+
+
+def quality(text):
+    words = regex.findall(f"[^{SPACE}]+", text)
+    chars = sum(map(len, words))
+    measures = line_measures(text) | {
+        "words": len(words),
+        "mean_word_length": share(chars, len(words)),
+        "hash_signs": share(text.count("#"), len(words)),
+        "ellipses": share(text.count("...") + text.count("…"), len(words)),
+        "letter_words": share(sum(any(map(str.isalpha, word)) for word in words), len(words)),
+        "stop_words": len(STOP_WORDS.intersection(words)),
+    }
+    for n in range(2, 11):
+        ngrams = list(zip(*(words[i:] for i in range(n)), strict=False))
+        if n <= 4:
+            repeated = [(c, len("".join(ngram))) for ngram, c in Counter(ngrams).items() if c > 1]
+            count, size = max(repeated, default=(0, 0))
+            measures[f"top_{n}gram"] = share(count * size, chars)
+        else:
+            covered = {start + i for start in later_copies(ngrams) for i in range(n)}
+            measures[f"repeated_{n}grams"] = share(sum(len(words[i]) for i in covered), chars)
+    return measures
