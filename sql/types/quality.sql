@@ -31,14 +31,20 @@ CREATE FUNCTION curate.quality(text text) RETURNS curate.quality_measures
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 2000;
 COMMENT ON FUNCTION curate.quality(text) IS 'the measures of a text that the presets of filter() go by';
 
+CREATE FUNCTION curate_internal.measure(text text, measure integer) RETURNS float8
+    AS 'MODULE_PATHNAME', 'curate_measure'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 2000;
+COMMENT ON FUNCTION curate_internal.measure(text, integer) IS
+    'one column of quality(), in a form that can be sent to a shard';
+
 CREATE FUNCTION curate_internal.preset_rules()
-    RETURNS TABLE (preset text, rule text, measure integer, operator text, threshold float8, flag integer)
+    RETURNS TABLE (preset text, rule text, measure integer, operator text, threshold float8, place integer)
     AS 'MODULE_PATHNAME', 'curate_preset_rules'
     LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 26;
 COMMENT ON FUNCTION curate_internal.preset_rules() IS
     'the rules of the presets, each with its column of quality() and its bit in check_presets()';
 
-CREATE FUNCTION curate_internal.check_presets(text text, OUT text_hash uuid, OUT broken integer)
+CREATE FUNCTION curate_internal.check_presets(text text) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_check_presets'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 2000;
 COMMENT ON FUNCTION curate_internal.check_presets(text) IS
@@ -50,6 +56,6 @@ AS $$
     SELECT r.preset, r.rule, format('(curate.quality(text)).%I %s %s', a.attname, r.operator, r.threshold)
     FROM curate_internal.preset_rules() r
          JOIN pg_attribute a ON a.attrelid = 'curate.quality_measures'::regclass AND a.attnum = r.measure
-    ORDER BY r.flag
+    ORDER BY r.place
 $$;
 COMMENT ON FUNCTION curate.presets() IS 'the rules of the presets, as conditions for drop_if';

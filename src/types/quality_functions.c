@@ -3,10 +3,8 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "text/quality.h"
 #include "types/arguments.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 
 typedef enum Comparison
@@ -27,7 +25,6 @@ typedef struct PresetRule
 	double limit;
 } PresetRule;
 
-/* A set of these is a mask, with a bit for each by its place. Masks are never stored. */
 static const PresetRule rules[] = {
 	/* Rae et al., arXiv 2112.11446 */
 	{"gopher", "few_words", MEASURE_WORDS, UNDER, 50},
@@ -103,6 +100,18 @@ curate_quality(PG_FUNCTION_ARGS)
 	return one_row(fcinfo, values, nulls);
 }
 
+/* Returns one measure of a text, by the number of its column. */
+PG_FUNCTION_INFO_V1(curate_measure);
+Datum
+curate_measure(PG_FUNCTION_ARGS)
+{
+	Bytes text = GETARG_BYTES(0);
+	int32 column = PG_GETARG_INT32(1);
+
+	wire_check(column >= 1 && column <= NMEASURES);
+	PG_RETURN_FLOAT8(quality_of(text, hash_128(text.data, text.size, 0))->of[column - 1]);
+}
+
 /* Returns a row for each rule of the presets. */
 PG_FUNCTION_INFO_V1(curate_preset_rules);
 Datum
@@ -120,7 +129,7 @@ curate_preset_rules(PG_FUNCTION_ARGS)
 						  Int32GetDatum(rule->measure + 1),
 						  CStringGetTextDatum(operators[rule->comparison]),
 						  Float8GetDatum(rule->limit),
-						  Int32GetDatum(1 << i)};
+						  Int32GetDatum(sizeof(Hash128) * 8 + i)};
 		bool nulls[lengthof(values)] = {0};
 
 		put_row(fcinfo, values, nulls);
@@ -128,7 +137,10 @@ curate_preset_rules(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* Returns a text's hash, and the mask of the rules that it breaks. NULL counts as an empty text. */
+/*
+ * Returns a text's hash, and then a bit for each rule, set if the text breaks it. NULL counts as an
+ * empty text, and has a hash of zeros.
+ */
 PG_FUNCTION_INFO_V1(curate_check_presets);
 Datum
 curate_check_presets(PG_FUNCTION_ARGS)
@@ -136,10 +148,14 @@ curate_check_presets(PG_FUNCTION_ARGS)
 	Bytes text = PG_ARGISNULL(0) ? (Bytes){"", 0} : GETARG_BYTES(0);
 	Hash128 hash = hash_128(text.data, text.size, 0);
 	const Quality *quality = quality_of(text, hash);
-	int32 broken = 0;
+	size_t size = VARHDRSZ + sizeof(hash) + (lengthof(rules) + 7) / 8;
+	bytea *result = palloc0(size);
+	uint8 *bits = (uint8 *) VARDATA(result) + sizeof(hash);
 
+	SET_VARSIZE(result, size);
+	if (!PG_ARGISNULL(0))
+		memcpy(VARDATA(result), &hash, sizeof(hash));
 	for (int i = 0; i < (int) lengthof(rules); i++)
-		broken |= (int32) breaks(quality, &rules[i]) << i;
-	return one_row(fcinfo, (Datum[]){hash_datum(hash), Int32GetDatum(broken)},
-				   (bool[]){PG_ARGISNULL(0), false});
+		bits[i / 8] |= breaks(quality, &rules[i]) << i % 8;
+	PG_RETURN_BYTEA_P(result);
 }
