@@ -9,18 +9,17 @@
  */
 #include "postgres.h"
 
+#include <unicode/uchar.h>
+
 #include "funcapi.h"
 #include "lib/qunique.h"
 #include "miscadmin.h"
 #include "ops/edits.h"
 #include "text/blocks.h"
+#include "text/char_class.h"
 #include "text/line_signs.h"
 #include "types/arguments.h"
 #include "utils/array.h"
-
-/* Prose is hard-wrapped to lines of between these many bytes. */
-#define NARROWEST_WRAP 50
-#define WIDEST_WRAP 132
 
 typedef enum Role
 {
@@ -37,18 +36,47 @@ typedef struct Run
 	int64 hash;
 } Run;
 
-static Role
-role_of(const Line *line)
-{
-	if (line->kind == LINE_BLANK)
-		return ROLE_BLANK;
-	return line->kind == LINE_PROSE || line->kind == LINE_LIST ? ROLE_CANDIDATE : ROLE_FIXED;
-}
-
 static Stretch
 trimmed(const char *text, const Line *line)
 {
 	return trim_line(text + line->start, text + line[1].start);
+}
+
+static bool
+has_word(Stretch line)
+{
+	int letters = 0;
+
+	for (int32 offset = 0; offset < stretch_size(line) && letters < 2;)
+	{
+		UChar32 code = char_next(line.start, &offset, stretch_size(line));
+
+		letters += code < 0x80 ? (uint8) ((code | 0x20) - 'a') < 26 : u_isalpha(code);
+	}
+	return letters == 2;
+}
+
+/*
+ * In a large corpus every short number is common, and so is every choice such as "B. False". Those
+ * stay, like the rules and underlines that give a text its shape.
+ */
+static Role
+role_of(const char *text, const Line *line)
+{
+	Stretch content;
+
+	if (line->kind != LINE_PROSE && line->kind != LINE_LIST)
+		return line->kind == LINE_BLANK ? ROLE_BLANK : ROLE_FIXED;
+	content = trimmed(text, line);
+	return has_word(content) && (line->kind == LINE_PROSE || item_number(content) <= 0)
+			   ? ROLE_CANDIDATE
+			   : ROLE_FIXED;
+}
+
+static inline bool
+is_capital(char c)
+{
+	return c >= 'A' && c <= 'Z';
 }
 
 /* The end of a wrapped sentence, such as "him.", may be common without being boilerplate. */
@@ -57,17 +85,20 @@ is_wrapped(const char *text, const Line *line)
 {
 	Stretch here = trimmed(text, line);
 	Stretch next = trimmed(text, line + 1);
+	char last = here.end[-1];
 
-	return stretch_size(here) >= NARROWEST_WRAP && stretch_size(here) <= WIDEST_WRAP &&
-		   stretch_size(next) <= WIDEST_WRAP && strchr(".!?", here.end[-1]) == NULL &&
-		   *next.start >= 'a' && *next.start <= 'z';
+	if (stretch_size(here) < NARROWEST_WRAP || stretch_size(here) > WIDEST_WRAP ||
+		stretch_size(next) > WIDEST_WRAP || last == '.' || last == '!' || last == '?')
+		return false;
+	return last == ',' || (*next.start >= 'a' && *next.start <= 'z') ||
+		   (is_capital(last) && is_capital(next.start[0]) && is_capital(next.start[1]));
 }
 
 /* Reads the run that starts at a line. */
 static Run
 run_at(const char *text, const Line *first, const Line *end)
 {
-	Run run = {role_of(first)};
+	Run run = {role_of(text, first)};
 	const Line *line = first;
 
 	do
@@ -80,7 +111,7 @@ run_at(const char *text, const Line *first, const Line *end)
 			run.hash = (int64) hash_64(content.start, stretch_size(content), run.hash);
 		}
 		line++;
-	} while (line < end && role_of(line) == run.role &&
+	} while (line < end && role_of(text, line) == run.role &&
 			 (run.role != ROLE_CANDIDATE || is_wrapped(text, line - 1)));
 	run.lines = (int32) (line - first);
 	return run;

@@ -14,9 +14,6 @@
 /* Set on a line that an earlier one needs, whatever the two look like. */
 #define SIGN_JOINED 0x8000
 
-/* No text is wrapped to lines of more bytes than this. */
-#define WIDEST_WRAP 132
-
 /* How many paragraphs may lie between two numbered items of one list. */
 #define MOST_BETWEEN_ITEMS 2
 

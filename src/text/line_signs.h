@@ -20,6 +20,10 @@
 #define SIGN_BARE 0x2000	 /* could be all of an answer: a number, a letter, "True" */
 #define SIGN_RESULT 0x4000	 /* ends a worked solution */
 
+/* Prose is hard-wrapped to lines of between these many bytes. */
+#define NARROWEST_WRAP 50
+#define WIDEST_WRAP 132
+
 /* A line, or the part of it between the white space at its ends. */
 typedef struct Stretch
 {

@@ -11,7 +11,20 @@ from support import plain_quality
 from support.sql import rows
 
 PIECES = [
-    *["the", "The", "of", "with", "a", "b", "12", "é", "語", "longer_than_eight", "12345678", "\x01"],
+    *[
+        "the",
+        "The",
+        "of",
+        "with",
+        "a",
+        "b",
+        "12",
+        "é",
+        "語",
+        "longer_than_eight",
+        "12345678",
+        "\x01",
+    ],
     *["#", ".", "...", "…", "!", "。", '"', "”", "-", "•"],
     *[" "] * 14,
     *["\n", "\n", "\n\n", "\r\n", "\t", "\u00a0", "\u3000", "\u2028", "\u200b"],
@@ -37,7 +50,15 @@ def test_random_texts(db):
 
 @pytest.mark.parametrize(
     ("corpus", "stride"),
-    [("dclm", 40), ("c4", 10), ("fineweb_edu", 2), ("wikipedia", 5), ("pile", 15), ("xquad", 7), ("ntrex", 7)],
+    [
+        ("dclm", 40),
+        ("c4", 10),
+        ("fineweb_edu", 2),
+        ("wikipedia", 5),
+        ("pile", 15),
+        ("xquad", 7),
+        ("ntrex", 7),
+    ],
 )
 def test_real_texts(db, shared_data, corpus, stride):
     with gzip.open(shared_data / "corpora" / f"{corpus}.jsonl.gz", "rt") as file:

@@ -1,6 +1,8 @@
 CREATE FUNCTION check_lines(text text) RETURNS boolean
 RETURN (SELECT coalesce(string_agg(line, '' ORDER BY number), '') = text
                AND coalesce(min(block), 1) = 1
+               AND count(*) FILTER (WHERE kind <> 'blank')
+                   = (curate_internal.judge_lines(curate_internal.line_outline(text), '{}')).lines_in
         FROM curate_internal.lines(text));
 
 INSERT INTO seeds
