@@ -51,7 +51,7 @@ BEGIN
             MESSAGE = format('a rule cannot be named "%s"', name),
             HINT = format('Use 1 to %s bytes, and neither "kept" nor a name from the presets in use.',
                           current_setting('max_identifier_length'));
-    ELSIF jsonb_typeof(condition) <> 'string' OR condition #>> '{}' !~ '\S' THEN
+    ELSIF jsonb_typeof(condition) <> 'string' OR condition #>> '{}' !~ '[^[:space:]]' THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('rule "%s" is %s, and not a string that holds a condition', name, condition);
     END IF;
