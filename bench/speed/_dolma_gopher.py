@@ -1,4 +1,4 @@
-"""Print the seconds that dolma's Gopher tagger takes on a JSONL file. Run in dolma's environment."""
+"""Print the seconds that dolma's Gopher tagger takes on a JSONL file."""
 
 import json
 import sys

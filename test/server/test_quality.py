@@ -32,8 +32,8 @@ PIECES = [
 
 
 def assert_as_reference(db, texts):
-    query = """SELECT q.* FROM unnest(%s::text[]) WITH ORDINALITY t (text, n), curate.quality(text) q
-               ORDER BY n"""
+    query = """SELECT q.* FROM unnest(%s::text[]) WITH ORDINALITY t (text, n),
+                    curate.quality(text) q ORDER BY n"""
     measured = db.cursor(row_factory=dict_row).execute(query, [texts]).fetchall()
     for text, measures in zip(texts, measured, strict=True):
         assert measures == plain_quality.quality(text), text
