@@ -39,7 +39,7 @@ list_occurrences(const Piece *pieces, int32 count)
 static void
 count_copies(Occurrence *list, int32 count)
 {
-	int bits = pg_ceil_log2_32(count + 1) + (count < 32768 ? 3 : 1);
+	uint32 bits = pg_ceil_log2_32(count + 1) + (count < 32768 ? 3 : 1);
 	size_t size = sizeof(int32) << bits;
 	int32 *slots = memset(scratch_reserve(&slot_space, size), -1, size);
 	uint32 mask = (1U << bits) - 1;
