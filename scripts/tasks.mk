@@ -43,6 +43,7 @@ stage:
 test:
 	scripts/setup test
 	$(MAKE) test-regress test-pgtap test-python
+	PG_CURATE_TEST_DEVICE=cpu $(MAKE) test-python PYTEST_ARGS=python/tests/gpu
 	test/fuzz/run 10
 	$(MAKE) lint
 

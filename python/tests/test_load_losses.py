@@ -5,10 +5,13 @@ import json
 import math
 from uuid import UUID
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from psycopg.types.range import Range
+
+from pg_curate.loss_table import Start, starts_path
 
 HASH = "335a6a10-0ee8-67df-480e-df3b36b1874a"
 COLUMNS = "id, run, step, span, loss, tokens, text_hash"
@@ -146,3 +149,12 @@ def test_many_files_of_one_step_are_compared_with_the_table_once(command, write,
         write(f"logs/{rank}.jsonl", [loss(rank), loss(rank + 1)])
     assert "loaded 41 rows from 40 files" in command("load-losses", "losses", "logs")
     assert table("inserts", "count(*)") == [(1,)]
+
+
+def test_the_model_of_a_run_comes_with_its_losses(command, write, db):
+    path = write("a.jsonl", [loss(1)])
+    start = Start("r", 10, "tiny", None, 5, "bytes", "0", {})
+    starts_path(path).write_bytes(msgspec.json.encode(start))
+    for _ in range(2):
+        command("load-losses", "losses", path)
+    assert db.execute("SELECT run, model FROM losses_runs").fetchall() == [("r", "tiny")]

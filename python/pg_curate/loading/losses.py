@@ -15,9 +15,10 @@ from pg_curate.files.reader import Reader
 from pg_curate.files.records import Bad, ReadOptions
 from pg_curate.loading.copy import copy_rows
 from pg_curate.loading.loss_rows import LogFormat, LossRows
-from pg_curate.loss_table import COLUMNS, resolve_loss_table
+from pg_curate.loss_table import COLUMNS, add_start, read_starts_beside, resolve_loss_table
 
 _STAGED = sql.Identifier("pg_temp", "pg_curate_losses")
+_NO_STEP = 2**63 - 1
 
 
 def load_losses(dsn: str | None, name: str, patterns: list[str], log: LogFormat) -> str:
@@ -34,10 +35,14 @@ def load_losses(dsn: str | None, name: str, patterns: list[str], log: LogFormat)
             conn.execute(sql.SQL(create).format(_STAGED, _columns(), table.identifier))
             for file in files:
                 try:
+                    starts = read_starts_beside(file.path)
                     read += _stage(conn, file, options, maker)
                 except CurateError as error:
                     failure = error
                     break
+                # Options that rename runs or steps would make the job's own notes untrue.
+                for start in [] if maker.overridden else starts:
+                    add_start(conn, table, start, unused=_NO_STEP)
             added = _add_new(conn, table) if read else 0
         if added:
             conn.execute(sql.SQL("ANALYZE {}").format(table.identifier))
