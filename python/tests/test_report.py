@@ -2,6 +2,7 @@
 
 import html
 import json
+import random
 import re
 import shutil
 import subprocess
@@ -267,6 +268,37 @@ def test_keys_are_not_quantities_and_a_short_sample_says_so(docs, db, view):
 def test_a_field_that_no_row_has(docs, db, command):
     db.execute("SELECT curate.dedup('docs', 'single')")
     assert "meta.nope" in command.fails("report", "single", "r.html", "--by", "meta.nope")
+
+
+def test_cleaning(db, view):
+    rng = random.Random(0)
+
+    def prose(words):
+        return (
+            " ".join("".join(rng.choices("abcdefgh", k=5)) for _ in range(words)).capitalize() + "."
+        )
+
+    item, footer = prose(30), f"Sign up for our {MARKUP} letter today."
+    texts = [f"{prose(150)}\n{footer}" for _ in range(8)]
+    texts += [texts[0].replace(" ", " CHANGED ", 1), f"{prose(200)} {item}", "short", "short spam"]
+    texts += [f"spam {prose(20)}"]
+    create(db, "docs", "id integer, text text", list(enumerate(texts)))
+    create(db, "bench", "id text, text text", [("leaked", item), ("safe", prose(30))])
+    rules = json.dumps({MARKUP[:20]: "length(text) < 20", "spam": "text ~ 'spam'"})
+    db.execute("SELECT curate.filter('docs', 'good', drop_if => %s)", [rules])
+    db.execute("""SELECT curate.dedup('good', 'single', similarity => 0.8);
+                  SELECT curate.dedup_lines('single', 'body');
+                  SELECT curate.decontaminate('body', 'bench', 'clean')""")
+    page = view("clean")
+
+    assert page["rules"] == [[name, "2", "15.4%", "1", "7.7%"] for name in (MARKUP[:20], "spam")]
+    assert page["lines"] == [[footer, "8"]]
+    assert set(page["struck"]) == {footer}
+    assert page["leaks"] == [["leaked", item, "1", "9"]]
+    assert {"CHANGED" in mark for mark in page["marked"]} == {True, False}
+    assert item.removesuffix(".") in page["marked"]
+    assert "id 0, which stays" in page["text"]
+    assert (page["foreign"], page["overflows"], page["warnings"]) == (0, False, [])
 
 
 def test_passages_prices_costs_and_copies(db, table, view):
