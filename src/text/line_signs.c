@@ -332,13 +332,13 @@ read_middle(Stretch line, int32 limit)
 
 	for (const char *at = line.start; at < end; at++)
 	{
-		char before = at > line.start ? at[-1] : '\n';
+		char before = (char) (at > line.start ? at[-1] : '\n');
 		char after;
 
 		middle.spaces += *at == ' ';
 		if (!(notable[(uint8) *at] & ((*at != ' ') | (before == ' '))))
 			continue;
-		after = at + 1 < line.end ? at[1] : ' ';
+		after = (char) (at + 1 < line.end ? at[1] : ' ');
 		switch (*at)
 		{
 			case ' ':
