@@ -108,8 +108,10 @@ take_groups(Bytes *input)
 void
 put_cuts(StringInfo output, const Cut *cuts, int32 count)
 {
-	for (const Cut *cut = cuts; cut < cuts + count; cut++)
+	for (int32 group = 0; group < count; group++)
 	{
+		const Cut *cut = &cuts[group];
+
 		put_fixed(output, cut->removed.rank, sizeof(Rank));
 		put_bytes(output, cut->removed.key);
 		put_number(output, cut->removed.line);
