@@ -10,7 +10,6 @@
 
 #include "miscadmin.h"
 #include "stats/priced/passages.h"
-#include "text/scratch.h"
 
 /* A passage with fewer words than this, and less than a tenth of its document's, is a scrap. */
 #define SCRAP_WORDS 20
@@ -132,14 +131,13 @@ pool_scraps(const Mark *marks, Passage *passages, int32 count)
 int32
 find_passages(const Mark *marks, int32 nblocks, int64 cut_price, Passage *passages)
 {
-	static Scratch scratch;
+	int32 *space = palloc_extended(2 * ((size_t) nblocks + 1) * sizeof(int32), MCXT_ALLOC_HUGE);
 	Funnel funnel = {marks, nblocks, cut_price, marks[0], passages};
 	Chain upper = {.side = 1};
 	Chain lower = {.side = -1};
 	int32 count;
 
-	scratch_trim(&scratch);
-	upper.first = upper.end = scratch_reserve(&scratch, 2 * (nblocks + 1) * sizeof(int32));
+	upper.first = upper.end = space;
 	lower.first = lower.end = upper.first + nblocks + 1;
 	for (int32 mark = 1; mark <= nblocks; mark++)
 	{
@@ -156,6 +154,7 @@ find_passages(const Mark *marks, int32 nblocks, int64 cut_price, Passage *passag
 	}
 	while (upper.first < upper.end)
 		fix_corner(&funnel, &upper);
+	pfree(space);
 	count = (int32) (funnel.next - passages);
 	return cut_price > 0 && count > 1 ? pool_scraps(marks, passages, count) : count;
 }
