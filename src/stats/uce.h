@@ -1,5 +1,5 @@
 /*
- * Unigram cross-entropy, and how it changes when text is removed. docs/methods.md has the formulas.
+ * Unigram cross-entropy, and how it changes when text is removed. docs/values.md has the formulas.
  */
 #ifndef CURATE_UCE_H
 #define CURATE_UCE_H

@@ -134,6 +134,8 @@ def test_every_pass_runs_on_the_shards(corpus, shards, shard_servers, analyzed):
     for label in ("greedy_lines", "greedy_groups", "one_shot"):
         corpus.execute(statement(label, "sharded", label))
     asked = re.findall(r"SELECT (.*) FROM public\.docs", shard_servers[0].log()[start:])
+    # The check of a shard's release selects nothing, and verify's hash of a group no text.
+    asked = [columns for columns in asked if columns not in ("NULL", "id, topic")]
     assert asked and [columns for columns in asked if "curate." not in columns] == []
 
 
