@@ -80,6 +80,17 @@ def test_hugging_face_datasets_opens_it(command, docs, table, tmp_path, extensio
         assert [(row["id"], row["text"], row["meta"], row["topic"]) for row in dataset] == table()
 
 
+def test_shards_whose_metadata_differs(command, write, tmp_path):
+    datasets = pytest.importorskip("datasets")
+    command(
+        "load", "docs", write("a.jsonl", [{"text": "a", "url": "u"}, {"text": "b", "stars": 3}])
+    )
+    assert "export to Parquet" in command("export", "docs", "lines/a.jsonl", "--shards", 2)
+    assert "load_dataset" not in command("export", "docs", "out/a.parquet", "--shards", 2)
+    opened = datasets.load_dataset(str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
+    assert list(opened["train"]["meta"]) == [{"url": "u"}, {"stars": 3}]
+
+
 def test_shards_and_shuffles(command, docs, db):
     def ids(*options):
         command("export", "docs", "out/a.jsonl.gz", *options)

@@ -126,7 +126,8 @@ call_step(FunctionCallInfo fcinfo)
 	return job;
 }
 
-/* call(step, job) runs a step on one snapshot, and keeps the text of the job's parts where it is. */
+/* call(step, job) runs a step on one snapshot, and keeps the text of the job's parts where it is.
+ */
 PG_FUNCTION_INFO_V1(curate_call);
 Datum
 curate_call(PG_FUNCTION_ARGS)

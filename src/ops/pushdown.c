@@ -69,7 +69,8 @@ curate_library_version(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(LIBRARY_VERSION));
 }
 
-/* same_version(anything, version) is for a shard to run. A column as its argument takes it there. */
+/* same_version(anything, version) is for a shard to run. A column as its argument takes it there.
+ */
 PG_FUNCTION_INFO_V1(curate_same_version);
 Datum
 curate_same_version(PG_FUNCTION_ARGS)
