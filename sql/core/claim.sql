@@ -97,7 +97,9 @@ BEGIN
     END IF;
     job.old := old;
     job.old_decisions := old.decisions;
-    job.attachments := old.attachments;
+    IF old.facts ->> 'operation' = job.operation THEN
+        job.attachments := old.attachments;
+    END IF;
     RETURN job;
 END
 $$;

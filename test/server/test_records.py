@@ -143,3 +143,11 @@ def test_copies_multiply_along_a_chain(corpus):
     ]
     assert len(selection(corpus, "tripled")[1]) == 600
     assert rows(corpus, "SELECT FROM curate.copies('docs')") == []
+
+
+def test_another_operation_drops_what_belonged_to_the_old_one(corpus):
+    views = "SELECT relname FROM pg_class WHERE relname ~ '^chosen' AND relkind = 'v' ORDER BY 1"
+    run(corpus, "filter")
+    assert column(corpus, views) == ["chosen", "chosen_rules"]
+    run(corpus, "dedup")
+    assert column(corpus, views) == ["chosen"]
