@@ -82,7 +82,8 @@ AS $$
 BEGIN
     PERFORM curate_internal.decide(job, format($query$
         SELECT id, kept, 1 - lines_out::float8 / nullif(lines_in, 0) AS score,
-               CASE WHEN kept THEN 'kept' ELSE 'boilerplate' END AS reason, text_hash,
+               CASE WHEN NOT kept THEN 'boilerplate' WHEN lines_out < lines_in THEN 'trimmed'
+                    ELSE 'kept' END AS reason, text_hash,
                coalesce(removed_lines, '{}') AS removed_lines,
                coalesce(lines_in, 0) AS lines_in, coalesce(lines_out, 0) AS lines_out
         FROM (SELECT id, (j).*, coalesce((j).lines_out > 0 OR (j).lines_in = 0, true) AS kept

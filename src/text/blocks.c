@@ -2,17 +2,14 @@
  * What in a text is not prose, and where a text may be cut.
  *
  * One walk over the text finds the lines, their signs and the fences. Each later step walks over
- * the lines only, and gives a kind to some that are still prose. The last one places the cuts.
+ * the lines, or searches for a rare mark, and gives a kind to some lines that are still prose. The
+ * last one places the cuts.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "text/blocks.h"
-#include "text/line_signs.h"
+#include "text/block_steps.h"
 #include "text/scratch.h"
-
-/* Set on a line that an earlier one needs, whatever the two look like. */
-#define SIGN_JOINED 0x8000
 
 /* How many paragraphs may lie between two numbered items of one list. */
 #define MOST_BETWEEN_ITEMS 2
@@ -23,16 +20,11 @@
 /* How many lines a problem and its solution may take. */
 #define LONGEST_SOLUTION 100
 
+/* How many bytes a step of a calculation may take. */
+#define LONGEST_STEP 400
+
 /* Fewer short lines than this are a title and its subtitle. */
 #define SHORTEST_MENU 3
-
-typedef struct Document
-{
-	const char *text;
-	Line *line;
-	int32 count;
-	uint16 signs; /* of all its lines together */
-} Document;
 
 /* Lines whose end is marked, whatever they hold. */
 typedef struct Enclosure
@@ -51,36 +43,6 @@ line_kind_name(LineKind kind)
 										"code",	 "fenced", "exercise"};
 
 	return names[kind];
-}
-
-static inline int32
-line_size(const Line *line)
-{
-	return line[1].start - line->start;
-}
-
-static Stretch
-line_text(const Document *document, const Line *line)
-{
-	return trim_line(document->text + line->start, document->text + line[1].start);
-}
-
-static inline bool
-has(const Line *line, uint16 signs)
-{
-	return (line->signs & signs) != 0;
-}
-
-/* Is this a line that only prose has? */
-static inline bool
-is_sentence(const Line *line)
-{
-	if (has(line, SIGN_CODE | SIGN_COMMENT | SIGN_SETTING))
-		return false;
-	if (line_size(line) > WIDEST_WRAP)
-		return !has(line, SIGN_INDENTED) || has(line, SIGN_OPENS | SIGN_ITEM);
-	return has(line, SIGN_OPENS) && !has(line, SIGN_INDENTED) &&
-		   (line_size(line) > 50 || has(line, SIGN_CLOSES | SIGN_ASKS));
 }
 
 static int32
@@ -126,6 +88,8 @@ opened_by(Stretch line, uint16 signs)
 		return (Enclosure){"*/", LINE_CODE};
 	if (starts_with(line, "=head") || starts_with(line, "=pod") || starts_with(line, "=item"))
 		return (Enclosure){"=cut", LINE_CODE};
+	if (starts_with(line, "__DATA__") && stretch_size(line) == 8)
+		return (Enclosure){"__END__", LINE_CODE};
 	if (starts_with(line, "#[=") && ends_with(line, ":"))
 		return (Enclosure){"=]", LINE_CODE};
 	if (starts_with(line, "<!--") && count_in(line, "-->") == 0)
@@ -198,83 +162,19 @@ read_lines(const char *text, int32 size)
 static void
 sign_lines_with(Document *document, const char *mark, uint16 sign)
 {
-	Stretch rest = {document->text, document->text + document->line[document->count].start};
+	Stretch rest = whole_text(document);
 	Line *line = document->line;
 
 	while ((rest.start = find_mark(rest, mark)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
-		while (document->text + line[1].start <= rest.start)
-			line++;
+		line = line_at(document, line, rest.start);
 		if (find_mark(line_text(document, line), mark) != NULL)
 		{
 			line->signs |= sign;
 			document->signs |= sign;
 		}
 		rest.start = document->text + line[1].start;
-	}
-}
-
-/* Joins the lines from first to last, and gives a kind to those that are prose. */
-static void
-join(Line *first, Line *last, LineKind kind)
-{
-	for (Line *line = first; line <= last; line++)
-	{
-		if (line > first)
-			line->signs |= SIGN_JOINED;
-		if (line->kind == LINE_PROSE)
-			line->kind = kind;
-	}
-}
-
-/* Is the whole text source code or data? Its strings and comments may then look like anything. */
-static bool
-is_source(const Document *document)
-{
-	int64 code = 0;
-	int64 prose = 0;
-	int64 lines = 0;
-
-	if (starts_with(
-			(Stretch){document->text, document->text + document->line[document->count].start},
-			"#!"))
-		return true;
-	for (const Line *line = document->line; line < document->line + document->count; line++)
-	{
-		if (line->kind == LINE_CODE || (line->kind == LINE_PROSE && has(line, SIGN_SETTING)))
-			code++;
-		else if (line->kind == LINE_PROSE && is_sentence(line))
-			prose += 1 + line_size(line) / 80;
-		lines += line->kind != LINE_BLANK && !has(line, SIGN_COMMENT);
-	}
-	return code > 2 * prose && code * 5 > lines;
-}
-
-/* Code runs from one line of it to the next, and over what is indented below, up to a sentence. */
-static void
-find_code(Document *document)
-{
-	Line *code = NULL;
-	int doubts = 0;
-
-	for (Line *line = document->line; line < document->line + document->count; line++)
-	{
-		if (line->kind == LINE_BLANK)
-			continue;
-		if (line->kind == LINE_CODE ||
-			(line->kind == LINE_PROSE && has(line, SIGN_SETTING) &&
-			 (has(line + 1, SIGN_SETTING | SIGN_INDENTED) || code == line - 1)) ||
-			(code != NULL && doubts == 0 && has(line, SIGN_INDENTED) &&
-			 line_size(line) <= WIDEST_WRAP))
-		{
-			join(code != NULL ? code : line, line, LINE_CODE);
-			code = line;
-			doubts = 0;
-		}
-		else if (line->kind == LINE_FENCED || is_sentence(line) ||
-				 (!has(line, SIGN_COMMENT | SIGN_INDENTED) && ++doubts > 6))
-			code = NULL;
 	}
 }
 
@@ -393,27 +293,104 @@ find_exercises(Document *document)
 		join(question, previous, LINE_EXERCISE);
 }
 
+static bool
+holds_question(const Document *document, const Line *line)
+{
+	return has(line, SIGN_ASKS) || find_mark(line_text(document, line), "? ") != NULL;
+}
+
 /*
  * A worked solution ends in its result, and its problem starts after the result before. A few lines
- * after the last result are remarks on it.
+ * of prose after the last result are remarks on it, however long their figures are.
  */
 static void
 find_solutions(Document *document)
 {
 	Line *first = document->line;
+	int32 remarks = 0;
+	bool continues = false; /* has there been no blank line and no question since a result? */
 
 	for (Line *line = document->line; line < document->line + document->count; line++)
 	{
+		remarks += line->kind == LINE_PROSE;
+		continues = continues && line->kind != LINE_BLANK && !has(line, SIGN_QUESTION) &&
+					!holds_question(document, line);
 		if (!has(line, SIGN_RESULT))
 			continue;
-
+		first -= continues && line - first <= 1;
 		first = line - Min(line - first, LONGEST_SOLUTION);
 
 		join(first, line, LINE_EXERCISE);
 		first = line + 1;
+		remarks = 0;
+		continues = true;
 	}
-	if (document->line + document->count - first <= LONGEST_QUESTION)
+	if (remarks <= LONGEST_QUESTION)
 		join(first - 1, document->line + document->count - 1, LINE_EXERCISE);
+}
+
+/* Is this equals sign one of arithmetic, and not that of a setting or of "?page=2"? */
+static bool
+calculates(const char *sign, Stretch text)
+{
+	const char *after = sign + 1;
+
+	if (sign == text.start || !(sign[-1] == ' ' || sign[-1] == ')' || is_digit(sign[-1])))
+		return starts_with((Stretch){after, text.end}, "<<");
+	while (after < text.end && after - sign < 5 && strchr(" $<(-.", *after) != NULL)
+		after++;
+	return after < text.end && is_digit(*after);
+}
+
+static bool
+is_step(const Document *document, const Line *line)
+{
+	Stretch text = line_text(document, line);
+
+	if (line->kind == LINE_BLANK || stretch_size(text) > LONGEST_STEP)
+		return false;
+	while (text.start < text.end && !is_digit(*text.start))
+		text.start++;
+	return text.start < text.end || has(line, SIGN_CLOSES | SIGN_LEADS_ON);
+}
+
+/*
+ * A word problem may have no label, and its solution may start on the question's line. It shows by
+ * a calculation among short lines that follow a question or an earlier step, or that start a short
+ * text.
+ */
+static void
+find_word_problems(Document *document)
+{
+	Stretch text = whole_text(document);
+	Stretch rest = text;
+	Line *end = document->line + document->count;
+	Line *line = document->line;
+
+	while ((rest.start = find_mark(rest, "=")) != NULL)
+	{
+		Line *first;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!calculates(rest.start++, text))
+			continue;
+		first = line = line_at(document, line, rest.start - 1);
+		while (first > document->line && line - first < LONGEST_QUESTION &&
+			   !holds_question(document, first) && is_step(document, first))
+			first--;
+		if (first > document->line && first->kind == LINE_BLANK && first[-1].kind == LINE_EXERCISE)
+			first--;
+		if (first->kind == LINE_EXERCISE || holds_question(document, first) ||
+			(first == document->line && document->count <= LONGEST_QUESTION))
+		{
+			Line *last = line + Min(end - 1 - line, LONGEST_QUESTION);
+
+			while (line < last && is_step(document, line + 1))
+				line++;
+			join(first, line, LINE_EXERCISE);
+		}
+		rest.start = document->text + line[1].start;
+	}
 }
 
 /* Does a sentence run on from this line to the next? */
@@ -506,15 +483,15 @@ split_lines(const char *text, size_t size)
 {
 	Document document = read_lines(text, (int32) size);
 
-	if (document.signs & (SIGN_CODE | SIGN_SETTING))
+	find_here_documents(&document);
+	if (is_source(&document))
 	{
-		if (is_source(&document))
-		{
-			join(document.line, document.line + document.count - 1, LINE_CODE);
-			return (Lines){document.line, document.count};
-		}
-		find_code(&document);
+		join(document.line, document.line + document.count - 1, LINE_CODE);
+		return (Lines){document.line, document.count};
 	}
+	if (document.signs & (SIGN_CODE | SIGN_SETTING))
+		find_code(&document);
+	find_regions(&document);
 	sign_lines_with(&document, "\t", SIGN_ROW);
 	sign_lines_with(&document, "\\boxed", SIGN_RESULT);
 	if (document.signs & SIGN_ROW)
@@ -525,6 +502,7 @@ split_lines(const char *text, size_t size)
 		find_exercises(&document);
 	if (document.signs & SIGN_RESULT)
 		find_solutions(&document);
+	find_word_problems(&document);
 	place_cuts(&document);
 	return (Lines){document.line, document.count};
 }

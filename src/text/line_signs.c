@@ -33,30 +33,6 @@ is_space(char c)
 	return c == ' ' || (uint8) (c - '\t') < 5;
 }
 
-static inline bool
-is_digit(char c)
-{
-	return (uint8) (c - '0') < 10;
-}
-
-static inline bool
-is_lower(char c)
-{
-	return (uint8) (c - 'a') < 26;
-}
-
-static inline bool
-is_letter(char c)
-{
-	return is_lower((char) (c | 0x20));
-}
-
-static inline bool
-is_name(char c)
-{
-	return is_letter(c) || is_digit(c) || c == '_';
-}
-
 /* Takes off white space, no-break and ideographic spaces, and a byte order mark. */
 Stretch
 trim_line(const char *start, const char *end)
@@ -104,18 +80,6 @@ take_last_char(Stretch *line)
 		line->end--;
 	while (line->end > line->start && U8_IS_TRAIL(*line->end) && end - line->end < 4);
 	return first_char((Stretch){line->end, end});
-}
-
-/* Does the line start with one of some strings? */
-static bool
-starts_with_any(Stretch line, const char *const *prefixes)
-{
-	for (; *prefixes != NULL; prefixes++)
-	{
-		if (**prefixes == *line.start && starts_with(line, *prefixes))
-			return true;
-	}
-	return false;
 }
 
 /* Is the full stop after this text that of an initial, or of a word that a name follows? */
@@ -397,9 +361,13 @@ looks_like_code(Stretch line)
 {
 	static const char *const directives[] = {"#include", "#define", "#if", "#endif", "#else",
 											 "#pragma",	 "#undef",	"#!",  NULL};
+	static const char *const ends[] = {
+		"endif",		"endfunction", "end module", "end subroutine",
+		"end function", "end program", "esac",		 NULL};
 	char last = line.end[-1];
 
-	if (last == '{' || last == '}' || last == '[' || last == '(' || ends_with(line, ");"))
+	if (last == '{' || last == '}' || last == '[' || last == '(' || ends_with(line, ");") ||
+		ends_with(line, "*/"))
 		return true;
 	switch (*line.start)
 	{
@@ -410,6 +378,10 @@ looks_like_code(Stretch line)
 		case ')':
 		case ']':
 			return stretch_size(line) < 4;
+		case '(':
+			return ends_with(line, "))") && is_lower(line.start[1]);
+		case 'e':
+			return starts_with_any(line, ends);
 		case '#':
 			return starts_with_any(line, directives);
 		case '/':
@@ -436,10 +408,13 @@ reads_like_code(Stretch line, uint16 signs, const Middle *middle)
 		"import ", "def ",	  "class ", "package ", "return ", "export ", "echo ",
 		"sudo ",   "elif ",	  "else:",	"try:",		"SELECT ", "FROM ",	  "WHERE ",
 		"CREATE ", "INSERT ", "pip ",	"git ",		"npm ",	   "cd ",	  NULL};
+	static const char *const statements[] = {"ALTER ",		 "CREATE ", "DROP ",
+											 "GRANT ",		 "REVOKE ", "COMMENT ON ",
+											 "INSERT INTO ", "SELECT ", NULL};
 	char last = line.end[-1];
 	int marked = middle->operators + middle->calls;
 
-	if (middle->assigns || (last == ';' && marked > 0))
+	if (middle->assigns || (last == ';' && (marked > 0 || starts_with_any(line, statements))))
 		return true;
 	if (*line.start == '"' && (last == ',' || last == ':') && middle->spaces < 4)
 		return true;
@@ -453,6 +428,27 @@ reads_like_code(Stretch line, uint16 signs, const Middle *middle)
 		return true;
 	return marked >= 2 && marked * 2 > middle->spaces && !starts_with(line, "http") &&
 		   !(signs & SIGN_ITEM);
+}
+
+/* Does the line start as a comment does in some language? */
+static bool
+is_comment(Stretch line)
+{
+	static const char *const words[] = {"--", "dnl ", "REM ", ":: ", ".\\\"", NULL};
+
+	switch (*line.start)
+	{
+		case '#':
+			return true;
+		case ';':
+		case '%':
+		case '!':
+		case '"':
+			return stretch_size(line) == 1 || is_space(line.start[1]) ||
+				   line.start[1] == *line.start;
+		default:
+			return starts_with_any(line, words);
+	}
 }
 
 /* Does the line state a result, in one of the ways that sets of solved problems do? */
@@ -497,7 +493,7 @@ line_signs(const char *start, Stretch line)
 	signs |= opening_signs(line) | ending_signs(line) | label_signs(line);
 	if (item_number(line) >= 0)
 		signs |= SIGN_ITEM;
-	if (*line.start == '#' || starts_with(line, "--"))
+	if (is_comment(line))
 		signs |= SIGN_COMMENT;
 	if (is_result(line, signs))
 		signs |= SIGN_RESULT;

@@ -11,7 +11,7 @@
 #define SIGN_ASKS 0x0010	 /* ends as a question does */
 #define SIGN_LEADS_ON 0x0020 /* ends in a colon, a comma or the like */
 #define SIGN_CODE 0x0040
-#define SIGN_COMMENT 0x0080 /* starts with # or --, as a comment does, but so may prose */
+#define SIGN_COMMENT 0x0080 /* starts as a comment does, with # or the like, but so may prose */
 #define SIGN_SETTING 0x0100 /* "name: value", which may be YAML */
 #define SIGN_ROW 0x0200		/* has cells, if a line beside it has too */
 #define SIGN_ITEM 0x0400
@@ -55,6 +55,42 @@ ends_with(Stretch line, const char *suffix)
 	size_t size = strlen(suffix);
 
 	return (size_t) stretch_size(line) >= size && memcmp(line.end - size, suffix, size) == 0;
+}
+
+static inline bool
+is_digit(char c)
+{
+	return (uint8) (c - '0') < 10;
+}
+
+static inline bool
+is_lower(char c)
+{
+	return (uint8) (c - 'a') < 26;
+}
+
+static inline bool
+is_letter(char c)
+{
+	return is_lower((char) (c | 0x20));
+}
+
+static inline bool
+is_name(char c)
+{
+	return is_letter(c) || is_digit(c) || c == '_';
+}
+
+/* Does a line that is not empty start with one of some strings? */
+static inline bool
+starts_with_any(Stretch line, const char *const *prefixes)
+{
+	for (; *prefixes != NULL; prefixes++)
+	{
+		if (**prefixes == *line.start && starts_with(line, *prefixes))
+			return true;
+	}
+	return false;
 }
 
 /* Returns where a string first occurs, or NULL. It is quick if the first byte is rare. */

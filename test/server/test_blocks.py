@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.data import records
+from support.sources import SOURCES
 from support.sql import column, rows, value
 
 BEFORE = "The first paragraph stands by itself.\n\n"
@@ -32,6 +33,8 @@ def blocks(db, text):
         ['He said "no."\n', '"Yes," she said.[12]\n', "That was all."],
         ["Home\nShop\nContact\n\n", "A heading\n\n" + "What it heads. " * 10],
         ["  • One\n  • Two\n", "The list is over."],
+        ["Is it at /list?page=2 now? It is.\n\n", "That is all."],
+        ["See [edit] and <name>.\n", "It costs $$.\n", "Shift it by << N bits.\n", "That is all."],
         ["Why?\n\nBecause it is so.\n", "That is all."],
         ["今天下雨。\n", "为什么？\n因为有云。\n", "「好。」"],
         ["यह पहला वाक्य है।\n", "यह दूसरा है।"],
@@ -54,6 +57,14 @@ def test_prose_is_cut_between_statements(db, expected):
         ("fenced", "```text\nOne thing.\n\nAnother thing.\n```\n"),
         ("fenced", "````\n```\nOne thing.\n\nAnother thing.\n````\n"),
         ("fenced", "$$\nA = B.\n\nC = D.\n$$\n"),
+        ("fenced", "[quote]\nOne thing.\n\n[quote]\nMore.\n[/quote]\n\nAnother.\n[/QUOTE]\n"),
+        ("fenced", "So <em>one thing.\n\nAnother thing</em> is said.\n"),
+        ("fenced", "So \\begin{quote} one thing.\n\nAnother thing \\end{quote} is said.\n"),
+        ("fenced", "It follows that $$ A is B.\n\nAnd C is D $$ as well.\n"),
+        ("fenced", ":::note\nOne thing.\n\nAnother thing.\n:::\n"),
+        ("fenced", "#+BEGIN_QUOTE\nOne thing.\n\nAnother thing.\n#+END_QUOTE\n"),
+        ("fenced", "-----BEGIN NOTE-----\nOne thing.\n\nAnother thing.\n-----END NOTE-----\n"),
+        ("code", "cat <<END\nOne thing.\n\nAnother thing.\nEND\n"),
         ("code", "int f(void)\n{\n    return 1;\n\nDone:\n}\n"),
         ("code", "/*\nOne thing.\n\nAnother thing.\n*/\n"),
         ("table", "Name | Remark\n--- | ---\nAda | Wrote it.\nBob | Read it.\n"),
@@ -91,6 +102,15 @@ def test_lines_are_numbered_as_removed_lines_are(db):
         "Solve 2*j = 4 for j.\n2\nCalculate 1 + 1.\n2\n",
         "Tom has some pens. He buys 2.\nHe had 1 + 2 = 3 pens.\nSo he has three.\n#### 3",
         "Find the sum.\n\nAdd them up.\n\nIt is $\\boxed{3}$.\n\nAlternatively, count.\n",
+        "Ann has hens and goats. How many are goats? Call them g.\nEach has a head.\n"
+        "Each goat has four legs.\nSo g = 12 - 5\nThat is the number of goats.",
+        "Work out the fare. A ride costs 2*3=<<2*3=6>>6 coins.\nShe rides once.\nShe pays 6.",
+        "Find it.\n\nIt is $\\boxed{3}$.\n\nIt looks like this. [asy]\n"
+        + "dot(A);\n\n" * 9
+        + "[/asy]\n\nThat is all.\n\n"
+        + "It has been shown. " * 60,
+        "How far is it? One leg is 2 * 3 = 6 km.\n\nBoth are 6 * 2 = 12 km.\nThat is far.",
+        "Find it.\nIt is $\\boxed{3}$.\nCounting gives $\\boxed{3}$ too.",
         "Read this.\nIt rained all day.\nThe day was\nA. wet\nB. dry\nAnswer: A",
         'text,id\n"One thing.\n\nAnother thing.",1\n',
         "name: a job\nsummary: |\n  One thing.\n\n  Another thing.\nsteps:\n  - run: make\n",
@@ -100,6 +120,11 @@ def test_lines_are_numbered_as_removed_lines_are(db):
 )
 def test_exercises_and_data_stay_whole(db, text):
     assert blocks(db, text) == [text]
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_source_files_of_little_code_are_not_cut(db, name):
+    assert blocks(db, SOURCES[name]) == [SOURCES[name]]
 
 
 def share_cut(db, texts):
@@ -123,7 +148,7 @@ def test_real_exercises_are_not_cut_but_real_prose_is(db, shared_data):
 
     assert share_cut(db, texts("corpora/pile", source="dm_mathematics")) <= 0.02
     assert share_cut(db, texts("corpora/pile", source="stackexchange")) <= 0.02
-    assert share_cut(db, texts("targets/math") + texts("targets/gsm8k")) <= 0.02
+    assert share_cut(db, texts("targets/math") + texts("targets/gsm8k")) == 0
     assert share_cut(db, texts("corpora/dclm")) > 0.9
     for language in {row["lang"] for row in records(shared_data, "ntrex")}:
         assert share_cut(db, texts("corpora/ntrex", lang=language)) > 0.95, language

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from psycopg.errors import InvalidParameterValue
 
+from support.sources import SOURCES
 from support.sql import column, create, messages, operate, rows, value
 
 FOOTER = "Subscribe to our newsletter."
@@ -34,14 +35,22 @@ def test_the_limit_counts_documents(db):
 def test_a_page_of_nothing_else_is_dropped(db):
     kept = clean(db, [*pages(f"@\n{FOOTER}"), f"  {FOOTER}\r\n\n", None, "", "\n"])
     assert [kept.get(n, "dropped") for n in range(6, 10)] == ["dropped", None, "", "\n"]
-    decisions = "SELECT reason, score, removed_lines::text FROM body_decisions WHERE id IN (0, 6)"
-    assert sorted(rows(db, decisions)) == [("boilerplate", 1, "{[1,3)}"), ("kept", 0.5, "{[2,3)}")]
+    decisions = """SELECT reason, score, removed_lines::text FROM body_decisions
+                   WHERE id IN (0, 6, 7) ORDER BY id"""
+    assert rows(db, decisions) == [
+        ("trimmed", 0.5, "{[2,3)}"),
+        ("boilerplate", 1, "{[1,3)}"),
+        ("kept", None, "{}"),
+    ]
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
         ("Menu\n\n@\nShare this\n\nLog in\n\n\n@\n", "@\n\n@\n"),
+        ("[edit]\n@\nWrite to <name> in <b>bold</b> type.", "@"),
+        ("Menu\n[quote]\nAs I said.\n[/quote]\n@", "[quote]\nAs I said.\n[/quote]\n@"),
+        ("# A title\n## A subtitle\n@", "@"),
         ("• Home\n• @\n• About", "• @"),
         ("@\n这是所有网页的页脚。", "@"),
         ("@\nThis notice is long enough to have been wrapped, and so it\ngoes on.\n", "@\n"),
@@ -59,12 +68,20 @@ def test_boilerplate_goes(db, before, after):
         "@\n| Name | Age |\n|---|---|\n| Ada | 36 |",
         "Q:\n\n@\n\nA:\n\nThanks in advance.",
         "@ Is it so?\nTrue\n@\nA. Yes\nB. No",
+        "@\nSee the figure: [asy]\nunitsize 1cm\n[/asy]\n@",
+        "@\n@\nThe rest was cut off.@\n[/spoiler]",
+        "@\n@\n@\n\ncat <<END\nSome words.\nEND\n\n@",
         "@\n-----\n\n* * *\n\n2019",
         "@ It is wrapped, and its last word is\nhim.",
     ],
 )
 def test_what_is_not_boilerplate_stays(db, template):
     assert clean(db, pages(template)) == dict(enumerate(pages(template)))
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_source_files_of_little_code_stay_whole(db, name):
+    assert clean(db, [SOURCES[name]] * 6) == dict.fromkeys(range(6), SOURCES[name])
 
 
 def test_source_files_stay_whole(db):
