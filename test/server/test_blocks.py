@@ -4,7 +4,7 @@ import gzip
 import json
 import random
 import sysconfig
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import pytest
@@ -88,7 +88,7 @@ def test_lines_are_numbered_as_removed_lines_are(db):
         text = "".join(generator.choices(pieces, k=generator.randrange(20)))
         found = rows(db, "SELECT number, kind, block, line FROM curate_internal.lines(%s)", text)
         assert "".join(row[3] for row in found) == text
-        for (_, _, earlier, _), (_, kind, block, _) in zip(found, found[1:], strict=False):
+        for (_, _, earlier, _), (_, kind, block, _) in pairwise(found):
             assert block - earlier in ((0,) if kind == "blank" else (0, 1))
         if found and text.endswith("\n"):
             number, _, _, line = generator.choice(found)
