@@ -30,6 +30,7 @@ CREATE TYPE curate_internal.job AS (
 
     -- The layer's own
     old curate_internal.output,
+    cost_column text,           -- which scans shrink along with a text that earlier steps cut
     earlier_fits jsonb,         -- when the steps before this one last ran in full
     later regclass[],           -- the views that a refresh goes on to
     table_name text,            -- where the decisions go, in the output's schema

@@ -15,6 +15,9 @@ CREATE FUNCTION curate_internal.columns_sql(job curate_internal.job, text text) 
 AS $$
     SELECT string_agg(CASE WHEN c.name = job.text_column AND c.name <> job.id_column
                            THEN $2 || ' AS ' || quote_ident(c.name)
+                           WHEN c.name = job.cost_column AND $2 <> format('b.%I', job.text_column)
+                           THEN format('%s AS %I',
+                                       curate_internal.cost_sql(job, c.base_type, $2), c.name)
                            ELSE format('b.%I', c.name) END, ', ' ORDER BY c.place)
     FROM curate_internal.columns(job.corpus) c
 $$;

@@ -107,8 +107,9 @@ BEGIN
             DETAIL = 'Their uce is NULL.';
     END IF;
     IF by_default AND words < least(median / 10, 100000) THEN
-        RAISE NOTICE USING
+        RAISE WARNING USING
             MESSAGE = format('comparing on only %s words, which is all that %s has', words, smallest),
+            DETAIL = 'A ranking on so few words is largely chance.',
             HINT = 'Give a higher number in "words", which leaves out the sources that have fewer.';
     END IF;
 END

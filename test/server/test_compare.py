@@ -63,7 +63,7 @@ def test_small_sources_are_named(sources):
         sources.execute("SELECT curate.compare('docs', 'bench', 'source')")
         sources.execute("SELECT curate.compare('docs', 'bench', 'source', words => 1000)")
     assert received == [
-        "NOTICE: comparing on only 3 words, which is all that 'stray' has",
+        "WARNING: comparing on only 3 words, which is all that 'stray' has",
         "NOTICE: too few words to be compared: 'stray'",
     ]
 

@@ -9,24 +9,24 @@ from support.sql import column, messages, rows, value
 
 # Every argument by position, and the digests that release 1.0.0 gave.
 CALLS = {
-    "once": ("dedup('docs', 'once', 'id', 'text', true)", "988e20c7-281e-35f4-e28e-74db69e837f8"),
+    "once": ("dedup('docs', 'once', 'id', 'text', true)", "ebd8cbcc-582b-b473-1e02-9e125aa8ce99"),
     "clean": (
         "decontaminate('once', 'target', 'clean', '{text}', 4, 3, 'id', 'text', true)",
-        "f6b71bbe-6826-1ace-852b-486ca0ec93df",
+        "db1d6082-c191-5a2b-99cc-607caef199e0",
     ),
     "lines": (
         "uce_filter('clean', 'target', 'lines', 0.6, NULL, NULL, 'line', 'greedy', 4, 'topic',"
         " NULL, 'id', 'text', true)",
-        "67835885-a618-dbc7-4ba1-21cdeeb21fd0",
+        "8df77c03-0ddc-828a-e83e-f7684f547cfd",
     ),
     "drawn": (
         "sample('lines', 'drawn', 0.7, NULL, 'topic', NULL, 3, 'standard', 'id', 'text', true)",
-        "d7e03257-5741-b68d-babb-a3538f3f8cdd",
+        "5b69b117-f5ef-9f50-cb86-3625e14243c4",
     ),
     "pruned": (
         "prune('drawn', 'losses', 'pruned', 0.6, NULL, NULL, NULL, 1, 'flatten', 0.25, 'sum',"
         " 'keep', NULL, 0, 'id', 'text', true)",
-        "1db1f7c8-a775-7577-3259-8d2f20174bd2",
+        "90162931-2492-a6b5-90bb-e3258f51280b",
     ),
 }
 DIGESTS = [digest for _, digest in CALLS.values()]
@@ -53,6 +53,12 @@ CATALOG = """
     ORDER BY 1"""
 
 
+def create_old_corpus(db):
+    """Release 1.0.0 wrongly took lines without words off the ends of a text, so there are none."""
+    create_corpus(db)
+    db.execute(r"UPDATE docs SET text = regexp_replace(text, '^\W*\n|\n\W*$', '', 'g')")
+
+
 @pytest.fixture(scope="module")
 def roles(server):
     with server.connect() as admin:
@@ -65,7 +71,7 @@ def old(server, roles):
     name = server.create_database("OWNER old_owner", extension=False)
     with server.connect(name, "old_owner") as db:
         db.execute("CREATE EXTENSION pg_curate VERSION '1.0.0'")
-        create_corpus(db)
+        create_old_corpus(db)
         assert [value(db, f"SELECT digest::text FROM curate.{c}") for c, _ in CALLS.values()] == (
             DIGESTS
         )
