@@ -80,6 +80,7 @@ curate_bucket_filter(PG_FUNCTION_ARGS)
 	StringInfoData result;
 
 	begin_varlena(&result);
+	put_fixed(&result, filter.bands.count - 1, 1);
 	put_fixed(&result, filter.bands.width, 1);
 	enlargeStringInfo(&result, (int) (nwords * sizeof(uint64)));
 	filter.buckets = (HashFilter){result.data + result.len, nwords};
@@ -95,12 +96,13 @@ Datum
 curate_may_share_bucket(PG_FUNCTION_ARGS)
 {
 	Bytes filter = GETARG_BYTES(1);
+	int count = (int) take_fixed(&filter, 1);
 	int width = (int) take_fixed(&filter, 1);
 	HashFilter buckets = {unconstify(char *, filter.data), filter.size / sizeof(uint64)};
 
-	wire_check(width > 0 && buckets.nwords > 0);
+	wire_check(count * width <= SIGNATURE_SIZE && buckets.nwords > 0);
 	PG_RETURN_BOOL(
-		filter_may_have_band(buckets, bands_of_width(width), read_sketch(PG_GETARG_DATUM(0))));
+		filter_may_have_band(buckets, (Bands){1 + count, width}, read_sketch(PG_GETARG_DATUM(0))));
 }
 
 static void

@@ -79,7 +79,7 @@ choose_bands(double similarity)
 	while (width > MIN_BAND_WIDTH &&
 		   1 - power(1 - power(similarity, width), SIGNATURE_SIZE / width) < BAND_RECALL)
 		width--;
-	return bands_of_width(width);
+	return (Bands){.count = 1 + SIGNATURE_SIZE / width, .width = width};
 }
 
 static int

@@ -30,12 +30,6 @@ typedef struct NearDuplicates NearDuplicates;
 /* Takes a duplicate and the kept row that it is most similar to, both counted from 0. */
 typedef void (*DuplicateCallback)(void *state, uint32 row, uint32 original, double similarity);
 
-static inline Bands
-bands_of_width(int width)
-{
-	return (Bands){.count = 1 + SIGNATURE_SIZE / width, .width = width};
-}
-
 extern Bands choose_bands(double similarity);
 extern void filter_add_sketch(HashFilter filter, Bands bands, Sketch sketch);
 extern bool filter_may_have_band(HashFilter filter, Bands bands, Sketch sketch);

@@ -168,6 +168,8 @@ find_runs(const RunIndex *index, WordHashes words, Matches *matches)
 					find_runs_ending(index, words, end, &found, matches);
 	}
 
+	if (found.count == 0)
+		return;
 	found.count = sort_distinct(found.items, found.count);
 	for (size_t i = 0; i < found.count; i++)
 	{

@@ -18,8 +18,10 @@
 size_t
 sort_distinct(uint64 *items, size_t count)
 {
-	size_t distinct = Min(count, 1);
+	size_t distinct = 1;
 
+	if (count < 2)
+		return count;
 	sort_numbers(items, count);
 	for (size_t i = 1; i < count; i++)
 		if (items[i] != items[distinct - 1])
