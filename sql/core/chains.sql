@@ -55,6 +55,51 @@ END
 $$;
 COMMENT ON FUNCTION curate_internal.decision(regclass, text) IS 'one row of a table of decisions';
 
+-- Rows are matched with decisions by their keys, so a view must leave no doubt which rows those are.
+CREATE FUNCTION curate_internal.check_descent(relation regclass, key text, step regclass)
+    RETURNS void
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    parts curate_internal.output := curate_internal.find_output(step);
+    unions regclass[] := ARRAY(
+        SELECT l.relation
+        FROM curate_internal.lineage(relation) l
+        JOIN pg_catalog.pg_rewrite r ON r.ev_class = l.relation
+        WHERE strpos(r.ev_action::text, '{SETOPERATIONSTMT :op 1 ') > 0 AND l.relation <> step
+          AND step IN (SELECT b.relation FROM curate_internal.lineage(l.relation) b));
+    found_rows boolean;
+BEGIN
+    IF EXISTS (
+        WITH RECURSIVE beside (relation) AS (
+            SELECT unnest(unions)::oid
+            UNION SELECT i.input FROM beside b
+                  JOIN curate_internal.view_inputs i ON i.view = b.relation AND i.input <> step)
+        SELECT FROM beside JOIN curate_internal.lineage(parts.source) l ON l.relation = beside.relation)
+    THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('cannot tell which rows of %s came through %s', relation, step),
+            DETAIL = 'A UNION adds rows of the same source that did not.',
+            HINT = 'Make the UNION first, and run the operation on that.';
+    END IF;
+
+    BEGIN
+        EXECUTE format('SELECT EXISTS (SELECT FROM %1$s r WHERE r.%2$I IN (SELECT id FROM %3$s))
+                               OR NOT EXISTS (SELECT FROM %1$s)', relation, key, parts.decisions)
+        INTO found_rows;
+    EXCEPTION WHEN undefined_function THEN
+        found_rows := NULL;
+    END;
+    IF found_rows IS NULL OR (NOT found_rows AND unions = '{}') THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('column "%s" of %s does not hold the keys of %s', key, relation, step),
+            HINT = 'Change keys before that operation, and not after it.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION curate_internal.check_descent(regclass, text, regclass) IS
+    'refuses a relation whose rows cannot be traced back to the decisions of a step';
+
 CREATE FUNCTION curate_internal.join_steps(
     relation regclass, id_column text, text_column text, marker text,
     OUT joins text, OUT steps regclass[], OUT key text, OUT text text)
@@ -70,10 +115,12 @@ BEGIN
         CONTINUE WHEN NOT curate_internal.has_column(step.decisions, marker);
         PERFORM curate_internal.check_column(relation, id_column, NULL);
         steps := steps || step.output;
-        joins := concat(joins, format(
-            ' LEFT JOIN %1$s d%2$s ON d%2$s.id = r.%3$I', step.decisions, cardinality(steps),
-            CASE WHEN curate_internal.has_column(relation, step.id_column) THEN step.id_column
-                 ELSE id_column END));
+        key := CASE WHEN curate_internal.has_column(relation, step.id_column) THEN step.id_column
+                    ELSE id_column END;
+        PERFORM curate_internal.check_descent(relation, key, step.output)
+        WHERE relation <> step.output;
+        joins := concat(joins, format(' LEFT JOIN %1$s d%2$s ON d%2$s.id = r.%3$I',
+                                      step.decisions, cardinality(steps), key));
     END LOOP;
     key := 'r.' || quote_ident(id_column);
     text := text_column;

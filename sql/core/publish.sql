@@ -15,7 +15,9 @@ BEGIN
         (SELECT string_agg(format('coalesce(sum(%1$I), 0) AS %1$I,', c), ' ')
          FROM unnest(columns) c WHERE c ~ '_(in|out)$'),
         coalesce((SELECT c FROM unnest(columns) c WHERE c IN ('removed_lines', 'masked_spans')),
-                 'NULL::int4multirange'),
+                 CASE WHEN 'copies' = ANY (columns)
+                      THEN 'CASE WHEN copies > 1 THEN int4multirange(int4range(0, copies)) END'
+                      ELSE 'NULL::int4multirange' END),
         decisions) INTO summary;
     RETURN summary;
 END

@@ -27,8 +27,26 @@ $$;
 COMMENT ON FUNCTION curate_internal.dedup_describe(curate_internal.job) IS
     'checks the options of dedup';
 
+-- Text compares as bytes, as keys do. Inside the scan, a collation would keep it off the shards.
+CREATE FUNCTION curate_internal.with_preference(job curate_internal.job, name text, feature text)
+    RETURNS text
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format(
+        'SELECT id, %I, %s AS preference FROM (%s) s', name,
+        CASE WHEN a.attname IS NULL THEN 'NULL::boolean'
+             WHEN a.attcollation = 0 THEN 'preference' ELSE 'preference COLLATE "C"' END,
+        curate_internal.scan(job, ARRAY[name, feature] || CASE WHEN a.attname IS NOT NULL
+            THEN ARRAY['preference', format('s.%I', a.attname)] END))
+    FROM (SELECT) once
+    LEFT JOIN pg_catalog.pg_attribute a
+        ON a.attrelid = job.corpus AND a.attname = job.options ->> 'prefer'
+$$;
+COMMENT ON FUNCTION curate_internal.with_preference(curate_internal.job, text, text) IS
+    'SQL for each row''s key, one feature, and its value of the column prefer';
+
 -- Here and below, a row that was kept before comes first, and no NULL text equals another.
-CREATE FUNCTION curate_internal.drop_copies(job curate_internal.job, preference text) RETURNS void
+CREATE FUNCTION curate_internal.drop_copies(job curate_internal.job) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -47,26 +65,25 @@ BEGIN
                   ROWS UNBOUNDED PRECEDING)) s
         WHERE is_new
         $query$,
-        curate_internal.scan(job, ARRAY['text_hash', format('curate.text_hash(%s)', job.text),
-                                        'preference', preference]),
+        curate_internal.with_preference(job, 'text_hash', format('curate.text_hash(%s)', job.text)),
         CASE WHEN job.only_new THEN format(
             'UNION ALL SELECT id, text_hash, NULL, false FROM %s
              WHERE kept AND text_hash IN (SELECT text_hash FROM new)', job.old_decisions) END));
 END
 $$;
-COMMENT ON FUNCTION curate_internal.drop_copies(curate_internal.job, text) IS
+COMMENT ON FUNCTION curate_internal.drop_copies(curate_internal.job) IS
     'makes the decisions of dedup for equal texts';
 
-CREATE FUNCTION curate_internal.drop_near_duplicates(job curate_internal.job, preference text)
+CREATE FUNCTION curate_internal.drop_near_duplicates(job curate_internal.job)
     RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    similarity float8 := job.options ->> 'similarity';
+    similarity float8 := (job.options ->> 'similarity')::float8;
     sketches text := format(
         'SELECT id, sketch, preference, true AS is_new FROM (%s) s',
-        curate_internal.scan(job, ARRAY['sketch', format('curate_internal.sketch(%s)', job.text),
-                                        'preference', preference]));
+        curate_internal.with_preference(job, 'sketch',
+                                        format('curate_internal.sketch(%s)', job.text)));
     new_rows regclass;
     new_count bigint;
     buckets bytea;
@@ -106,24 +123,17 @@ BEGIN
         similarity));
 END
 $$;
-COMMENT ON FUNCTION curate_internal.drop_near_duplicates(curate_internal.job, text) IS
+COMMENT ON FUNCTION curate_internal.drop_near_duplicates(curate_internal.job) IS
     'makes the decisions of dedup for similar texts';
 
 CREATE FUNCTION curate_internal.dedup_judge(job curate_internal.job) RETURNS curate_internal.job
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    -- Text compares as bytes, as keys do, so that no collation changes the result.
-    preference text := coalesce(
-        (SELECT format('s.%I%s', a.attname, CASE WHEN a.attcollation <> 0 THEN ' COLLATE "C"' END)
-         FROM pg_catalog.pg_attribute a
-         WHERE a.attrelid = job.corpus AND a.attname = job.options ->> 'prefer'),
-        'NULL::boolean');
 BEGIN
     IF job.options ->> 'similarity' IS NULL THEN
-        PERFORM curate_internal.drop_copies(job, preference);
+        PERFORM curate_internal.drop_copies(job);
     ELSE
-        PERFORM curate_internal.drop_near_duplicates(job, preference);
+        PERFORM curate_internal.drop_near_duplicates(job);
     END IF;
     RETURN job;
 END

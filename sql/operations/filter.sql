@@ -156,8 +156,10 @@ $$;
 COMMENT ON FUNCTION curate_internal.runs_on_shards(curate_internal.job, text) IS
     'would a scan work out this expression where the text is?';
 
+-- Inside an aggregate, postgres_fdw writes dates and intervals in the session's style.
 CREATE FUNCTION curate_internal.filter_judge(job curate_internal.job) RETURNS curate_internal.job
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
 AS $$
 DECLARE
     features text[] := ARRAY['text_hash', format('curate.text_hash(%s)', job.text)];

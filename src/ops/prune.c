@@ -330,8 +330,7 @@ choose_ranking(Driver *driver)
 				errhint("Record tokens and use rank_by => 'per_token', or score spans."));
 }
 
-/* Losses of a larger corpus are fine, and so are losses of some rows. Both at once are a mistake.
- */
+/* Losses of a larger corpus are fine, and so are those of some rows. Both at once are a mistake. */
 static void
 warn_of_unused_losses(const Driver *driver)
 {
@@ -339,6 +338,9 @@ warn_of_unused_losses(const Driver *driver)
 	int64 strays = nlosses - driver->used_losses;
 	int64 unscored = driver->nrows - driver->scored_rows;
 
+	/* New rows have usually not been scored yet. */
+	if (driver->options.stored_cuts.size > 0)
+		return;
 	if (driver->nrows > 0 && driver->scored_rows == 0)
 		ereport(WARNING, errmsg("no row has a loss, so every row is unscored or stale"),
 				errhint("Check that the losses have this corpus's ids and texts."));

@@ -65,7 +65,7 @@ FROM plain, unnest('{a_view,a_matview,a_temporary,an_unlogged,a_partitioned,a_pa
 SELECT gives(format('SELECT count(*) FROM %s_of_a_clashing', name), format('(%s)', rows_out),
              name || ': clashing columns') FROM plain;
 SELECT gives($$SELECT relpersistence FROM pg_class WHERE relname ~ '^dedup_of_a_temporary(_decisions|_record)?$'$$,
-             '(t) (t)', 'a temporary source has temporary outputs');
+             '(t) (t) (t)', 'a temporary source has temporary outputs');
 CREATE TABLE no_rows AS TABLE docs WITH NO DATA;
 SELECT is((run(call, 'no_rows', name || '_empty')).rows_out, 0::bigint, name || ' of no rows') FROM plain;
 

@@ -151,3 +151,30 @@ def test_another_operation_drops_what_belonged_to_the_old_one(corpus):
     assert column(corpus, views) == ["chosen", "chosen_rules"]
     run(corpus, "dedup")
     assert column(corpus, views) == ["chosen"]
+
+
+@pytest.mark.parametrize(("function", "output"), [("masks", "pruned"), ("copies", "doubled")])
+def test_views_that_hide_where_a_row_came_from(masked, function, output):
+    operate(masked, "sample", "docs", "doubled", keep=2, max_copies=2)
+    masked.execute("CREATE TABLE others AS SELECT id + 1000 AS id, text, topic FROM docs")
+
+    def through(query):
+        masked.execute(f"DROP VIEW IF EXISTS mine; CREATE VIEW mine AS {query}")
+        return sorted(rows(masked, f"SELECT id FROM curate.{function}('mine')"))
+
+    expected = through(f"TABLE {output}")
+    assert expected and through(f"TABLE {output} UNION ALL TABLE others") == expected
+    assert through(f"SELECT o.* FROM {output} o JOIN docs USING (id)") == expected
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="which rows"):
+        through(f"SELECT * FROM {output} WHERE id < 9 UNION ALL SELECT * FROM docs WHERE id > 9")
+    for key in ("id + 1000", "'a' || id"):
+        with pytest.raises(ObjectNotInPrerequisiteState, match="does not hold the keys"):
+            through(f"SELECT {key} AS id, text FROM {output}")
+
+
+def test_the_digest_counts_copies(corpus):
+    def digest(**options):
+        return operate(corpus, "sample", "docs", "chosen", **options).digest
+
+    once, twice, thrice = (digest(keep=keep, max_copies=3) for keep in (1, 2, 3))
+    assert len({once, twice, thrice}) == 3 and once == digest(keep=1)

@@ -136,7 +136,7 @@ def test_every_pass_runs_on_the_shards(corpus, shards, shard_servers, analyzed):
     asked = re.findall(r"SELECT (.*) FROM public\.docs", shard_servers[0].log()[start:])
     # The check of a shard's release selects nothing, and verify's hash of a group no text.
     asked = [columns for columns in asked if columns not in ("NULL", "id, topic")]
-    assert asked and [columns for columns in asked if "curate." not in columns] == []
+    assert asked and [columns for columns in asked if "curate_internal." not in columns] == []
 
 
 def make_chain(db, source, prefix):
@@ -199,6 +199,21 @@ def test_a_shard_with_another_library(corpus, shards):
     )
     with pytest.raises(psycopg.errors.FeatureNotSupported, match=r"(?s)9\.9.*has the library"):
         run(corpus, "dedup", "sharded")
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "date ''2020-01-01'' + length(text) % 10 > ''2020-01-05''",
+        "length(text) * interval ''-9 hours'' > interval ''-10 days -200 hours''",
+    ],
+)
+def test_the_sessions_styles_do_not_change_a_rule_on_the_shards(corpus, shards, rule):
+    corpus.execute("SET datestyle = 'SQL, DMY'; SET intervalstyle = sql_standard")
+    call = f"""SELECT rows_out, digest FROM curate.filter('{{0}}', '{{0}}_kept',
+               drop_if => jsonb_build_object('rule', '{rule}'))"""
+    ((kept, _),) = expected = rows(corpus, call.format("docs"))
+    assert 0 < kept < 600 and rows(corpus, call.format("sharded")) == expected
 
 
 def test_a_key_that_one_shard_holds_twice(corpus, shards):
