@@ -71,15 +71,16 @@ count_standard_words(Bytes text)
 	return count;
 }
 
+/* A text whose every run is mostly numbers is too like a calendar or a table. */
 static bool
-has_telling_run(WordHashes words, int length)
+has_verbal_run(WordHashes words, int length)
 {
 	int numbers = 0;
 
 	for (int32 i = 0; i < words.count; i++)
 	{
-		numbers += count_number_change(words.items, i, length);
-		if (i >= length - 1 && is_telling_run(numbers, length))
+		numbers += count_kind_change(words.items, i, length, WORD_IS_NUMBER);
+		if (i >= length - 1 && 2 * numbers <= length)
 			return true;
 	}
 	return false;
@@ -144,7 +145,7 @@ benchmark_add(BenchmarkPacker *packer, Bytes text, const char *id)
 
 	/* Losing its apostrophes does not make a text too short. */
 	is_long = words.count >= rules.min_words || count_standard_words(text) >= rules.min_words;
-	if (is_long && has_telling_run(words, Min(words.count, rules.ngram)))
+	if (is_long && has_verbal_run(words, Min(words.count, rules.ngram)))
 		flags |= FLAG_BY_RUNS;
 	if (rules.overlap > 0 && has_varied_words(words))
 		flags |= FLAG_BY_OVERLAP;

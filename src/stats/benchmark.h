@@ -49,19 +49,11 @@ typedef struct BenchmarkPacker
 	StringInfoData texts;
 } BenchmarkPacker;
 
-/* How the count of numbers among the latest so many words changes at one more word. */
+/* How the count of one kind of word among the latest so many changes at one more word. */
 static inline int
-count_number_change(const uint32 *words, int32 last, int length)
+count_kind_change(const uint32 *words, int32 last, int length, uint32 kind)
 {
-	return ((words[last] & WORD_IS_NUMBER) != 0) -
-		   (last >= length && (words[last - length] & WORD_IS_NUMBER) != 0);
-}
-
-/* A run that is mostly numbers is likelier to be a calendar or a table than a quotation. */
-static inline bool
-is_telling_run(int numbers, int length)
-{
-	return 2 * numbers <= length;
+	return ((words[last] & kind) != 0) - (last >= length && (words[last - length] & kind) != 0);
 }
 
 extern BenchmarkPacker *benchmark_begin(MatchRules rules);

@@ -106,7 +106,7 @@ find_leaks(Bytes packed_benchmark, Bytes document)
 		find_overlaps(cache.overlaps, words, &matches);
 	cache.ready = true;
 
-	leaks = (Leaks){.found = matches.texts.count > 0,
+	leaks = (Leaks){.found = matches.last > 0,
 					.has_overlap = cache.overlaps != NULL,
 					.overlap = matches.overlap};
 	if (leaks.found)

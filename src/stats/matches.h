@@ -16,10 +16,10 @@ typedef struct NumberSet
 
 typedef struct Matches
 {
-	NumberSet texts;
-	double overlap; /* the best with any text */
+	NumberSet texts; /* those that a match points to, which a shared preamble does not */
+	double overlap;	 /* the best with any text */
 
-	/* The words of the document, from first to before last, that show a match. */
+	/* The words of the document, from first to before last, that show a match. Zero if none. */
 	int32 first;
 	int32 last;
 } Matches;

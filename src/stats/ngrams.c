@@ -5,6 +5,9 @@
  * run, behind a Bloom filter of anchors, which are the 4-grams of the texts. Even the shortest run
  * holds several anchors in a row, so only every few words of a document need a look at the filter,
  * however many lengths the runs have.
+ *
+ * Runs of formulas are left out. A text that has no others is found by its opening run, and must
+ * then be there in full.
  */
 #include "postgres.h"
 
@@ -15,6 +18,7 @@
 
 #define MAX_ANCHOR_WORDS 4
 #define BATCH_SIZE 64
+#define WORD_IS_SYMBOL (WORD_IS_LETTER | WORD_IS_NUMBER)
 
 struct RunIndex
 {
@@ -23,7 +27,38 @@ struct RunIndex
 	int anchor_words;
 	HashFilter anchors;
 	Postings runs;
+	Postings openings;
+	uint32 *fewest_holders; /* of any of a text's runs; zero if it has none */
 };
+
+/*
+ * Is at most half of a run filler? That is its symbols, and up to as many repeats of its other
+ * words. Formulas, tables and drawing code have more, and unrelated texts share them.
+ */
+static inline bool
+is_telling_run(const uint32 *run, int length, int symbols)
+{
+	int spare = length / 2 - symbols;
+	uint64 seen = 0;
+
+	if (symbols <= spare)
+		return true;
+	for (int i = 0; i < length && spare >= 0; i++)
+	{
+		uint64 bit = (uint64) !(run[i] & WORD_IS_SYMBOL) << (run[i] >> 26);
+
+		if (seen & bit)
+		{
+			int first = 0;
+
+			while (run[first] != run[i])
+				first++;
+			spare -= first < i;
+		}
+		seen |= bit;
+	}
+	return spare >= 0;
+}
 
 static void
 list_runs(PostingsBuilder *builder, void *state)
@@ -39,7 +74,7 @@ list_runs(PostingsBuilder *builder, void *state)
 		WordHashes words = benchmark->texts[text].words;
 		int length = Min(words.count, ngram);
 		uint64 sum = 0; /* the run_sum() of the latest words */
-		int numbers = 0;
+		int symbols = 0;
 
 		if (!benchmark->texts[text].by_runs)
 			continue;
@@ -48,10 +83,25 @@ list_runs(PostingsBuilder *builder, void *state)
 			uint64 leaving = i >= ngram ? words.items[i - ngram] * power : 0;
 
 			sum = (sum + (words.items[i] - leaving)) * RUN_MULTIPLIER;
-			numbers += count_number_change(words.items, i, length);
-			if (i >= length - 1 && is_telling_run(numbers, length))
+			symbols += count_kind_change(words.items, i, length, WORD_IS_SYMBOL);
+			if (i >= length - 1 && is_telling_run(words.items + i + 1 - length, length, symbols))
 				postings_add(builder, run_mix(sum), text);
 		}
+	}
+}
+
+static void
+list_openings(PostingsBuilder *builder, void *state)
+{
+	const RunIndex *index = state;
+
+	for (int32 text = 0; text < index->benchmark->ntexts; text++)
+	{
+		WordHashes words = index->benchmark->texts[text].words;
+		int length = Min(words.count, index->benchmark->rules.ngram);
+
+		if (index->benchmark->texts[text].by_runs && index->fewest_holders[text] == 0)
+			postings_add(builder, run_hash(words.items, length), text);
 	}
 }
 
@@ -115,7 +165,40 @@ index_runs(const Benchmark *benchmark)
 		if (benchmark->texts[text].by_runs)
 			add_anchors(index, benchmark->texts[text].words);
 	index->runs = postings_build(nruns, benchmark->ntexts, list_runs, index);
+	index->fewest_holders = postings_fewest_holders(&index->runs, benchmark->ntexts);
+	index->openings = postings_build(benchmark->ntexts, benchmark->ntexts, list_openings, index);
 	return index;
+}
+
+/* Keeps the match that ends first, and of those the longest. */
+static inline void
+mark_words(Matches *matches, int32 first, int32 last)
+{
+	if (matches->last == 0 || matches->last == last)
+	{
+		matches->first = first;
+		matches->last = last;
+	}
+}
+
+/* Adds the texts with one opening that stand in full from one word on. */
+static void
+find_whole_texts(const RunIndex *index, PostingRange opening, WordHashes words, int32 first,
+				 Matches *matches)
+{
+	for (uint32 posting = opening.first; posting < opening.first + opening.count; posting++)
+	{
+		int32 text = posting_text(&index->openings, posting);
+		WordHashes whole = index->benchmark->texts[text].words;
+
+		CHECK_FOR_INTERRUPTS();
+		if (whole.count <= words.count - first &&
+			memcmp(whole.items, words.items + first, whole.count * sizeof(uint32)) == 0)
+		{
+			number_set_add(&matches->texts, text);
+			mark_words(matches, first, first + whole.count);
+		}
+	}
 }
 
 /* Adds the runs that end at one word to those found, each as its first posting. */
@@ -137,19 +220,29 @@ find_runs_ending(const RunIndex *index, WordHashes words, int32 last, NumberSet 
 		sum += words.items[last + 1 - length] * (power *= RUN_MULTIPLIER);
 		if (length < index->shortest)
 			continue;
+		find_whole_texts(index, postings_find(&index->openings, run_mix(sum)), words,
+						 last + 1 - length, matches);
 		run = postings_find(&index->runs, run_mix(sum));
 		if (run.count == 0)
 			continue;
 		number_set_add(found, run.first);
-		if (matches->last == 0 || matches->last == last + 1)
-		{
-			matches->first = last + 1 - length;
-			matches->last = last + 1;
-		}
+		mark_words(matches, last + 1 - length, last + 1);
 	}
 }
 
-/* Adds each text that shares a run with a document, and marks the first such run. */
+/* Do only the columns of one row hold a run? Those are neighbours among the texts. */
+static bool
+is_of_one_row(const RunIndex *index, PostingRange run)
+{
+	const BenchmarkText *texts = index->benchmark->texts;
+	const char *first = texts[posting_text(&index->runs, run.first)].id;
+	const char *last = texts[posting_text(&index->runs, run.first + run.count - 1)].id;
+
+	return first != NULL && last != NULL && strcmp(first, last) == 0;
+}
+
+/* Marks the first run that a document shares, and adds each text of whose rarest runs it has one.
+ */
 void
 find_runs(const RunIndex *index, WordHashes words, Matches *matches)
 {
@@ -174,9 +267,15 @@ find_runs(const RunIndex *index, WordHashes words, Matches *matches)
 	for (size_t i = 0; i < found.count; i++)
 	{
 		PostingRange run = postings_from(&index->runs, found.items[i]);
+		bool is_own = is_of_one_row(index, run);
 
 		CHECK_FOR_INTERRUPTS();
 		for (uint32 posting = run.first; posting < run.first + run.count; posting++)
-			number_set_add(&matches->texts, posting_text(&index->runs, posting));
+		{
+			int32 text = posting_text(&index->runs, posting);
+
+			if (is_own || run.count == index->fewest_holders[text])
+				number_set_add(&matches->texts, text);
+		}
 	}
 }

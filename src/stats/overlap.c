@@ -12,6 +12,7 @@
 #include "stats/logarithm.h"
 #include "stats/overlap.h"
 #include "stats/postings.h"
+#include "text/labels.h"
 
 #define GRAM_WORDS 3
 #define SLACK_WORDS 10
@@ -51,8 +52,10 @@ struct OverlapIndex
 	Postings grams;
 	int32 *weights; /* by the number of texts that hold a 3-gram; zero until it is needed */
 	Item *items;
-	int32 *open_items;	 /* those that have a cluster */
-	uint32 *occurrences; /* of each posting, in the window that is being measured */
+	int32 *open_items;		/* those that have a cluster */
+	uint32 *occurrences;	/* of each posting, in the window that is being measured */
+	uint32 *fewest_holders; /* of any of a text's 3-grams */
+	Labels labels;
 };
 
 typedef struct Search
@@ -64,6 +67,13 @@ typedef struct Search
 	int32 best_first; /* the places of the 3-grams around the best overlap */
 	int32 best_last;
 } Search;
+
+/* The most weight that a text has around any rare hit, and around any of its rarest 3-grams. */
+typedef struct ClusterWeight
+{
+	int64 most;
+	int64 at_rarest;
+} ClusterWeight;
 
 /* Returns a copy without the single letters. */
 static WordHashes
@@ -126,6 +136,8 @@ index_overlaps(const Benchmark *benchmark)
 		index->ntexts += benchmark->texts[text].by_overlap;
 	index->grams = postings_build(benchmark->nwords, benchmark->ntexts, list_grams, index);
 	index->occurrences = palloc0(index->grams.count * sizeof(uint32));
+	index->fewest_holders = postings_fewest_holders(&index->grams, benchmark->ntexts);
+	labels_init(&index->labels);
 
 	for (uint32 first = 0; first < index->grams.count; first += gram.count)
 	{
@@ -187,6 +199,62 @@ list_hits(Search *search, WordHashes words)
 	}
 }
 
+/* Returns the hit of the 3-gram that starts at a word and skips the labels from one on. */
+static Hit
+hit_across(const OverlapIndex *index, WordHashes words, int32 first, const int32 *label,
+		   const int32 *end)
+{
+	uint32 gram[GRAM_WORDS];
+	int size = 0;
+	uint64 hash;
+
+	for (int32 i = first; i < words.count && size < GRAM_WORDS; i++)
+	{
+		if (label < end && *label == i)
+			label++;
+		else
+			gram[size++] = words.items[i];
+	}
+	if (size < GRAM_WORDS)
+		return (Hit){0};
+	hash = run_hash(gram, GRAM_WORDS) & index->grams.hash_mask;
+	if (!filter_may_have(index->filter, hash))
+		return (Hit){0};
+	return (Hit){first, postings_find(&index->grams, hash)};
+}
+
+/* Adds the hits that reach across labels. The others stay, since a label may be none. */
+static void
+add_hits_across_labels(Search *search, WordHashes words, WordHashes rest)
+{
+	int32 *labels;
+	int32 nlabels = find_labels(&search->index->labels, words, &labels);
+	Hit *added = palloc_extended((GRAM_WORDS - 1) * sizeof(Hit) * nlabels, MCXT_ALLOC_HUGE);
+	int32 nadded = 0;
+	int32 nold = search->nhits;
+
+	for (int32 i = 0; i < nlabels; i++)
+	{
+		int32 earliest = i > 0 ? labels[i - 1] + 1 : 0;
+
+		CHECK_FOR_INTERRUPTS();
+		for (int32 first = Max(labels[i] - GRAM_WORDS + 1, earliest); first < labels[i]; first++)
+		{
+			added[nadded] = hit_across(search->index, rest, first, labels + i, labels + nlabels);
+			nadded += added[nadded].gram.count > 0;
+		}
+	}
+	if (nadded == 0)
+		return;
+
+	search->nhits += nadded;
+	search->hits = repalloc_huge(search->hits, search->nhits * sizeof(Hit));
+	for (Hit *hit = search->hits + search->nhits; nadded > 0;)
+		*--hit = nold > 0 && search->hits[nold - 1].place > added[nadded - 1].place
+					 ? search->hits[--nold]
+					 : added[--nadded];
+}
+
 /* Moves a hit into the window or out of it. Returns the change in the weight of a text there. */
 static inline int64
 count_hit(OverlapIndex *index, const Hit *hit, int change)
@@ -200,8 +268,7 @@ count_hit(OverlapIndex *index, const Hit *hit, int change)
 	return *occurrences == (change > 0) ? (int64) change * gram_weight(index, hit->gram) : 0;
 }
 
-/* Returns the most weight that a text has around any rare hit of its cluster. */
-static int64
+static ClusterWeight
 measure_cluster(const Search *search, int32 text)
 {
 	OverlapIndex *index = search->index;
@@ -210,7 +277,7 @@ measure_cluster(const Search *search, int32 text)
 	Hit *left = anchor;
 	Hit *end;
 	int64 weight = 0;
-	int64 most = 0;
+	ClusterWeight result = {0};
 
 	while (left > search->hits && anchor->place - left[-1].place <= item->reach)
 		left--;
@@ -227,11 +294,13 @@ measure_cluster(const Search *search, int32 text)
 			weight += count_hit(index, right++, 1);
 		while (anchor->place - left->place > item->reach)
 			weight += count_hit(index, left++, -1);
-		most = Max(most, weight);
+		result.most = Max(result.most, weight);
+		if (anchor->gram.count == index->fewest_holders[text])
+			result.at_rarest = Max(result.at_rarest, weight);
 	}
 	while (left < end)
 		count_hit(index, left++, -1);
-	return most;
+	return result;
 }
 
 static inline void
@@ -241,11 +310,13 @@ close_cluster(Search *search, int32 text)
 	const Item *item = &search->index->items[text];
 	Matches *matches = search->matches;
 	double overlap = (double) item->bound / (double) item->total_weight;
+	ClusterWeight weight;
 
 	if (overlap <= matches->overlap && overlap < benchmark->rules.overlap)
 		return;
-	overlap = (double) measure_cluster(search, text) / (double) item->total_weight;
-	if (overlap >= benchmark->rules.overlap)
+	weight = measure_cluster(search, text);
+	overlap = (double) weight.most / (double) item->total_weight;
+	if ((double) weight.at_rarest / (double) item->total_weight >= benchmark->rules.overlap)
 		number_set_add(&matches->texts, text);
 	if (overlap > matches->overlap)
 	{
@@ -326,17 +397,19 @@ word_at(WordHashes words, int32 place)
 }
 
 /*
- * Adds each text whose overlap with a document reaches the rules', and sets the best overlap. If
- * that is a match and no words are marked yet, it marks where it was found.
+ * Sets a document's best overlap. If that is a match and no words are marked yet, it marks where it
+ * was found. Adds each text that matches around one of its rarest 3-grams.
  */
 void
 find_overlaps(OverlapIndex *index, WordHashes words, Matches *matches)
 {
 	Search search = {.index = index, .matches = matches};
+	WordHashes rest = skip_letters(words);
 
-	list_hits(&search, skip_letters(words));
+	list_hits(&search, rest);
+	add_hits_across_labels(&search, words, rest);
 	search_clusters(&search);
-	if (matches->last == 0 && matches->texts.count > 0)
+	if (matches->last == 0 && matches->overlap >= index->benchmark->rules.overlap)
 	{
 		matches->first = word_at(words, search.best_first);
 		matches->last = word_at(words, search.best_last + GRAM_WORDS - 1) + 1;

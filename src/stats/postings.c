@@ -134,3 +134,25 @@ postings_find_text(const Postings *postings, PostingRange range, int32 text)
 
 	return found < end && postings->items[found] == wanted ? (int32) found : -1;
 }
+
+/* Returns for each text how many texts hold the rarest of its hashes, or zero if it has none. */
+uint32 *
+postings_fewest_holders(const Postings *postings, int32 ntexts)
+{
+	uint32 *fewest = palloc0(ntexts * sizeof(uint32));
+	PostingRange range;
+
+	for (uint32 first = 0; first < postings->count; first += range.count)
+	{
+		CHECK_FOR_INTERRUPTS();
+		range = postings_from(postings, first);
+		for (uint32 posting = first; posting < first + range.count; posting++)
+		{
+			uint32 *own = &fewest[posting_text(postings, posting)];
+
+			/* Zero wraps round to the largest number. */
+			*own = Min(*own - 1, range.count - 1) + 1;
+		}
+	}
+	return fewest;
+}

@@ -34,6 +34,7 @@ extern Postings postings_build(size_t expected, int32 ntexts, ListPostings list,
 extern PostingRange postings_find(const Postings *postings, uint64 hash);
 extern PostingRange postings_from(const Postings *postings, uint32 first);
 extern int32 postings_find_text(const Postings *postings, PostingRange range, int32 text);
+extern uint32 *postings_fewest_holders(const Postings *postings, int32 ntexts);
 
 /* Starts to fetch what postings_find() will read for each of some hashes. */
 static inline void

@@ -8,6 +8,7 @@
 
 #include "miscadmin.h"
 #include "text/char_class.h"
+#include "text/markup.h"
 #include "text/typography.h"
 
 /* The first bytes of all the characters that may change. */
@@ -27,12 +28,13 @@ is_invisible(UChar32 code)
 }
 
 /*
- * Returns a copy of a text without invisible characters, apostrophes and the commas that group
- * digits, and with spaces for underscores. Sets *size to that of the copy.
+ * Returns a copy of a text without markup, invisible characters, apostrophes and the commas that
+ * group digits, and with spaces for underscores. Sets *size to that of the copy.
  */
 char *
-strip_typography(const char *text, size_t *size)
+strip_typography(const char *original, size_t *size)
 {
+	const char *text = strip_markup(original, size);
 	char *copy = palloc(*size + 1);
 	int32 end = (int32) *size;
 	int32 read = 0;

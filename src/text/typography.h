@@ -4,6 +4,6 @@
 #ifndef CURATE_TYPOGRAPHY_H
 #define CURATE_TYPOGRAPHY_H
 
-extern char *strip_typography(const char *text, size_t *size);
+extern char *strip_typography(const char *original, size_t *size);
 
 #endif

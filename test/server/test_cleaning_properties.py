@@ -37,7 +37,9 @@ def test_decontaminate(db):
     rng = random.Random(10)
 
     def text(longest):
-        words = rng.choices(["a", "A", "b", "ab", "é", "É", "x" * 20], k=rng.randint(0, longest))
+        words = rng.choices(
+            ["aa", "Aa", "bb", "aabb", "éé", "Éé", "x" * 20], k=rng.randint(0, longest)
+        )
         return "".join(word + rng.choice([" ", "\n", "? "]) for word in words)
 
     outcomes = set()

@@ -1,6 +1,7 @@
 """decontaminate's overlap against its definition, and on a real benchmark in disguise."""
 
 import gzip
+import html
 import json
 import math
 import random
@@ -22,7 +23,7 @@ def trigrams(text):
 
 
 def overlaps(document, target):
-    """The overlap of a document with each text of a target."""
+    """The overlap of a document with each text of a target, and that around its rarest 3-grams."""
     grams = {
         key: set(trigrams(text))
         for key, text in target.items()
@@ -34,16 +35,20 @@ def overlaps(document, target):
     def weigh(some):
         return sum(math.log(1 + len(grams) / holders[gram]) for gram in some)
 
-    found = {}
+    found, at_rarest = {}, {}
     for key, own in grams.items():
         reach = len(plain_words(target[key])) + 10
         windows = [
-            own.intersection(places[max(place - reach, 0) : place + reach + 1])
+            (gram, weigh(own.intersection(places[max(place - reach, 0) : place + reach + 1])))
             for place, gram in enumerate(places)
             if gram in own and holders[gram] <= 50
         ]
-        found[key] = max(map(weigh, windows), default=0) / weigh(own)
-    return found
+        fewest = min(holders[gram] for gram in own)
+        found[key] = max((weight for _, weight in windows), default=0) / weigh(own)
+        at_rarest[key] = max((w for g, w in windows if holders[g] == fewest), default=0) / weigh(
+            own
+        )
+    return found, at_rarest
 
 
 def test_overlap_equals_its_definition(db):
@@ -69,18 +74,18 @@ def test_overlap_equals_its_definition(db):
     operate(db, "decontaminate", "docs", "target", "chosen", ngram=100, min_words=100, overlap=0.61)
     decisions = rows(db, "SELECT id, kept, score, matched_ids FROM chosen_decisions")
     for key, kept, score, matched_ids in decisions:
-        expected = overlaps(docs[key], target)
+        expected, at_rarest = overlaps(docs[key], target)
         assert score == pytest.approx(max(expected.values()), abs=1e-5)
-        assert matched_ids == (sorted(n for n in expected if expected[n] >= 0.61) or None)
-        assert kept == (matched_ids is None)
+        assert matched_ids == (sorted(n for n in expected if at_rarest[n] >= 0.61) or None)
+        assert kept == (max(expected.values()) < 0.61)
     assert 20 < sum(kept for _, kept, _, _ in decisions) < 100
 
 
-def test_every_row_that_shares_a_run_is_named(db):
+def test_a_row_is_named_by_its_rarest_runs(db):
     rng = random.Random(2)
 
     def text(longest):
-        return " ".join(rng.choices("abc", k=rng.randint(0, longest)))
+        return " ".join(rng.choices(["aa", "bb", "cc"], k=rng.randint(0, longest)))
 
     target = {n: text(20) for n in range(40)}
     docs = {n: text(600) for n in range(20)}
@@ -88,12 +93,67 @@ def test_every_row_that_shares_a_run_is_named(db):
     create(db, "docs", "id int, text text", docs.items())
     for ngram, min_words in (9, 3), (8, 5), (9, 8), (8, 8):
         operate(db, "decontaminate", "docs", "target", "chosen", ngram=ngram, min_words=min_words)
+        runs = {n: reference.shared_runs(t, [t], ngram, min_words) for n, t in target.items()}
+        holders = Counter(run for own in runs.values() for run in own)
         for key, matched_ids in rows(db, "SELECT id, matched_ids FROM chosen_decisions"):
             assert set(matched_ids or []) == {
                 str(n)
                 for n in target
-                if reference.shared_runs(docs[key], [target[n]], ngram, min_words)
+                for run in reference.shared_runs(docs[key], [target[n]], ngram, min_words)
+                if holders[run] == min(map(holders.get, runs[n]))
             }
+
+
+def decide(db, target, docs, overlap=0.6):
+    """Whether each document is kept, its score and the rows that it names."""
+    create(db, "target", "id int, text text", enumerate(target))
+    create(db, "docs", "id int, text text", enumerate(docs))
+    db.execute("SELECT curate.decontaminate('docs', 'target', 'chosen', overlap => %s)", [overlap])
+    return rows(db, "SELECT kept, score, matched_ids FROM chosen_decisions ORDER BY id")
+
+
+def test_labels_and_markup_hide_nothing(db):
+    question = "Why won't a café's kettle boil over?"
+    choices = ["thick lid", "2 valves", "low flame", "hard water"]
+    docs = [
+        question + "".join(form.format(*pair) for pair in zip(labels, choices, strict=True))
+        for form in ("\nOption {}: {}", " Choice {} - {}", "\nAnswer {}. {}", " ({}) {}")
+        for labels in ("1234", "ABCD", ["i", "ii", "iii", "iv"])
+    ]
+    docs += [
+        html.escape(question).replace("é", acute) + "".join(map(form.format, choices))
+        for form in ('<li class="opt odd">{}</li>', "<br/>{}", "&nbsp;<td id='x' nowrap>{}</td>")
+        for acute in ("&eacute;", "&#233;", "<em>&#xE9;</em>")
+    ]
+    item = " ".join([question, *choices])
+    docs.append(f'<meta content="{item}">')
+    assert decide(db, [item], docs) == [(False, 1, ["0"])] * len(docs)
+
+
+def test_inequalities_are_no_tags(db):
+    item = "Given low<mid and also that high>mid, order them"
+    assert decide(db, [item], [item.replace("<", " < ")]) == [(False, 1, ["0"])]
+
+
+@pytest.mark.parametrize("overlap", [0.6, None])
+def test_formulas_match_only_in_a_copy(db, overlap):
+    drawing = 'label("A", A, SW); label("B", B, N); label("C", C, SE); label("D", D, E);'
+    ellipse = r"\frac{(x - h)^2}{a^2} + \frac{(y - k)^2}{b^2} = 1"
+    target = [
+        f"{drawing} How long is the fence that goes round this field, if every side is one mile?",
+        f"Solve {ellipse} for y",
+    ]
+    docs = [f"Name the shape. {drawing}", f"Plot {ellipse} now", *(f"Try: {t}" for t in target)]
+    decisions = [(kept, ids) for kept, _, ids in decide(db, target, docs, overlap=overlap)]
+    assert decisions == [(True, None), (True, None), (False, ["0"]), (False, ["1"])]
+
+
+@pytest.mark.parametrize("overlap", [0.6, None])
+def test_a_shared_preamble_names_no_row(db, overlap):
+    preamble = " ".join(f"w{n}" for n in range(60))
+    target = [f"{preamble} {end}" for end in ("who wrote it", "when was that", "when was that")]
+    decisions = [(k, ids) for k, _, ids in decide(db, target, [preamble, *target], overlap=overlap)]
+    assert decisions == [(False, None), (False, ["0"]), (False, ["1", "2"]), (False, ["1", "2"])]
 
 
 def test_only_new_uses_the_stored_target_until_it_changes(db):
@@ -124,13 +184,25 @@ def as_quiz(item):
     return "\n".join([item["question"], *choices, "Answer: B"])
 
 
+def as_options(item):
+    return item["question"] + "".join(
+        f"\nOption {n}: {c}" for n, c in enumerate(item["choices"], 1)
+    )
+
+
+def as_html(item):
+    return "".join(f"<li>{html.escape(part)}</li>" for part in [item["question"], *item["choices"]])
+
+
 def reworded(item):
     words = item["text"].split()
     changed = ["other" if n % 10 == 0 else word for n, word in enumerate(words, 1)]
     return " ".join(changed) if len(words) >= 30 else None
 
 
-@pytest.mark.parametrize(("disguise", "share"), [(as_quiz, 0.99), (reworded, 0.95)])
+@pytest.mark.parametrize(
+    ("disguise", "share"), [(as_quiz, 0.99), (as_options, 0.99), (as_html, 0.99), (reworded, 0.95)]
+)
 def test_disguised_items_are_found(db, shared_data, disguise, share):
     items = read(shared_data, "targets/mmlu")
     docs = {item["id"]: f"Try this!\n{text}\nNext" for item in items if (text := disguise(item))}

@@ -15,4 +15,5 @@ RETURN (SELECT (curate_internal.find_leaks(whole, benchmark)).matched_ids = '{1}
                       FROM (VALUES (whole)) v (w)) b);
 
 INSERT INTO seeds
-VALUES ('leaks_in', lo_from_bytea(0, convert_to(E'Don’t pay 1,000 for_a soft\u00ADware ٣', 'UTF8')));
+VALUES ('leaks_in', lo_from_bytea(0, convert_to(E'Don’t pay 1,000 for_a soft\u00ADware ٣', 'UTF8'))),
+       ('leaks_in', lo_from_bytea(0, '<p id=x title="a b">Option 1: caf&eacute;&#x27;s</p> 2. <br/>'));
