@@ -1,6 +1,6 @@
 """decontaminate beside Ai2's decon, and at ten times the data."""
 
-import importlib.util
+import os
 import subprocess
 import sys
 import tempfile
@@ -23,6 +23,8 @@ from bench.speed import shared
 from bench.speed._growth import tenfold_results
 from bench.speed.shared import speedup, time_query, time_ratio
 
+DECON = ROOT / "build" / "decon"
+
 DECONTAMINATE = "SELECT curate.decontaminate('{}', 'target', 'result')"
 RUNS_ONLY = "SELECT curate.decontaminate('{}', 'target', 'result', overlap => NULL)"
 
@@ -35,17 +37,16 @@ pathlib.Path("seconds").write_text(str(time.perf_counter() - start))
 """
 
 
-def decon_python() -> Path:
-    """Find a Python that has decon, which needs version 3.12 or later."""
-    if importlib.util.find_spec("decon"):
-        return Path(sys.executable)
-    python = ROOT / "build" / "decon" / "bin" / "python"
-    if not python.exists():
-        sys.exit(
-            "decon is missing: run uv venv --python 3.12 build/decon, and then"
-            " uv pip install --python build/decon decontaminate"
-        )
-    return python
+def install_decon() -> bool:
+    """Give decon an environment of its own. Return False if there is no Python for it."""
+    uv = Path(sys.executable).with_name("uv")
+    if not (DECON / "bin" / "python").exists():
+        command = [uv, "venv", "-q", "--clear", "--no-python-downloads", "-p", ">=3.12", DECON]
+        # pyenv hides the versions that are not selected.
+        if subprocess.call(command, env=os.environ | {"PYENV_VERSION": "3.12"}):
+            return False
+    subprocess.run([uv, "pip", "install", "-q", "-p", DECON, "decontaminate~=0.3.0"], check=True)
+    return True
 
 
 def write_for_decon(folder: Path, rows: list[Row], target: list[Row]) -> None:
@@ -59,13 +60,15 @@ def write_for_decon(folder: Path, rows: list[Row], target: list[Row]) -> None:
         write_jsonl(folder / name / "rows.jsonl", content)
 
 
-def time_decon(python: Path, folder: Path) -> float:
+def time_decon(folder: Path) -> float:
+    python = DECON / "bin" / "python"
     subprocess.run([python, "-c", RUN_DECON], cwd=folder, check=True, stdout=subprocess.DEVNULL)
     return float((folder / "seconds").read_text())
 
 
 def main(quick: bool) -> None:
-    python = decon_python()
+    if not (has_decon := install_decon()):
+        print("decon is left out: it needs Python 3.12 (uv python install 3.12)", file=sys.stderr)
     with (
         tempfile.TemporaryDirectory() as name,
         start_server(shared.ONE_PROCESS) as server,
@@ -78,22 +81,22 @@ def main(quick: bool) -> None:
         load_table(db, "docs", rows)
         write_for_decon(folder, rows, target)
 
-        runs_only, ours, theirs = in_turns(
+        runs_only, ours, *theirs = in_turns(
             [
                 partial(time_query, db, RUNS_ONLY.format("docs")),
                 partial(time_query, db, DECONTAMINATE.format("docs")),
-                partial(time_decon, python, folder),
+                *([partial(time_decon, folder)] if has_decon else []),
             ],
             2,
         )
-        found = scalar(db, "SELECT count(*) FROM result_decisions WHERE NOT kept")
-        reported = sum(len(path.read_text().splitlines()) for path in folder.glob("report/*.jsonl"))
-        if min(found, reported) < len(planted) / 2:
-            raise RuntimeError(f"of {len(planted)} leaks, we found {found} and decon {reported}")
-        results = [
-            speedup("against decon", megabytes(rows), ours, theirs, 10),
-            time_ratio("with overlap against runs alone", ours, runs_only),
-        ]
+        found = {"pg_curate": scalar(db, "SELECT count(*) FROM result_decisions WHERE NOT kept")}
+        results = [time_ratio("with overlap against runs alone", ours, runs_only)]
+        if has_decon:
+            reports = folder.glob("report/*.jsonl")
+            found["decon"] = sum(len(path.read_text().splitlines()) for path in reports)
+            results.insert(0, speedup("against decon", megabytes(rows), ours, theirs[0], 10))
+        if min(found.values()) < len(planted) / 2:
+            raise RuntimeError(f"too few of {len(planted)} leaks were found: {found}")
 
         shared.copy_tenfold(db, "docs", "tenfold")
         queries = DECONTAMINATE.format("docs"), DECONTAMINATE.format("tenfold")
