@@ -86,14 +86,27 @@ $$;
 COMMENT ON FUNCTION curate_internal.estimate_sample_bytes(curate_internal.job) IS
     'roughly how large a sample of all the rows would be';
 
+-- postgres_fdw sends nothing whose collation comes from no column. So this returns json, which has
+-- none, and its language keeps it from being inlined.
+CREATE FUNCTION curate_internal.base64(bytes bytea) RETURNS json
+    LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN to_json(encode(bytes, 'base64'));
+END
+$$;
+COMMENT ON FUNCTION curate_internal.base64(bytea) IS 'bytes as a JSON string';
+
 -- A bytea would come from a shard in hex, which is half as large again as base64.
 CREATE FUNCTION curate_internal.scan_bytes(job curate_internal.job, bytes text, condition text)
     RETURNS text
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE WHEN job.remote
-                THEN format('SELECT id, decode(bytes, ''base64'') FROM (%s) s', curate_internal.scan(
-                         job, ARRAY['bytes', format('encode(%s, ''base64'')', bytes)], condition))
+                THEN format('SELECT id, decode(bytes #>> ''{}'', ''base64'') FROM (%s) s',
+                            curate_internal.scan(
+                                job, ARRAY['bytes', format('curate_internal.base64(%s)', bytes)],
+                                condition))
                 ELSE curate_internal.scan(job, ARRAY['bytes', bytes], condition) END
 $$;
 COMMENT ON FUNCTION curate_internal.scan_bytes(curate_internal.job, text, text) IS
