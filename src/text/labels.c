@@ -36,7 +36,7 @@ add_labels(Labels *labels, const char *list, int kind, int step)
 		if (labels->words[slot] != 0)
 			elog(ERROR, "two labels have one slot");
 		labels->words[slot] = words.items[i];
-		labels->kinds[slot] = (int8) (kind + i * step);
+		labels->kinds[slot] = (uint8) (kind + i * step);
 	}
 }
 

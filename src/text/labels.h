@@ -13,7 +13,7 @@
 typedef struct Labels
 {
 	uint32 words[LABEL_SLOTS];
-	int8 kinds[LABEL_SLOTS];
+	uint8 kinds[LABEL_SLOTS];
 } Labels;
 
 extern void labels_init(Labels *labels);
