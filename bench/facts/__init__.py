@@ -1,1 +1,1 @@
-"""Does pruning by loss let a small model memorise more facts? See docs/pruning-results.md."""
+"""Does pruning by loss let a small model memorise more facts? See docs/results.md."""

@@ -1,4 +1,4 @@
-"""Run the pruning experiments, and print the tables of docs/pruning-results.md."""
+"""Run the pruning experiments, and print the tables of docs/results.md."""
 
 import argparse
 

@@ -17,6 +17,7 @@ SHARDS = ["shard1", "shard2"]
 
 def sql_blocks(page):
     blocks = re.findall(r"^ *```sql\n(.*?)^ *```", page.read_text(), re.M | re.S)
+    blocks = [block for block in blocks if "pg-curate train" not in block]  # See test_readme.py.
     return [re.sub(r"^ *\\!.*$", "", block, flags=re.M) for block in blocks]
 
 
@@ -129,3 +130,12 @@ def test_the_scheduled_jobs_take_in_new_rows(run_page):
             """SELECT (SELECT curate.sum(imprint) FROM daily) = curate.imprint_agg(text, words)
                FROM docs, benchmark""",
         )
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / name if name else page
+        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+        anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+        assert anchor in ["", *anchors], linked.name

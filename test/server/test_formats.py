@@ -1,4 +1,4 @@
-"""What format 1 stored, every later release must read. The fixtures never change."""
+"""What each format stored, every later release must read. The fixtures never change."""
 
 import json
 import struct
@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from support.server import ROOT
-from support.sql import column, rows, value
+from support.sql import column, messages, rows, value
 
 FIXTURES = ROOT / "test/fixtures/format_1"
 VALUES = json.loads((FIXTURES / "values.json").read_text(encoding="utf-8"))
@@ -71,3 +71,23 @@ def test_a_dumped_selection(server):
             )
             assert rows(db, "SELECT * FROM curate.verify(%s)", output) == [(0, 0, 0)]
             assert column(db, "SELECT digest::text FROM curate.refresh(%s)", output)[-1] == digest
+
+
+def test_dumped_outputs_of_format_2(server):
+    """Their states and signatures judge new rows as they did when the dump was made."""
+    name = server.create_database(extension=False)
+    dump = FIXTURES.with_name("format_2") / "selections.sql"
+    server.client("psql", "-X", "--set=ON_ERROR_STOP=1", f"--file={dump}", dbname=name)
+    with server.connect(name) as db:
+        expected = rows(db, "SELECT output, texts, digest FROM expected")
+        assert len(expected) == 7
+        for output, texts, _ in expected:
+            assert (
+                value(db, f"SELECT md5(string_agg(text, '|' ORDER BY id)) FROM {output}") == texts
+            )
+            assert rows(db, "SELECT * FROM curate.verify(%s)", output) == [(0, 0, 0)]
+        db.execute("INSERT INTO docs TABLE later")
+        with messages(db) as said:
+            for output, _, digest in expected:
+                assert value(db, "SELECT digest FROM curate.refresh(%s, true)", output) == digest
+        assert not any("in full" in message for message in said)
