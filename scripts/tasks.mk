@@ -14,7 +14,7 @@ RUFF = $(VENV)/ruff --config $(SETTINGS)/ruff.toml
 # Objects, and an installation for the throw-away servers of scripts/server.
 OBJECTS = $(CURDIR)/build/objects
 PG_CURATE_STAGE ?= $(CURDIR)/build/stage
-IN_OBJECTS = $(MAKE) -C '$(OBJECTS)' -f '$(CURDIR)/Makefile'
+IN_OBJECTS = $(MAKE) -C '$(OBJECTS)' -f '$(CURDIR)/Makefile' VPATH='$(CURDIR)'
 
 VERSIONS = 14 15 16 17 18
 FUZZ_SECONDS = 600

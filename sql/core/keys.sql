@@ -24,6 +24,13 @@ CREATE FUNCTION curate_internal.draw(operation text, seed bigint, key bytea) RET
 COMMENT ON FUNCTION curate_internal.draw(text, bigint, bytea) IS
     'a row''s random number, from 0 to below 1';
 
+-- postgres_fdw sends no function of a constant text, which has a collation that no column gave it.
+CREATE FUNCTION curate_internal.shard_draw(operation bytea, seed bigint, key bytea) RETURNS float8
+    AS 'MODULE_PATHNAME', 'curate_draw'
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION curate_internal.shard_draw(bytea, bigint, bytea) IS
+    'draw, in a form that can go to a shard';
+
 CREATE FUNCTION curate_internal.digest_step(uuid, bytea, uuid, int4multirange) RETURNS uuid
     AS 'MODULE_PATHNAME', 'curate_digest_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 5;

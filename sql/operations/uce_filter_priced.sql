@@ -59,7 +59,7 @@ COMMENT ON FUNCTION curate_internal.listed_prices(bytea) IS 'the words of a pric
 CREATE FUNCTION curate_internal.draw_below(stream text, key text, share float8) RETURNS text
     LANGUAGE sql STABLE
     RETURN CASE WHEN share >= 1 THEN 'true'
-                ELSE pg_catalog.format('curate_internal.draw(%L, 0, %s) < %L',
+                ELSE pg_catalog.format('curate_internal.shard_draw(%L, 0, %s) < %L',
                                        stream, key, share::numeric) END;
 COMMENT ON FUNCTION curate_internal.draw_below(text, text, float8) IS
     'SQL that holds for a share of the rows, chosen by their keys';

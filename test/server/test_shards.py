@@ -274,7 +274,8 @@ def test_the_parents_privileges_and_row_security_apply(corpus, shards):
         assert as_analyst(secured) == expected_even
 
 
-def test_text_stays_on_the_shards(corpus, shards, shard_servers, shared_data):
+@pytest.mark.parametrize(("label", "share"), [("greedy_lines", 0.1), ("passages", 0.25)])
+def test_text_stays_on_the_shards(corpus, shards, shard_servers, shared_data, label, share):
     """What crosses is a fixed amount for each pass, and the decisions."""
     texts = [row["text"] for row in records(shared_data, "dclm")]
     create(corpus, "target", "text text", [(r["text"],) for r in records(shared_data, "arc_easy")])
@@ -285,7 +286,7 @@ def test_text_stays_on_the_shards(corpus, shards, shard_servers, shared_data):
             create(shard, "docs", COLUMNS, ((sign * k, t, None) for k, t in enumerate(texts, 1000)))
             corpus.execute(f"ALTER SERVER shard{n} OPTIONS (SET port '{proxy.PORT}')")
             traffic.append(stack.enter_context(proxy.counting(server)))
-        corpus.execute(statement("greedy_lines", "sharded"))
+        corpus.execute(statement(label, "sharded"))
     assert value(corpus, "SELECT count(*) FROM chosen_decisions") == len(shards) * len(texts)
     for sizes in traffic:
-        assert 0 < sum(sizes) < 0.1 * len("".join(texts).encode())
+        assert 0 < sum(sizes) < share * len("".join(texts).encode())
