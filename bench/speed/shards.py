@@ -36,7 +36,8 @@ SHARDED_UCE = """
 JOBS = {
     "sharded UCE": (SHARDED_UCE, 3),
     "passages": (
-        "SELECT digest FROM curate.uce_filter('{}', 'target', 'result', keep => 0.2, unit => 'passage')",
+        "SELECT digest FROM curate.uce_filter('{}', 'target', 'result', keep => 0.2,"
+        " unit => 'passage')",
         2,
     ),
 }

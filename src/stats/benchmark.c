@@ -139,7 +139,7 @@ benchmark_add(BenchmarkPacker *packer, Bytes text, const char *id)
 	int flags = 0;
 
 	plain.data = strip_typography(text.data, &plain.size);
-	words = hash_words(plain.data, plain.size);
+	words = hash_quoted_words(plain.data, plain.size);
 	if (words.count == 0)
 		return;
 

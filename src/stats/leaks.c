@@ -100,7 +100,7 @@ find_leaks(Bytes packed_benchmark, Bytes document)
 	/* An error in the search may leave the indexes half changed. */
 	cache.ready = false;
 	document.data = strip_typography(document.data, &document.size);
-	words = hash_words(document.data, document.size);
+	words = hash_quoted_words(document.data, document.size);
 	find_runs(cache.runs, words, &matches);
 	if (cache.overlaps != NULL)
 		find_overlaps(cache.overlaps, words, &matches);

@@ -68,9 +68,27 @@ word_kind(const char *word, int32 size)
 		   ((size == 1) & ~starts_with_digit) * WORD_IS_LETTER;
 }
 
-/* Hashes the words of the standard_casefold tokenizer. The result lasts until the next call. */
-WordHashes
-hash_words(const char *text, size_t size)
+static inline uint32
+hash_with_kind(const char *word, int32 size)
+{
+	return (hash_word(word, size) & ~(WORD_IS_LETTER | WORD_IS_NUMBER)) | word_kind(word, size);
+}
+
+/* Gives a word the hash that it has with an "s" at its end, if it is short enough to be English. */
+static void
+add_s(uint32 *hash, const char *word, int32 size)
+{
+	char joined[48] = {0};
+
+	if (size >= 32 || *hash & (WORD_IS_LETTER | WORD_IS_NUMBER))
+		return;
+	memcpy(joined, word, size);
+	joined[size] = 's';
+	*hash = hash_with_kind(joined, size + 1);
+}
+
+static inline WordHashes
+hash_text(const char *text, size_t size, bool join_s)
 {
 	static Scratch space;
 	WordReader reader = read_words(TOKENIZER_STANDARD_CASEFOLD, text, size);
@@ -87,9 +105,25 @@ hash_words(const char *text, size_t size)
 			const char *word = words.text + words.spans[i].start;
 			int32 length = words.spans[i].end - words.spans[i].start;
 
-			hashes[count++] = (hash_word(word, length) & ~(WORD_IS_LETTER | WORD_IS_NUMBER)) |
-							  word_kind(word, length);
+			if (join_s && unlikely((length == 1) & (word[0] == 's')) && i > 0)
+				add_s(&hashes[count - 1], words.text + words.spans[i - 1].start,
+					  words.spans[i - 1].end - words.spans[i - 1].start);
+			hashes[count++] = hash_with_kind(word, length);
 		}
 	}
 	return (WordHashes){space.data, (int32) count};
+}
+
+/* Hashes the words of the standard_casefold tokenizer. The result lasts until the next call. */
+WordHashes
+hash_words(const char *text, size_t size)
+{
+	return hash_text(text, size, false);
+}
+
+/* The same, but "Earth s" and "Earth 's" start with the word that "Earth's" is without its mark. */
+WordHashes
+hash_quoted_words(const char *text, size_t size)
+{
+	return hash_text(text, size, true);
 }

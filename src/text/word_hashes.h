@@ -20,6 +20,7 @@ typedef struct WordHashes
 } WordHashes;
 
 extern WordHashes hash_words(const char *text, size_t size);
+extern WordHashes hash_quoted_words(const char *text, size_t size);
 
 /* The words as digits of a number. It can be rolled along a text, but its low bits are poor. */
 static inline uint64

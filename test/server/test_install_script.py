@@ -16,7 +16,8 @@ def test_plpgsql_check_finds_nothing(db):
            LEFT JOIN plpgsql_check_function_tb(p.oid, fatal_errors => false) c ON true
            WHERE pronamespace::regnamespace::text LIKE 'curate%%' AND lanname = 'plpgsql'
              -- It cannot see the columns of a query that is built at run time.
-             AND (prosrc ~ 'RETURN QUERY EXECUTE' AND c.message ~ 'maybe unmodified') IS NOT TRUE""",
+             AND (prosrc ~ 'RETURN QUERY EXECUTE'
+                  AND c.message ~ 'maybe unmodified') IS NOT TRUE""",
     )
     assert findings, "no function was checked"
     assert [finding for finding in findings if finding[2]] == []

@@ -67,7 +67,8 @@ def test_a_chain_equals_a_full_run_where_nothing_is_fitted(corpus, key):
     as_key = {"uuid": "lpad(id::text, 32, '0')::uuid", "text": "lpad(id::text, 5, '0')"}
     fill(corpus, "docs", NEW + [(key + 2000, text, topic) for key, text, topic in documents(90)])
     corpus.execute(f"""
-        CREATE TABLE waiting AS SELECT id > 600 AS late, {as_key.get(key, "id")} AS id, text FROM docs;
+        CREATE TABLE waiting AS
+        SELECT id > 600 AS late, {as_key.get(key, "id")} AS id, text FROM docs;
         CREATE TABLE pages AS SELECT id, text FROM waiting WHERE NOT late;
         -- Many listings, as a large corpus would have.
         CREATE OR REPLACE FUNCTION curate_internal.rows_per_listing() RETURNS integer RETURN 50""")

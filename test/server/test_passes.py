@@ -12,7 +12,8 @@ def test_a_plan_of_another_version(corpus):
     # A plan is caught on its way to a pass. Its version follows the digest of the rest.
     with corpus.transaction(force_rollback=True):
         corpus.execute("""
-            CREATE OR REPLACE FUNCTION curate_internal.verdict(key bytea, grp bytea, text text, plan bytea)
+            CREATE OR REPLACE FUNCTION curate_internal.verdict(
+                key bytea, grp bytea, text text, plan bytea)
             RETURNS bytea LANGUAGE plpgsql AS $$ BEGIN RAISE '%', encode(plan, 'hex'); END $$""")
         with pytest.raises(psycopg.errors.RaiseException) as caught:
             run(corpus, "greedy_lines")

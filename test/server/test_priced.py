@@ -252,7 +252,8 @@ def test_a_corpus_larger_than_the_sample(db, docs):
 
 
 STRUCTURES = {
-    "code": "def w1(w2):\n    w3 = w2 + 1\n    for w7 in w3:\n        print(w343, w350)\n    return w3",
+    "code": "def w1(w2):\n    w3 = w2 + 1\n    for w7 in w3:\n"
+    "        print(w343, w350)\n    return w3",
     "table": "| w1 | w2 |\n|---|---|\n| w343 | w350 |\n| w3 | w4 |\n| w21 | w28 |",
     "exercise": "What is w343 w350 w357 w364 w371 w378 w385?\n42",
 }
@@ -292,7 +293,8 @@ def test_prices_lower_uce_on_held_out_rows(real, unit, bar):
     options = {"keep": 0.2, "unit": unit, "method": "priced", "tokenizer": "simple"}
     summary = operate(real, "uce_filter", "dclm", "fitted", "chosen", **options)
     assert 0.199 < summary.words_out / summary.words_in <= 0.2
-    uce = "SELECT curate.uce_agg(text, (SELECT curate.unigram_agg(text, 'simple') FROM {})) FROM chosen"
+    uce = """SELECT curate.uce_agg(text, (SELECT curate.unigram_agg(text, 'simple') FROM {}))
+             FROM chosen"""
     assert value(real, uce.format("held_out")) <= bar
     assert summary.uce_after == pytest.approx(value(real, uce.format("fitted")), abs=0.05)
 

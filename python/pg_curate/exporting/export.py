@@ -59,8 +59,8 @@ def export(dsn: str | None, name: str, path: Path, options: ExportOptions) -> st
     nested = [name for name, kind in query.kinds.items() if kind == "json" or kind.endswith("[]")]
     if nested and options.shards > 1 and not path.name.lower().endswith((".parquet", ".bin")):
         note(
-            f"datasets.load_dataset will not open these files if the shape of {' or '.join(nested)} "
-            "differs between them; for it, export to Parquet"
+            f"datasets.load_dataset will not open these files if the shape of "
+            f"{' or '.join(nested)} differs between them; for it, export to Parquet"
         )
     return f"{_summary(record)}, listed in {destination.manifest}"
 
