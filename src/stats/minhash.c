@@ -68,7 +68,7 @@ lower_minima_portable(uint32 *restrict minima, const uint32 *shingles, int count
 			minima[order] = Min(minima[order], shingles[i] * multipliers[order]);
 }
 
-#ifdef HAVE_AVX2_PATH
+#ifdef HAVE_X86_PATHS
 
 /* As many vectors of minima as fit in the registers beside their multipliers. */
 #define VECTORS 6
@@ -100,8 +100,8 @@ lower_minima_avx2(uint32 *minima, const uint32 *shingles, int count)
 static void
 lower_minima(uint32 *minima, const uint32 *shingles, int count, bool portable)
 {
-#ifdef HAVE_AVX2_PATH
-	if (!portable && use_avx2())
+#ifdef HAVE_X86_PATHS
+	if (!portable && simd_level() >= SIMD_AVX2)
 	{
 		lower_minima_avx2(minima, shingles, count);
 		return;

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "text/char_class.h"
+#include "text/scanner.h"
 #include "text/simd.h"
 
 #define BLOCK_SIZE 64
@@ -49,7 +50,7 @@ classify_portable(const char *text, int32 nblocks, BlockMasks *masks)
 	}
 }
 
-/* Lists the offsets at which a word starts or ends. It writes up to eight entries too many. */
+/* Lists the offsets at which a word starts or ends. Each path may write BLOCK_SIZE too many. */
 static int32
 list_edges_portable(const BlockMasks *masks, int32 nblocks, int32 *edges)
 {
@@ -77,7 +78,7 @@ list_edges_portable(const BlockMasks *masks, int32 nblocks, int32 *edges)
 	return nedges;
 }
 
-#ifdef HAVE_AVX2_PATH
+#ifdef HAVE_X86_PATHS
 
 AVX2_FUNCTION static inline __m256i
 bytes_between(__m256i bytes, char first, char last)
@@ -146,13 +147,74 @@ list_edges_avx2(const BlockMasks *masks, int32 nblocks, int32 *edges)
 	return (int32) (next - edges);
 }
 
+AVX512_FUNCTION static inline uint64
+bits_between(__m512i bytes, char first, char last)
+{
+	return _mm512_cmple_epu8_mask(_mm512_sub_epi8(bytes, _mm512_set1_epi8(first)),
+								  _mm512_set1_epi8((char) (last - first)));
+}
+
+AVX512_FUNCTION static void
+classify_avx512(const char *text, int32 nblocks, BlockMasks *masks)
+{
+	for (int32 block = 0; block < nblocks; block++, text += BLOCK_SIZE)
+	{
+		__m512i bytes = _mm512_loadu_si512(text);
+
+		masks[block].word = bits_between(_mm512_or_si512(bytes, _mm512_set1_epi8(0x20)), 'a', 'z') |
+							bits_between(bytes, '0', '9') | bits_between(bytes, '_', '_') |
+							_mm512_movepi8_mask(bytes);
+		masks[block].leads = _mm512_cmpge_epu8_mask(bytes, _mm512_set1_epi8((char) 0xC0));
+	}
+}
+
+/* Writes 32 edges of a block, whether it has that many or not. */
+AVX512_FUNCTION static inline void
+store_edges(int32 *edges, __m256i places, __m512i offset)
+{
+	_mm512_storeu_si512(
+		edges, _mm512_add_epi32(_mm512_cvtepu8_epi32(_mm256_castsi256_si128(places)), offset));
+	_mm512_storeu_si512(
+		edges + 16,
+		_mm512_add_epi32(_mm512_cvtepu8_epi32(_mm256_extracti128_si256(places, 1)), offset));
+}
+
+AVX512_FUNCTION static int32
+list_edges_avx512(const BlockMasks *masks, int32 nblocks, int32 *edges)
+{
+	const __m512i places = _mm512_loadu_si512(byte_places);
+	__m512i offset = _mm512_setzero_si512();
+	int32 *next = edges;
+	uint64 carry = 0;
+
+	for (int32 block = 0; block < nblocks; block++)
+	{
+		uint64 word = masks[block].word;
+		uint64 changes = word ^ (word << 1 | carry);
+		int count = __builtin_popcountll(changes);
+		__m512i found = _mm512_mask_compress_epi8(places, changes, places);
+
+		carry = word >> 63;
+		store_edges(next, _mm512_castsi512_si256(found), offset);
+		if (unlikely(count > 32))
+			store_edges(next + 32, _mm512_extracti64x4_epi64(found, 1), offset);
+		next += count;
+		offset = _mm512_add_epi32(offset, _mm512_set1_epi32(BLOCK_SIZE));
+	}
+	return (int32) (next - edges);
+}
+
 #endif
 
 static ScannerPath
 choose_path(void)
 {
-#ifdef HAVE_AVX2_PATH
-	if (use_avx2())
+#ifdef HAVE_X86_PATHS
+	SimdLevel level = simd_level();
+
+	if (level == SIMD_AVX512)
+		return (ScannerPath){classify_avx512, list_edges_avx512};
+	if (level == SIMD_AVX2)
 		return (ScannerPath){classify_avx2, list_edges_avx2};
 #endif
 	return (ScannerPath){classify_portable, list_edges_portable};

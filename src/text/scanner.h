@@ -31,9 +31,6 @@ typedef struct TextScan
 	bool needs_dictionary;
 } TextScan;
 
-/* Turns the vector path off. Both paths give the same words, and tests compare them. */
-extern bool scanner_portable;
-
 extern void scan_characters(TextScan *scan);
 extern int32 scan_words(const TextScan *scan, Scratch *spans);
 

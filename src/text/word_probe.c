@@ -46,7 +46,7 @@ probe_portable(const WordTable *table, const char *text, const WordSpan *spans, 
 	probes->nunsettled = nunsettled;
 }
 
-#ifdef HAVE_AVX2_PATH
+#ifdef HAVE_X86_PATHS
 
 /*
  * The keys of a group. Pair i has words i and i + 4, because instructions that combine vectors work
@@ -179,16 +179,151 @@ probe_avx2(const WordTable *table, const char *text, const WordSpan *spans, int3
 	probes->nunsettled = (int32) (next - probes->unsettled);
 }
 
+/* The keys of a wide group. Quad i has words i, i + 4, i + 8 and i + 12, for the same reason. */
+#define WIDE_GROUP 16
+
+typedef struct WideKeyGroup
+{
+	__m512i quads[WIDE_GROUP / 4];
+} WideKeyGroup;
+
+/* Loads 16 bytes from each of four offsets, which lie step entries apart. */
+AVX512_FUNCTION static inline __m512i
+load_quad(const void *base, const uint32 *offsets, size_t step)
+{
+	return _mm512_inserti64x4(_mm512_castsi256_si512(load_pair(base, offsets[0], offsets[step])),
+							  load_pair(base, offsets[2 * step], offsets[3 * step]), 1);
+}
+
+/* Turns four quads into the first, second, third and fourth 32 bits of each of their words. */
+AVX512_FUNCTION static inline void
+transpose(__m512i *quads)
+{
+	__m512i low[2] = {_mm512_unpacklo_epi32(quads[0], quads[1]),
+					  _mm512_unpacklo_epi32(quads[2], quads[3])};
+	__m512i high[2] = {_mm512_unpackhi_epi32(quads[0], quads[1]),
+					   _mm512_unpackhi_epi32(quads[2], quads[3])};
+
+	quads[0] = _mm512_unpacklo_epi64(low[0], low[1]);
+	quads[1] = _mm512_unpackhi_epi64(low[0], low[1]);
+	quads[2] = _mm512_unpacklo_epi64(high[0], high[1]);
+	quads[3] = _mm512_unpackhi_epi64(high[0], high[1]);
+}
+
+/* Sets the keys and homes of a wide group, and returns a bit for each long word. */
+AVX512_FUNCTION static inline uint16
+hash_wide_group(const char *text, const WordSpan *spans, __m128i shift, WideKeyGroup *keys,
+				uint32 *homes)
+{
+	const __m512i places = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *) byte_places));
+	const __m512i factors = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *) key_factors));
+	const __m512i even =
+		_mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+	__m512i low = _mm512_loadu_si512(spans);
+	__m512i high = _mm512_loadu_si512(spans + WIDE_GROUP / 2);
+	__m512i sizes =
+		_mm512_permutex2var_epi32(_mm512_sub_epi32(_mm512_srli_epi64(low, 32), low), even,
+								  _mm512_sub_epi32(_mm512_srli_epi64(high, 32), high));
+	__m512i parts[4];
+	__m512i hashes;
+
+#pragma GCC unroll 4
+	for (int i = 0; i < 4; i++)
+	{
+		__m512i size = _mm512_shuffle_epi8(sizes, _mm512_set1_epi8((char) (4 * i)));
+
+		keys->quads[i] = _mm512_maskz_mov_epi8(_mm512_cmpgt_epi8_mask(size, places),
+											   load_quad(text, (const uint32 *) &spans[i], 8));
+		parts[i] = _mm512_madd_epi16(keys->quads[i], factors);
+	}
+	transpose(parts);
+	hashes = _mm512_add_epi32(_mm512_add_epi32(parts[0], parts[1]),
+							  _mm512_add_epi32(parts[2], parts[3]));
+	hashes = _mm512_mullo_epi32(hashes, _mm512_set1_epi32((int32) HASH_SPREAD));
+	_mm512_storeu_si512(homes, _mm512_mullo_epi32(_mm512_srl_epi32(hashes, shift),
+												  _mm512_set1_epi32(sizeof(WordSlot))));
+	return _mm512_cmpgt_epi32_mask(sizes, _mm512_set1_epi32(INLINE_SIZE));
+}
+
+/* Returns a bit for each word of a wide group that its home slot does not settle. */
+AVX512_FUNCTION static inline uint16
+check_wide_group(const WordSlot *slots, const WideKeyGroup *keys, const uint32 *homes,
+				 bool or_empty)
+{
+	__m512i held[4];
+	__m512i parts[4];
+	__m512i differences;
+
+#pragma GCC unroll 4
+	for (int i = 0; i < 4; i++)
+	{
+		held[i] = load_quad(slots, homes + i, 4);
+		parts[i] = _mm512_xor_si512(held[i], keys->quads[i]);
+	}
+	transpose(held);
+	transpose(parts);
+	differences =
+		_mm512_or_si512(_mm512_or_si512(parts[0], parts[1]), _mm512_or_si512(parts[2], parts[3]));
+	return _mm512_mask_test_epi32_mask(or_empty ? _mm512_test_epi32_mask(held[0], held[0]) : 0xFFFF,
+									   differences, differences);
+}
+
+AVX512_FUNCTION static void
+probe_avx512(const WordTable *table, const char *text, const WordSpan *spans, int32 count,
+			 bool or_empty, Probes *probes)
+{
+	WordSlot *slots = table->slots;
+	__m128i shift = _mm_cvtsi32_si128(table->shift);
+	__m256i numbers = _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *) byte_places));
+	uint16 long_words[PROBE_BATCH / WIDE_GROUP];
+	uint16 *next = probes->unsettled;
+	size_t nwhole = count / WIDE_GROUP;
+	size_t nrest = count % WIDE_GROUP;
+	size_t ngroups = nwhole + (nrest > 0);
+	WideKeyGroup keys[PROBE_BATCH / WIDE_GROUP];
+	WordSpan rest[WIDE_GROUP] = {0};
+
+	memcpy(rest, spans + nwhole * WIDE_GROUP, nrest * sizeof(WordSpan));
+	for (size_t i = 0; i < ngroups; i++)
+	{
+		uint32 *homes = probes->homes + i * WIDE_GROUP;
+
+		long_words[i] = hash_wide_group(text, i < nwhole ? spans + i * WIDE_GROUP : rest, shift,
+										&keys[i], homes);
+		pg_compiler_barrier();
+#pragma GCC unroll 16
+		for (int j = 0; j < WIDE_GROUP; j++)
+			fetch_slot(slots, homes[j]);
+	}
+	for (size_t i = 0; i < ngroups; i++)
+	{
+		uint16 unsettled =
+			long_words[i] |
+			check_wide_group(slots, &keys[i], probes->homes + i * WIDE_GROUP, or_empty);
+
+		if (i == nwhole)
+			unsettled &= (1 << nrest) - 1;
+		_mm256_storeu_si256((__m256i *) next,
+							_mm256_mask_compress_epi16(numbers, unsettled, numbers));
+		next += __builtin_popcount(unsettled);
+		numbers = _mm256_add_epi16(numbers, _mm256_set1_epi16(WIDE_GROUP));
+	}
+	probes->nunsettled = (int32) (next - probes->unsettled);
+}
+
 #endif
 
 void
 probe_words(const WordTable *table, const char *text, const WordSpan *spans, int32 count,
 			bool or_empty, Probes *probes)
 {
-#ifdef HAVE_AVX2_PATH
-	if (use_avx2())
+#ifdef HAVE_X86_PATHS
+	SimdLevel level = simd_level();
+
+	if (level != SIMD_NONE)
 	{
-		probe_avx2(table, text, spans, count, or_empty, probes);
+		(level == SIMD_AVX512 ? probe_avx512 : probe_avx2)(table, text, spans, count, or_empty,
+														   probes);
 		return;
 	}
 #endif

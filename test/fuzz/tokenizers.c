@@ -1,6 +1,6 @@
 /*
- * The tokenizers: the vector path against the portable path, and both against ICU applied to the
- * whole text at once. On each path, the word table's batches against its single lookups.
+ * The tokenizers: the processor's vector paths against the portable path, and that against ICU
+ * applied to the whole text at once. On each path, the word table's batches against single lookups.
  */
 #include "postgres.h"
 
@@ -11,6 +11,7 @@
 
 #include "fuzz.h"
 #include "lib/stringinfo.h"
+#include "text/simd.h"
 #include "text/word_table.h"
 
 /* Characters that compose, reorder, grow, fold oddly or need a dictionary. */
@@ -63,14 +64,14 @@ compare_counts(const WordTable *table, const WordTable *singly, const Words *wor
 
 /* Returns the tokenizer's words, each followed by a space, and counts them on the way. */
 static char *
-tokenize(Tokenizer tokenizer, const char *text, int32 size, bool portable)
+tokenize(Tokenizer tokenizer, const char *text, int32 size, SimdLevel level)
 {
 	WordReader reader = read_words(tokenizer, text, size);
 	StringInfo result = makeStringInfo();
 	WordTable table;
 	WordTable singly;
 
-	scanner_portable = portable;
+	simd_ceiling = level;
 	word_table_init(&table, CurrentMemoryContext);
 	word_table_init(&singly, CurrentMemoryContext);
 	while (next_words(&reader))
@@ -197,8 +198,9 @@ fuzz_tokenizers(const uint8 *data, size_t size)
 	append_valid(text, data + 2, (int32) size - 2);
 	exact = memcpy(palloc(text->len), text->data, text->len);
 
-	words = tokenize(tokenizer, exact, text->len, false);
-	REQUIRE(strcmp(words, tokenize(tokenizer, exact, text->len, true)) == 0);
+	words = tokenize(tokenizer, exact, text->len, SIMD_NONE);
+	REQUIRE(strcmp(words, tokenize(tokenizer, exact, text->len, SIMD_AVX2)) == 0);
+	REQUIRE(strcmp(words, tokenize(tokenizer, exact, text->len, SIMD_AVX512)) == 0);
 	normal = normalize_whole(exact, text->len, strstr(tokenizer_name(tokenizer), "casefold"));
 	if (normal != NULL)
 		compare(words, normal, strstr(tokenizer_name(tokenizer), "standard"));
