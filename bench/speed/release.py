@@ -20,10 +20,14 @@ from bench.speed import shared
 
 RELEASE = "64044c3fdeff4a7908e30584e6e0c6ef05f37ce5"
 
+# Release 1.0.0 has no such argument, and never looks for overlap.
+RUNS_ONLY = ", overlap => NULL"
+
 # Each with the table that it reads. Greedy rounds are slow enough to time on the smaller one.
 OPERATIONS = {
     "`dedup`": ("dedup('pages', 'result')", 10),
     "`decontaminate`": ("decontaminate('pages', 'target', 'result')", 10),
+    "`decontaminate` by runs alone": (f"decontaminate('pages', 'target', 'result'{RUNS_ONLY})", 10),
     "`sample`": ("sample('pages', 'result', keep => 0.2)", 10),
     "`prune`": ("prune('pages', 'losses', 'result', quantile => 0.5, rank_by => 'sum')", 10),
     "`one_shot` documents": (
@@ -77,8 +81,12 @@ def main(quick: bool) -> None:
 
         results = []
         for name, (call, copies) in OPERATIONS.items():
-            timers = [partial(time_script, db, f"SELECT curate.{call}") for db in (new, old)]
-            ours, theirs = in_turns(timers, 2)
+            old_call = call.replace(RUNS_ONLY, "")
+            timers = [
+                partial(time_script, new, f"SELECT curate.{call}"),
+                partial(time_script, old, f"SELECT curate.{old_call}"),
+            ]
+            ours, theirs = in_turns(timers, 3)
             results.append(shared.speedup(name, copies * size, ours, theirs, 1 / 1.1))
         timers = [partial(time_script, new, NEW_CHAIN), partial(time_script, old, OLD_CHAIN)]
         ours, theirs = in_turns(timers, 3)

@@ -6,10 +6,11 @@ CREATE FUNCTION curate.similarity(a text, b text) RETURNS float8
 COMMENT ON FUNCTION curate.similarity(text, text) IS
     'the Jaccard index of two texts'' word 5-grams';
 
-CREATE FUNCTION curate_internal.sketch(text text, portable boolean DEFAULT false) RETURNS bytea
+-- Tests lower simd, which is a SimdLevel, to compare the paths.
+CREATE FUNCTION curate_internal.sketch(text text, simd integer DEFAULT 2) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_sketch'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.sketch(text, boolean) IS
+COMMENT ON FUNCTION curate_internal.sketch(text, integer) IS
     'a text''s hash and signature, the same with vector instructions and without';
 
 CREATE FUNCTION curate_internal.bucket_filter(sketches text, count bigint, similarity float8)

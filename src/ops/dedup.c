@@ -52,7 +52,7 @@ curate_sketch(PG_FUNCTION_ARGS)
 
 	begin_varlena(&sketch);
 	appendBinaryStringInfo(&sketch, (const char *) &hash, sizeof(hash));
-	if (make_signature(text, PG_GETARG_BOOL(1), &signature))
+	if (make_signature(text, (SimdLevel) PG_GETARG_INT32(1), &signature))
 		appendBinaryStringInfo(&sketch, (const char *) &signature, sizeof(signature));
 	return end_varlena(&sketch);
 }

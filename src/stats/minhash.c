@@ -10,7 +10,6 @@
 #include "stats/minhash.h"
 #include "stats/sort_hashes.h"
 #include "text/hash.h"
-#include "text/simd.h"
 #include "text/word_hashes.h"
 
 #define BATCH_SIZE 1024
@@ -95,27 +94,46 @@ lower_minima_avx2(uint32 *minima, const uint32 *shingles, int count)
 	}
 }
 
+/* With twice as many registers of twice the width, the whole signature fits. */
+AVX512_FUNCTION static void
+lower_minima_avx512(uint32 *minima, const uint32 *shingles, int count)
+{
+	__m512i factors[SIGNATURE_SIZE / 16];
+	__m512i lowest[SIGNATURE_SIZE / 16];
+
+	memcpy(factors, multipliers, sizeof(factors));
+	memcpy(lowest, minima, sizeof(lowest));
+	for (int i = 0; i < count; i++)
+	{
+		__m512i shingle = _mm512_set1_epi32((int) shingles[i]);
+
+#pragma GCC unroll 12
+		for (int v = 0; v < SIGNATURE_SIZE / 16; v++)
+			lowest[v] = _mm512_min_epu32(lowest[v], _mm512_mullo_epi32(shingle, factors[v]));
+	}
+	memcpy(minima, lowest, sizeof(lowest));
+}
+
 #endif
 
 static void
-lower_minima(uint32 *minima, const uint32 *shingles, int count, bool portable)
+lower_minima(uint32 *minima, const uint32 *shingles, int count, SimdLevel ceiling)
 {
 #ifdef HAVE_X86_PATHS
-	if (!portable && simd_level() >= SIMD_AVX2)
+	SimdLevel level = Min(simd_level(), ceiling);
+
+	if (level != SIMD_NONE)
 	{
-		lower_minima_avx2(minima, shingles, count);
+		(level == SIMD_AVX512 ? lower_minima_avx512 : lower_minima_avx2)(minima, shingles, count);
 		return;
 	}
 #endif
 	lower_minima_portable(minima, shingles, count);
 }
 
-/*
- * Returns false if the text is too short for a 5-gram. With portable, it uses no vector
- * instructions, which gives the same signature.
- */
+/* Returns false if the text is too short for a 5-gram. Every ceiling gives the same signature. */
 bool
-make_signature(Bytes text, bool portable, Signature *signature)
+make_signature(Bytes text, SimdLevel ceiling, Signature *signature)
 {
 	WordHashes words = hash_words(text.data, text.size);
 	int32 nshingles = count_shingles(words);
@@ -134,7 +152,7 @@ make_signature(Bytes text, bool portable, Signature *signature)
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < count; i++)
 			shingles[i] = run_hash(words.items + first + i, SHINGLE_WORDS) >> 32 | 1;
-		lower_minima(minima, shingles, count, portable);
+		lower_minima(minima, shingles, count, ceiling);
 	}
 
 	/* The high bits of a minimum are zeros, and its lowest is a one. */

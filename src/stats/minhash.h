@@ -9,6 +9,7 @@
 #define CURATE_MINHASH_H
 
 #include "stats/wire.h"
+#include "text/simd.h"
 
 #define SHINGLE_WORDS 5
 #define SIGNATURE_SIZE 192
@@ -19,7 +20,7 @@ typedef struct Signature
 } Signature;
 
 extern double exact_similarity(Bytes a, Bytes b);
-extern bool make_signature(Bytes text, bool portable, Signature *signature);
+extern bool make_signature(Bytes text, SimdLevel ceiling, Signature *signature);
 extern double estimate_similarity(const Signature *a, const Signature *b);
 
 #endif

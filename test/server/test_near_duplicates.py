@@ -53,11 +53,11 @@ def test_similarity_is_the_jaccard_index_of_5_grams(db):
 
 
 def test_signatures_never_change_and_need_no_vector_instructions(db):
-    query = """SELECT md5(string_agg(curate_internal.sketch(text, %s), '' ORDER BY n))
+    query = """SELECT md5(string_agg(curate_internal.sketch(text, %s::integer), '' ORDER BY n))
                FROM generate_series(0, 3000, 7) n,
                     LATERAL (SELECT string_agg(repeat('Aé', i %% 9) || i, ' ' ORDER BY i)
                              FROM generate_series(1, n) i) t (text)"""
-    assert value(db, query, False) == value(db, query, True) == "50e96b4050ede2add127ea36ef940b88"
+    assert {value(db, query, simd) for simd in range(3)} == {"50e96b4050ede2add127ea36ef940b88"}
 
 
 @pytest.mark.parametrize("threshold", [0.5, 0.8])

@@ -8,7 +8,8 @@ RETURN survives($$SELECT curate_internal.may_share_bucket(curate_internal.sketch
 INSERT INTO seeds VALUES ('sketches_recv', lo_from_bytea(0, curate_internal.sketch('a b c d e')));
 
 CREATE FUNCTION check_signatures(text text) RETURNS boolean
-RETURN curate_internal.sketch(text) = curate_internal.sketch(text, portable => true)
+RETURN curate_internal.sketch(text) = ALL (ARRAY[curate_internal.sketch(text, 0),
+                                                curate_internal.sketch(text, 1)])
        AND curate.similarity(text, text) = 1;
 
 INSERT INTO seeds
