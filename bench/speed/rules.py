@@ -16,7 +16,6 @@ from bench.common import (
     Connection,
     Result,
     Row,
-    Server,
     best_time,
     in_turns,
     load_table,
@@ -27,8 +26,8 @@ from bench.common import (
     write_jsonl,
 )
 from bench.speed import shared
-from bench.speed.scaling import private_megabytes, watch
-from bench.speed.shared import rate, time_query, time_ratio
+from bench.speed._growth import tenfold_results
+from bench.speed.shared import rate, time_query
 
 GOPHER = "SELECT curate.filter('{}', 'result', presets => '{{gopher}}')"
 LINES = "SELECT curate.dedup_lines('{}', 'result')"
@@ -86,21 +85,6 @@ def compare_gopher(db: Connection, rows: list[Row]) -> Iterator[Result]:
         )
 
 
-def grow(server: Server, name: str, query: str, size: float) -> Iterator[Result]:
-    with server.connect() as db:
-        gauge, peaks = partial(private_megabytes, db.info.backend_pid), []
-
-        def time_large() -> float:
-            seconds, peak = watch(partial(time_query, db, query.format("tenfold"), 1), gauge)
-            peaks.append(peak)
-            return seconds
-
-        small, large = in_turns([partial(time_query, db, query.format("docs"), 2), time_large], 2)
-    yield Result(f"{name}: speed", f"{size:.3g} MB", size / small, style="{:.0f} MB/s")
-    yield time_ratio(f"{name}: ten times the data against once", large, small, at_most=12)
-    yield Result(f"{name}: private memory", "peak", max(peaks), at_most=256, style="{:.0f} MB")
-
-
 def main(quick: bool) -> None:
     # One line that every page has is the worst case for counting lines.
     rows = [
@@ -110,9 +94,8 @@ def main(quick: bool) -> None:
     with start_server(shared.ONE_PROCESS) as server, server.connect() as db:
         load_table(db, "docs", rows)
         shared.copy_tenfold(db, "docs", "tenfold")
-        results = [
-            *compare_gopher(db, rows),
-            *grow(server, "`filter`", GOPHER, megabytes(rows)),
-            *grow(server, "`dedup_lines`", LINES, megabytes(rows)),
-        ]
+        results = list(compare_gopher(db, rows))
+        for name, query in ("`filter`", GOPHER), ("`dedup_lines`", LINES):
+            queries = query.format("docs"), query.format("tenfold")
+            results += tenfold_results(server, name, *queries, turns=2)
     print_results("Rules and boilerplate, one core", results)

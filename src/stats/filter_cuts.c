@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "stats/filter_cuts.h"
+#include "stats/logarithm.h"
 
 /* Groups share this many bins for each doubling of the score, which bounds a histogram's size. */
 #define HISTOGRAM_BITS 14
@@ -160,16 +161,6 @@ cut_after_bins(const Groups *groups, const Tally *histogram, int64 *room)
 	return cuts;
 }
 
-static double
-power(double base, int exponent)
-{
-	double result = 1;
-
-	while (exponent-- > 0)
-		result *= base;
-	return result;
-}
-
 /* Returns share^(round / nrounds), by bisection, because pow() differs between platforms. */
 static double
 share_after(double share, int round, int nrounds)
@@ -181,9 +172,9 @@ share_after(double share, int round, int nrounds)
 	{
 		double middle = (low + high) / 2;
 
-		*(power(middle, nrounds) < share ? &low : &high) = middle;
+		*(power_portable(middle, nrounds) < share ? &low : &high) = middle;
 	}
-	return power(high, round);
+	return power_portable(high, round);
 }
 
 /* Cuts a round so that the kept share shrinks geometrically over nrounds. */

@@ -1,8 +1,8 @@
 /*
- * A logarithm that gives the same bits on every machine.
+ * A logarithm and a power that give the same bits on every machine.
  *
  * C libraries disagree in the last bit of log2(), which is enough to reorder two lines on
- * different shards. This one uses only operations that IEEE 754 defines exactly.
+ * different shards. These use only operations that IEEE 754 defines exactly.
  */
 #ifndef CURATE_LOGARITHM_H
 #define CURATE_LOGARITHM_H
@@ -48,6 +48,16 @@ log2_ratio(int64 a, int64 b)
 	double z = (double) (a - b) / ((double) a + (double) b);
 
 	return fabs(z) < 0.17 ? log2_series(z) : log2_portable((double) a / (double) b);
+}
+
+static inline double
+power_portable(double base, int exponent)
+{
+	double result = 1;
+
+	while (exponent-- > 0)
+		result *= base;
+	return result;
 }
 
 #endif

@@ -13,6 +13,7 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "stats/logarithm.h"
 #include "stats/near_duplicates.h"
 #include "stats/paged_array.h"
 #include "text/word_hashes.h"
@@ -60,16 +61,6 @@ typedef struct Original
 	double similarity;
 } Original;
 
-static double
-power(double base, int exponent)
-{
-	double result = 1;
-
-	while (exponent-- > 0)
-		result *= base;
-	return result;
-}
-
 /* Takes the widest bands that find enough pairs, since wide bands make few candidates. */
 Bands
 choose_bands(double similarity)
@@ -77,7 +68,8 @@ choose_bands(double similarity)
 	int width = SIGNATURE_SIZE;
 
 	while (width > MIN_BAND_WIDTH &&
-		   1 - power(1 - power(similarity, width), SIGNATURE_SIZE / width) < BAND_RECALL)
+		   1 - power_portable(1 - power_portable(similarity, width), SIGNATURE_SIZE / width) <
+			   BAND_RECALL)
 		width--;
 	return (Bands){.count = 1 + SIGNATURE_SIZE / width, .width = width};
 }
