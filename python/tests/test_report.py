@@ -333,7 +333,7 @@ def test_pruning_is_told_in_tokens_and_spans(docs, db, view):
         SELECT curate.prune('docs', 'spans', 'masked', quantile => 0.5, method => 'head',
                             rank_by => 'sum')""")
     assert view("short")["figures"] == [
-        "Documents kept 21 50.0% of 42 that were scored",
+        "Documents kept 21 50.0% of 42",
         "Tokens kept 21 1.0% of 2,100 that were scored",
     ]
     assert view("masked")["figures"][1:] == [
