@@ -26,6 +26,9 @@ def main() -> None:
     for beta, rate in UNPRUNED_RATES.items():
         runs = {
             "no pruning": Run(beta, seed=1, rate=rate),
+            "a fixed random set of people": Run(
+                beta, seed=1, prune="rounds", method="head", rank="fact noise", capacity=0.8
+            ),
             "pruned by loss": Run(beta, seed=1, prune="rounds", narrow=True),
         }
         print(f"\n{f'Person i has rows in proportion to i^-{beta:g}':<44}steps  facts memorised")
