@@ -1,13 +1,13 @@
 /*
  * pg_curate: corpus curation by unigram cross-entropy and by training loss.
  *
- * Includes run one way: ops -> types -> stats -> text. The last two use neither
- * fmgr nor SPI. docs/architecture.md is the map.
+ * Includes run one way: operations and functions -> job -> types -> uce -> util -> text.
+ * docs/architecture.md is the map.
  */
 #include "postgres.h"
 
 #include "fmgr.h"
-#include "ops/pushdown.h"
+#include "job/pushdown.h"
 
 PG_MODULE_MAGIC;
 

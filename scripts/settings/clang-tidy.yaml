@@ -14,4 +14,4 @@ Checks: >
   -clang-analyzer-security.insecureAPI.DeprecatedOrUnsafeBufferHandling,
   -performance-no-int-to-ptr
 WarningsAsErrors: '*'
-HeaderFilterRegex: '(^|/)src/(text|stats|types|ops)/'
+HeaderFilterRegex: '(^|/)src/(text|util|uce|types|functions|job|operations)/'

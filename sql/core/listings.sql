@@ -1,4 +1,4 @@
--- Listings stand in for a chain's decisions where these are not at hand. See src/ops/listing.c.
+-- Listings stand in for a chain's decisions where these are not at hand. See src/job/listing.c.
 
 CREATE FUNCTION curate_internal.listing_step(internal, bytea, uuid[], int4multirange[])
     RETURNS internal

@@ -1,4 +1,4 @@
--- The operation dedup_lines. See src/ops/dedup_lines.c for its outlines.
+-- The operation dedup_lines. See src/operations/dedup_lines/outline.c for its outlines.
 
 CREATE FUNCTION curate_internal.line_outline(text text) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_line_outline'

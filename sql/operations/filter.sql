@@ -1,4 +1,4 @@
--- The operation filter. See src/ops/filter.c for how users' rules are kept.
+-- The operation filter. See src/job/rules.c for how users' rules are kept.
 
 CREATE FUNCTION curate_internal.check_syntax(condition text) RETURNS void
     AS 'MODULE_PATHNAME', 'curate_check_syntax'

@@ -1,4 +1,4 @@
--- The operation prune. Its driver is src/ops/prune.c.
+-- The operation prune. Its driver is src/operations/prune/driver.c.
 
 CREATE FUNCTION curate_internal.drive_prune(
     job curate_internal.job, query text, by_span boolean, nlosses bigint, stored bytea,

@@ -1,4 +1,4 @@
--- The operation uce_filter. The driver of its methods greedy and one_shot is src/ops/uce_filter.c.
+-- The operation uce_filter. The driver of its methods greedy and one_shot is src/operations/uce_filter/rounds_driver.c.
 
 CREATE FUNCTION curate_internal.tally_step(internal, bytea, bytea, text, bytea) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_tally_step'

@@ -1,4 +1,4 @@
--- The priced method of uce_filter. Its driver is src/ops/priced_filter.c.
+-- The priced method of uce_filter. Its driver is src/operations/uce_filter/priced_driver.c.
 
 CREATE FUNCTION curate_internal.price_sample_bytes(text) RETURNS integer
     AS 'MODULE_PATHNAME', 'curate_price_sample_bytes'

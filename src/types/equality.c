@@ -3,7 +3,7 @@
  */
 #include "postgres.h"
 
-#include "types/arguments.h"
+#include "util/arguments.h"
 #include "utils/fmgrprotos.h"
 
 static bool

@@ -3,8 +3,8 @@
  */
 #include "postgres.h"
 
-#include "stats/count.h"
 #include "types/imprint.h"
+#include "util/count.h"
 
 /* Takes a detoasted value. */
 const Imprint *

@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
-#include "stats/count.h"
 #include "types/imprint.h"
 #include "types/target.h"
+#include "util/count.h"
 
 typedef struct ImprintState
 {

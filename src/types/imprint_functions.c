@@ -4,9 +4,9 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "stats/logarithm.h"
 #include "types/imprint.h"
 #include "types/target.h"
+#include "util/logarithm.h"
 #include "utils/builtins.h"
 
 /* The corpus in argument 0 beside the target in argument 1. */

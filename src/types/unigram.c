@@ -4,8 +4,8 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "stats/count.h"
 #include "types/unigram.h"
+#include "util/count.h"
 #include "utils/timestamp.h"
 
 #define RECENT_HEADERS 1021

@@ -4,9 +4,9 @@
 #ifndef CURATE_UNIGRAM_H
 #define CURATE_UNIGRAM_H
 
-#include "stats/uce.h"
 #include "text/word_sort.h"
-#include "types/arguments.h"
+#include "uce/uce.h"
+#include "util/arguments.h"
 
 #define UNIGRAM_FORMAT 1
 

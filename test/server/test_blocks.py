@@ -136,7 +136,7 @@ def share_cut(db, texts):
 def test_source_files_are_not_cut(db):
     library = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[::3]
     root = Path(__file__).parents[2]
-    ours = [*root.glob("src/*/*.[ch]"), *root.glob("sql/*/*.sql"), *root.glob("scripts/*/*.yaml")]
+    ours = [*root.glob("src/**/*.[ch]"), *root.glob("sql/*/*.sql"), *root.glob("scripts/*/*.yaml")]
     assert share_cut(db, [path.read_text() for path in library + ours]) <= 0.02
 
 

@@ -1,0 +1,94 @@
+/*
+ * Reading a query's rows as they come.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "job/job.h"
+#include "job/query.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+typedef struct Receiver
+{
+	DestReceiver methods;
+	RowQuery query;
+	RowCallback callback;
+	void *state;
+	MemoryContext row_context;
+} Receiver;
+
+static void
+check_columns(DestReceiver *self, int operation, TupleDesc columns)
+{
+	const RowQuery *query = &((Receiver *) self)->query;
+
+	if (columns->natts != query->ncolumns)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("query returns %d columns, not %d", columns->natts, query->ncolumns));
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+
+		if (getBaseType(column->atttypid) != getBaseType(query->types[i]))
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("column \"%s\" has type %s, not %s", NameStr(column->attname),
+						   format_type_be(column->atttypid), format_type_be(query->types[i])));
+	}
+}
+
+static bool
+receive_row(TupleTableSlot *slot, DestReceiver *self)
+{
+	Receiver *receiver = (Receiver *) self;
+	MemoryContext caller = MemoryContextSwitchTo(receiver->row_context);
+
+	slot_getallattrs(slot);
+	receiver->callback(receiver->state, slot->tts_values, slot->tts_isnull);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(receiver->row_context);
+	return true;
+}
+
+static void
+do_nothing(DestReceiver *self)
+{
+}
+
+/* Sends a query's rows to a receiver. The parameter is $1, a bytea, unless it is zero. */
+void
+query_into(const char *sql, Datum parameter, DestReceiver *receiver)
+{
+	SPIExecuteOptions options = {.read_only = true, .dest = receiver};
+	int result;
+
+	SPI_connect();
+	/* Not marked constant: a constant would travel to workers inside the plan, as digits. */
+	options.params = makeParamList(1);
+	options.params->params[0] =
+		(ParamExternData){.value = parameter, .isnull = parameter == 0, .ptype = BYTEAOID};
+	push_job_snapshot();
+	result = SPI_execute_extended(sql, &options);
+	PopActiveSnapshot();
+	if (result < 0)
+		elog(ERROR, "SPI_execute_extended failed: %s", SPI_result_code_string(result));
+	SPI_finish();
+}
+
+void
+query_rows(RowQuery query, RowCallback callback, void *state)
+{
+	Receiver receiver = {
+		.methods = {receive_row, check_columns, do_nothing, do_nothing, DestNone},
+		.query = query,
+		.callback = callback,
+		.state = state,
+		.row_context =
+			AllocSetContextCreate(CurrentMemoryContext, "pg_curate row", ALLOCSET_DEFAULT_SIZES),
+	};
+
+	query_into(query.sql, query.parameter, &receiver.methods);
+	MemoryContextDelete(receiver.row_context);
+}

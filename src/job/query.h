@@ -1,0 +1,28 @@
+/*
+ * Reading a query's rows as they come.
+ *
+ * The query runs on the job's snapshot, so all the passes of an operation see the same rows. It
+ * may use parallel workers, which a cursor could not, and so the callback must not write to a
+ * table.
+ */
+#ifndef CURATE_QUERY_H
+#define CURATE_QUERY_H
+
+#include "tcop/dest.h"
+#include "util/arguments.h"
+
+/* Runs in a memory context that is reset after each row. */
+typedef void (*RowCallback)(void *state, const Datum *values, const bool *nulls);
+
+typedef struct RowQuery
+{
+	const char *sql;
+	Datum parameter; /* $1, a bytea, unless it is zero */
+	int ncolumns;
+	const Oid *types; /* checked, since the text of the query may come from any caller */
+} RowQuery;
+
+extern void query_into(const char *sql, Datum parameter, DestReceiver *receiver);
+extern void query_rows(RowQuery query, RowCallback callback, void *state);
+
+#endif

@@ -1,0 +1,44 @@
+/*
+ * What a document shares with a benchmark.
+ */
+#ifndef CURATE_DECONTAMINATE_MATCHES_H
+#define CURATE_DECONTAMINATE_MATCHES_H
+
+#include "util/sort_hashes.h"
+
+/* Numbers that are gathered with repeats. */
+typedef struct NumberSet
+{
+	uint64 *items;
+	size_t count;
+	size_t capacity;
+} NumberSet;
+
+typedef struct Matches
+{
+	NumberSet texts; /* those that a match points to, which a shared preamble does not */
+	double overlap;	 /* the best with any text */
+
+	/* The words of the document, from first to before last, that show a match. Zero if none. */
+	int32 first;
+	int32 last;
+} Matches;
+
+/* Drops the repeats before it grows, so that they take no memory. */
+static inline void
+number_set_add(NumberSet *set, uint64 number)
+{
+	if (set->count == set->capacity)
+	{
+		set->count = sort_distinct(set->items, set->count);
+		if (set->count >= set->capacity / 2)
+		{
+			set->capacity = Max(2 * set->capacity, 64);
+			set->items = set->items ? repalloc_huge(set->items, set->capacity * sizeof(uint64))
+									: palloc(set->capacity * sizeof(uint64));
+		}
+	}
+	set->items[set->count++] = number;
+}
+
+#endif

@@ -1,0 +1,41 @@
+/*
+ * Deciding which rows are near-duplicates, from their sketches alone.
+ *
+ * Rows are added in order of preference. A row is a duplicate if it is similar to an earlier row
+ * that is kept, so similarity never passes along a chain of rows that are not.
+ */
+#ifndef CURATE_DEDUP_NEAR_DUPLICATES_H
+#define CURATE_DEDUP_NEAR_DUPLICATES_H
+
+#include "operations/dedup/minhash.h"
+#include "text/hash.h"
+#include "util/hash_filter.h"
+
+/* What is compared of a text. One that is too short for a signature has only its hash. */
+typedef struct Sketch
+{
+	Hash128 hash;
+	const Signature *signature;
+} Sketch;
+
+/* Two rows are compared if their hashes are equal, or any band of their signatures is. */
+typedef struct Bands
+{
+	int count; /* band 0 is the hash */
+	int width;
+} Bands;
+
+typedef struct NearDuplicates NearDuplicates;
+
+/* Takes a duplicate and the kept row that it is most similar to, both counted from 0. */
+typedef void (*DuplicateCallback)(void *state, uint32 row, uint32 original, double similarity);
+
+extern Bands choose_bands(double similarity);
+extern void filter_add_sketch(HashFilter filter, Bands bands, Sketch sketch);
+extern bool filter_may_have_band(HashFilter filter, Bands bands, Sketch sketch);
+
+extern NearDuplicates *near_duplicates_begin(double similarity);
+extern void near_duplicates_add(NearDuplicates *search, Sketch sketch, bool settled);
+extern void near_duplicates_finish(NearDuplicates *search, DuplicateCallback report, void *state);
+
+#endif

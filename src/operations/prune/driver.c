@@ -1,0 +1,612 @@
+/*
+ * The driver of prune.
+ *
+ * One query, from sql/operations/prune.sql, brings each row of the corpus with its losses, group by
+ * group. The driver reduces a row's losses, spools the row, and finds a group's cut when the group
+ * ends. It then reads the spool and applies the rule.
+ *
+ * Only the last row settles what rank_by => 'auto' means. So that the corpus is still read once,
+ * the driver then ranks both by sum and by token.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "job/decisions.h"
+#include "job/edits.h"
+#include "job/job.h"
+#include "job/keys.h"
+#include "job/query.h"
+#include "job/shares.h"
+#include "operations/prune/facts.h"
+#include "operations/prune/ranking.h"
+#include "port/pg_bitutils.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+
+/* The columns of the query. */
+enum
+{
+	IN_ID,
+	IN_GROUP,
+	IN_TEXT_HASH,
+	IN_STALE,
+	IN_START,
+	IN_END,
+	IN_STEP,
+	IN_LOSS,
+	IN_TOKENS,
+	IN_BYTES,
+	IN_IS_REFERENCE
+};
+
+/* The first three are the same for rows and for spans. */
+enum
+{
+	COLUMN_KEEP_PROBABILITY = COMMON_COLUMNS,
+	COLUMN_THRESHOLD,
+	COLUMN_LOSS_STEP,
+	COLUMN_TOKENS,
+	COLUMN_MASKED_SPANS = COLUMN_TOKENS,
+	COLUMN_FACTS
+};
+
+static const OwnColumn row_columns[] = {{"keep_probability", FLOAT8OID},
+										{"threshold", FLOAT8OID},
+										{"loss_step", INT8OID},
+										{"tokens", INT4OID}};
+static const OwnColumn span_columns[] = {{"keep_probability", FLOAT8OID},
+										 {"threshold", FLOAT8OID},
+										 {"loss_step", INT8OID},
+										 {"masked_spans", INT4MULTIRANGEOID},
+										 {"facts", BYTEAOID}};
+
+typedef struct Options
+{
+	const char *query;
+	CutOptions cut;
+	bool by_span;
+	bool per_token;
+	bool automatic; /* may the lengths still call for per_token? */
+	bool has_reference;
+	bool keep_unscored;
+	int last_steps;
+	PruneRule rule;
+	int64 seed;
+	Bytes stored_cuts;
+	int64 nlosses; /* those chosen, whether or not they belong to a row; 0 if that is no concern */
+} Options;
+
+/* What is spooled of a row, ahead of its reduced losses in each ranking. */
+typedef struct Row
+{
+	int64 group;
+	int32 nlosses;
+	bool has_text;
+	bool stale; /* it has losses of another text */
+	Hash128 text_hash;
+} Row;
+
+/* Counts of the rows or spans that were ranked. */
+typedef struct Totals
+{
+	int64 ranked;
+	int64 kept;
+	int64 uncounted; /* those whose tokens were not recorded */
+	int64 tokens_in;
+	int64 tokens_out;
+} Totals;
+
+typedef struct Driver
+{
+	Options options;
+	Decisions decisions;
+	MemoryContext context;
+	Oid key_base_type;
+	uint64 stream;
+	Ranking rankings[2];
+	int nrankings;
+	int chosen; /* which of them decides */
+
+	/* The row being read, and its group. */
+	Datum id;
+	StringInfoData key;
+	Row row;
+	Losses reference;
+	StringInfoData group;
+
+	int64 ngroups;
+	int64 nrows;
+	int64 scored_rows;
+	int64 used_losses;
+	int64 lengths[32]; /* how many losses cover about 2^i tokens */
+	Totals totals;
+} Driver;
+
+static bool
+holds(const StringInfoData *buffer, Bytes bytes)
+{
+	return (size_t) buffer->len == bytes.size && memcmp(buffer->data, bytes.data, bytes.size) == 0;
+}
+
+static void
+hold(StringInfo buffer, Bytes bytes)
+{
+	resetStringInfo(buffer);
+	appendBinaryStringInfo(buffer, bytes.data, (int) bytes.size);
+}
+
+/* Bytes that sort as the query sorts groups: NULL comes last. */
+static Bytes
+group_key(const Datum *values, const bool *nulls)
+{
+	Bytes group;
+	char *key;
+
+	if (nulls[IN_GROUP])
+		return (Bytes){"\1", 1};
+	group = datum_bytes(values[IN_GROUP]);
+	key = palloc0(group.size + 1);
+	memcpy(key + 1, group.data, group.size);
+	return (Bytes){key, group.size + 1};
+}
+
+static void
+finish_row(Driver *driver)
+{
+	StringInfoData spooled;
+
+	begin_varlena(&spooled);
+	appendStringInfoSpaces(&spooled, sizeof(Row));
+	losses_reduce(&driver->reference, 1);
+	for (int i = 0; i < driver->nrankings; i++)
+	{
+		Ranking *ranking = &driver->rankings[i];
+
+		losses_reduce(&ranking->row, driver->options.last_steps);
+		if (driver->options.has_reference)
+			losses_subtract(&ranking->row, &driver->reference, ranking->per_token);
+		appendBinaryStringInfo(&spooled, (const char *) ranking->row.items,
+							   (int) Min(ranking->row.count * sizeof(Loss), MaxAllocSize));
+		driver->row.nlosses = (int32) ranking->row.count;
+		ranking_end_row(ranking);
+	}
+	memcpy(VARDATA(spooled.data), &driver->row, sizeof(Row));
+	decisions_spool(&driver->decisions, driver->id, end_varlena(&spooled));
+
+	driver->scored_rows += driver->row.nlosses > 0;
+	driver->reference.count = 0;
+	if (!TupleDescAttr(driver->decisions.columns, COLUMN_ID)->attbyval)
+		pfree(DatumGetPointer(driver->id));
+}
+
+static void
+finish_group(Driver *driver)
+{
+	for (int i = 0; i < driver->nrankings; i++)
+		ranking_end_group(&driver->rankings[i], (Bytes){driver->group.data, driver->group.len});
+	driver->ngroups++;
+}
+
+/* Ends the row being read, and its text and its group if the next row has others. */
+static void
+begin_row(Driver *driver, Bytes key, const Datum *values, const bool *nulls)
+{
+	Form_pg_attribute id = TupleDescAttr(driver->decisions.columns, COLUMN_ID);
+	Bytes group = group_key(values, nulls);
+	Row row = {.has_text = !nulls[IN_TEXT_HASH]};
+	MemoryContext caller;
+
+	if (row.has_text)
+		row.text_hash = *(const Hash128 *) DatumGetPointer(values[IN_TEXT_HASH]);
+	if (driver->nrows++ > 0)
+	{
+		finish_row(driver);
+		if (!holds(&driver->group, group))
+			finish_group(driver);
+		else if (!hash_equal(&row.text_hash, &driver->row.text_hash))
+			for (int i = 0; i < driver->nrankings; i++)
+				ranking_end_text(&driver->rankings[i]);
+	}
+
+	row.group = driver->ngroups;
+	driver->row = row;
+	hold(&driver->group, group);
+	hold(&driver->key, key);
+	caller = MemoryContextSwitchTo(driver->context);
+	driver->id = datumCopy(values[IN_ID], id->attbyval, id->attlen);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+check_loss(const Driver *driver, bool valid, const char *problem)
+{
+	if (unlikely(!valid))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("loss of id %s %s", value_text(driver->id, driver->key_base_type), problem),
+				errhint("Delete or correct that row of the losses."));
+}
+
+static void
+rank_loss(Driver *driver, Loss loss)
+{
+	bool divisible = loss.tokens > 0 || (loss.tokens == 0 && loss.value == 0);
+
+	check_loss(driver, divisible || !driver->options.per_token,
+			   "has no count of tokens to divide by");
+	if (!divisible && driver->nrankings == 2)
+		loss_pool_clear(&driver->rankings[--driver->nrankings].pool);
+	for (int i = 0; i < driver->nrankings; i++)
+	{
+		Loss ranked = loss;
+
+		if (driver->rankings[i].per_token)
+			ranked.value /= (double) Max(loss.tokens, 1);
+		losses_append(&driver->rankings[i].row, ranked);
+	}
+	driver->used_losses++;
+}
+
+static int32
+integer_or(const Datum *values, const bool *nulls, int column, int32 otherwise)
+{
+	return nulls[column] ? otherwise : DatumGetInt32(values[column]);
+}
+
+static void
+receive_loss(void *state, const Datum *values, const bool *nulls)
+{
+	Driver *driver = state;
+	int32 tokens = integer_or(values, nulls, IN_TOKENS, NO_TOKENS);
+	int32 length = nulls[IN_TOKENS] ? integer_or(values, nulls, IN_BYTES, 0) : tokens;
+	Loss loss = {.tokens = Max(tokens, NO_TOKENS)};
+	Bytes key;
+
+	check_key(nulls[IN_ID]);
+	key = value_bytes(values[IN_ID], driver->key_base_type);
+	if (driver->nrows == 0 || !holds(&driver->key, key))
+		begin_row(driver, key, values, nulls);
+	if (nulls[IN_LOSS])
+		return;
+
+	loss.value = DatumGetFloat8(values[IN_LOSS]);
+	loss.step = nulls[IN_STEP] ? NO_STEP : DatumGetInt64(values[IN_STEP]);
+	check_loss(driver, loss_is_valid(loss.value), "is negative, infinite or NaN");
+	if (!nulls[IN_STALE] && DatumGetBool(values[IN_STALE]))
+	{
+		driver->row.stale = true;
+		return;
+	}
+	if (driver->options.by_span)
+	{
+		loss.start = integer_or(values, nulls, IN_START, -1);
+		loss.end = integer_or(values, nulls, IN_END, -1);
+		check_loss(driver, 0 <= loss.start && loss.start < loss.end,
+				   "has an empty, unbounded or negative span");
+	}
+
+	if (!nulls[IN_IS_REFERENCE] && DatumGetBool(values[IN_IS_REFERENCE]))
+		losses_append(&driver->reference, loss);
+	else
+	{
+		rank_loss(driver, loss);
+		if (length > 0)
+			driver->lengths[pg_leftmost_one_pos32(length)]++;
+	}
+}
+
+/* Is the longest tenth of the rows about eight times as long as the shortest tenth? */
+static bool
+lengths_are_unequal(const Driver *driver)
+{
+	int64 total = 0;
+	int64 below = 0;
+	int spread = -1;
+
+	for (int i = 0; i < (int) lengthof(driver->lengths); i++)
+		total += driver->lengths[i];
+	for (int i = 0; i < (int) lengthof(driver->lengths) && below * 10 < total * 9; i++)
+	{
+		below += driver->lengths[i];
+		spread += below * 10 >= total;
+	}
+	return spread >= 3;
+}
+
+static void
+choose_ranking(Driver *driver)
+{
+	if (driver->options.by_span || driver->options.per_token || !lengths_are_unequal(driver))
+		return;
+	driver->chosen = driver->nrankings - 1;
+	if (driver->chosen > 0)
+		ereport(NOTICE,
+				errmsg("ranking losses per token, since the rows have very unequal lengths"),
+				errhint("To rank their sums, use rank_by => 'sum'."));
+	else
+		ereport(WARNING, errmsg("ranking summed losses of rows with very unequal lengths"),
+				errdetail("This mostly sorts the rows by length."),
+				errhint("Record tokens and use rank_by => 'per_token', or score spans."));
+}
+
+/* Losses of a larger corpus are fine, and so are those of some rows. Both at once are a mistake. */
+static void
+warn_of_unused_losses(const Driver *driver)
+{
+	int64 nlosses = driver->options.nlosses;
+	int64 strays = nlosses - driver->used_losses;
+	int64 unscored = driver->nrows - driver->scored_rows;
+
+	/* New rows have usually not been scored yet. */
+	if (driver->options.stored_cuts.size > 0)
+		return;
+	if (driver->nrows > 0 && driver->scored_rows == 0)
+		ereport(WARNING, errmsg("no row has a loss, so every row is unscored or stale"),
+				errhint("Check that the losses have this corpus's ids and texts."));
+	else if (strays > nlosses / 10 && unscored > driver->nrows / 10)
+		ereport(WARNING,
+				errmsg("%lld of %lld rows have no loss, and %lld of %lld losses fit no row",
+					   (long long) unscored, (long long) driver->nrows, (long long) strays,
+					   (long long) nlosses),
+				errhint("Check that the losses have this corpus's ids and texts."));
+}
+
+static Verdict
+judge_loss(Driver *driver, PruneRule rule, Bytes key, Loss loss)
+{
+	bool kept =
+		draw(driver->stream, key, loss.start, loss.end) < rule_probability(rule, loss.value);
+	Totals *totals = &driver->totals;
+
+	totals->ranked++;
+	totals->kept += kept;
+	totals->uncounted += loss.tokens == NO_TOKENS;
+	totals->tokens_in += loss.tokens;
+	totals->tokens_out += kept ? loss.tokens : 0;
+	if (kept)
+		return VERDICT_KEPT;
+	return loss.value > rule.cut.high ? VERDICT_OVER_CAPACITY : VERDICT_WELL_LEARNED;
+}
+
+static void
+decide_scored(Decision *decision, Verdict verdict, Loss loss, double probability)
+{
+	decide_kept(decision, verdict == VERDICT_KEPT, verdict_reasons[verdict]);
+	decide_column(decision, COLUMN_SCORE, Float8GetDatum(loss.value));
+	decide_column(decision, COLUMN_KEEP_PROBABILITY, Float8GetDatum(probability));
+	if (loss.step != NO_STEP)
+		decide_column(decision, COLUMN_LOSS_STEP, Int64GetDatum(loss.step));
+}
+
+/* Keeps the row and masks its rejected spans. Its figures are the means of theirs. */
+static void
+decide_spans(Driver *driver, PruneRule rule, Bytes key, const Loss *losses, int32 nlosses,
+			 Decision *decision)
+{
+	int32 *rejected = palloc(2 * sizeof(int32) * nlosses);
+	int32 nbounds = 0;
+	Loss mean = {.step = NO_STEP};
+	double probability = 0;
+	StringInfoData facts;
+
+	begin_facts(&facts);
+	for (int32 i = 0; i < nlosses; i++)
+	{
+		Verdict verdict = judge_loss(driver, rule, key, losses[i]);
+
+		put_fact(&facts, losses[i], verdict);
+		probability += rule_probability(rule, losses[i].value);
+		mean.value += (losses[i].value - mean.value) / (i + 1);
+		mean.step = Max(mean.step, losses[i].step);
+		if (verdict != VERDICT_KEPT)
+		{
+			rejected[nbounds++] = losses[i].start;
+			rejected[nbounds++] = losses[i].end;
+		}
+	}
+	decide_scored(decision, VERDICT_KEPT, mean, probability / nlosses);
+	decide_column(decision, COLUMN_MASKED_SPANS, multirange_of(rejected, nbounds));
+	decide_column(decision, COLUMN_FACTS, end_varlena(&facts));
+}
+
+static void
+decide(void *state, Bytes spooled, Decision *decision)
+{
+	Driver *driver = state;
+	bool by_span = driver->options.by_span;
+	Bytes key = value_bytes(decision->values[COLUMN_ID], driver->key_base_type);
+	PruneRule rule = driver->options.rule;
+	Row row;
+	size_t size;
+	Loss *losses;
+
+	memcpy(&row, take_raw(&spooled, sizeof(Row)), sizeof(Row));
+	size = row.nlosses * sizeof(Loss);
+	take_raw(&spooled, driver->chosen * size);
+	losses = memcpy(palloc(size), take_raw(&spooled, size), size);
+	rule.cut = ranking_cut(&driver->rankings[driver->chosen], row.group);
+
+	if (row.has_text)
+		decide_column(decision, COLUMN_TEXT_HASH, hash_datum(row.text_hash));
+	if (!isnan(rule.cut.high))
+		decide_column(decision, COLUMN_THRESHOLD, Float8GetDatum(rule.cut.high));
+	if (row.nlosses == 0)
+	{
+		bool kept = driver->options.keep_unscored || by_span;
+
+		decide_kept(decision, kept, row.stale ? "stale" : "unscored");
+		decide_column(decision, COLUMN_KEEP_PROBABILITY, Float8GetDatum(kept));
+		if (by_span)
+			decide_column(decision, COLUMN_MASKED_SPANS, multirange_of(NULL, 0));
+	}
+	else if (by_span)
+		decide_spans(driver, rule, key, losses, row.nlosses, decision);
+	else
+	{
+		decide_scored(decision, judge_loss(driver, rule, key, *losses), *losses,
+					  rule_probability(rule, losses->value));
+		if (losses->tokens != NO_TOKENS)
+			decide_column(decision, COLUMN_TOKENS, Int32GetDatum((int32) losses->tokens));
+	}
+}
+
+static void
+read_losses(Driver *driver)
+{
+	Oid types[] = {
+		[IN_ID] = driver->decisions.key_type,
+		[IN_GROUP] = BYTEAOID,
+		[IN_TEXT_HASH] = UUIDOID,
+		[IN_STALE] = BOOLOID,
+		[IN_START] = INT4OID,
+		[IN_END] = INT4OID,
+		[IN_STEP] = INT8OID,
+		[IN_LOSS] = FLOAT8OID,
+		[IN_TOKENS] = INT4OID,
+		[IN_BYTES] = INT4OID,
+		[IN_IS_REFERENCE] = BOOLOID,
+	};
+
+	query_rows((RowQuery){driver->options.query, 0, lengthof(types), types}, receive_loss, driver);
+	if (driver->nrows > 0)
+	{
+		finish_row(driver);
+		finish_group(driver);
+	}
+}
+
+/* Makes the table of decisions, with all but the last so many of its columns. */
+static Driver *
+drive(HeapTupleHeader job, Options options, int omitted_columns)
+{
+	Driver *driver = palloc0(sizeof(Driver));
+	bool by_span = options.by_span;
+	int ncolumns = by_span ? lengthof(span_columns) : lengthof(row_columns);
+
+	if (!options.cut.by_capacity)
+		check_quantile(options.cut.amount);
+	driver->options = options;
+	driver->decisions =
+		decisions_begin(job, by_span ? span_columns : row_columns, ncolumns - omitted_columns);
+	driver->context = CurrentMemoryContext;
+	driver->key_base_type = getBaseType(driver->decisions.key_type);
+	driver->stream = draw_stream((Bytes){"prune", strlen("prune")}, options.seed);
+	initStringInfo(&driver->key);
+	initStringInfo(&driver->group);
+	losses_init(&driver->reference);
+	ranking_init(&driver->rankings[driver->nrankings++], options.cut, options.per_token,
+				 options.stored_cuts);
+	if (options.automatic && !by_span)
+		ranking_init(&driver->rankings[driver->nrankings++], options.cut, true,
+					 options.stored_cuts);
+
+	read_losses(driver);
+	warn_of_unused_losses(driver);
+	choose_ranking(driver);
+	decisions_write(&driver->decisions, decide, driver);
+	return driver;
+}
+
+static bool
+option_is(HeapTupleHeader job, const char *name, const char *value)
+{
+	const char *given = job_option(job, name);
+
+	return given != NULL && strcmp(given, value) == 0;
+}
+
+static Datum
+option_as(HeapTupleHeader job, const char *name, PGFunction cast)
+{
+	return DirectFunctionCall1(cast, job_number(job, name));
+}
+
+static Options
+job_options(HeapTupleHeader job)
+{
+	bool by_capacity = job_option(job, "capacity") != NULL;
+	bool has_low = job_option(job, "low_quantile") != NULL;
+
+	return (Options){
+		.cut = {by_capacity, job_number(job, by_capacity ? "capacity" : "quantile"),
+				has_low ? job_number(job, "low_quantile") : 0},
+		.per_token = option_is(job, "rank_by", "per_token"),
+		.automatic = option_is(job, "rank_by", "auto"),
+		.has_reference = job_option(job, "reference_run") != NULL,
+		.keep_unscored = option_is(job, "unscored", "keep"),
+		.last_steps = DatumGetInt32(option_as(job, "last_steps", numeric_int4)),
+		.rule = prune_rule(option_is(job, "method", "head") ? "head" : "flatten",
+						   DatumGetFloat8(option_as(job, "min_probability", numeric_float8))),
+		.seed = DatumGetInt64(option_as(job, "seed", numeric_int8)),
+	};
+}
+
+/* Returns the threshold if there is just one, and otherwise NaN. */
+static double
+only_threshold(const Ranking *ranking)
+{
+	return ranking->ngroups == 1 ? ranking->last.high : NAN;
+}
+
+static Datum
+result_row(FunctionCallInfo fcinfo, Ranking *ranking, Totals totals)
+{
+	/* This comes first, since it brings in the groups that had no new rows. */
+	Datum state = ranking_state(ranking);
+	Datum values[] = {state,
+					  Float8GetDatum(only_threshold(ranking)),
+					  BoolGetDatum(ranking->per_token),
+					  Int64GetDatum(totals.ranked),
+					  Int64GetDatum(totals.kept),
+					  Int64GetDatum(totals.uncounted),
+					  Int64GetDatum(totals.tokens_in),
+					  Int64GetDatum(totals.tokens_out)};
+	bool nulls[lengthof(values)] = {[1] = isnan(only_threshold(ranking))};
+
+	return one_row(fcinfo, values, nulls);
+}
+
+/* drive_prune(job, query, by_span, nlosses, stored) returns the state and the summary's figures. */
+PG_FUNCTION_INFO_V1(curate_drive_prune);
+Datum
+curate_drive_prune(PG_FUNCTION_ARGS)
+{
+	HeapTupleHeader job = PG_GETARG_HEAPTUPLEHEADER(0);
+	Options options = job_options(job);
+	Driver *driver;
+
+	options.query = text_to_cstring(PG_GETARG_TEXT_PP(1));
+	options.by_span = PG_GETARG_BOOL(2);
+	options.nlosses = PG_GETARG_INT64(3);
+	options.stored_cuts = GETARG_BYTES(4);
+	if (options.stored_cuts.size > 0)
+	{
+		options.per_token = take_per_token(&options.stored_cuts);
+		options.automatic = false;
+	}
+	driver = drive(job, options, 0);
+	return result_row(fcinfo, &driver->rankings[driver->chosen], driver->totals);
+}
+
+/* The entry that the SQL of 1.0.0 calls. Its query and its decisions lack the last columns. */
+PG_FUNCTION_INFO_V1(curate_prune);
+Datum
+curate_prune(PG_FUNCTION_ARGS)
+{
+	Options options = {
+		.query = psprintf("SELECT q.*, NULL::pg_catalog.int4, false FROM (%s) q",
+						  text_to_cstring(PG_GETARG_TEXT_PP(1))),
+		.by_span = PG_GETARG_BOOL(2),
+		.per_token = PG_GETARG_BOOL(8),
+		.cut = {.by_capacity = PG_GETARG_BOOL(3), .amount = PG_GETARG_DATUM(4)},
+		.last_steps = PG_GETARG_INT32(5),
+		.rule = prune_rule(text_to_cstring(PG_GETARG_TEXT_PP(6)), PG_GETARG_FLOAT8(7)),
+		.keep_unscored = PG_GETARG_BOOL(9),
+		.seed = PG_GETARG_INT64(10),
+	};
+	double threshold = only_threshold(drive(PG_GETARG_HEAPTUPLEHEADER(0), options, 1)->rankings);
+
+	fcinfo->isnull = isnan(threshold);
+	PG_RETURN_FLOAT8(threshold);
+}

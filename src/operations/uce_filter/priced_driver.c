@@ -1,0 +1,414 @@
+/*
+ * The driver of uce_filter's priced method:
+ *
+ *		fit		read a sample as word ids, and fit prices to it in memory
+ *		quote	in the one pass over the text, spool each document's units with their levels
+ *		cut		find each group's exact cut from the spool
+ *		decide	turn the spool into decisions
+ *		measure	count what a sample of the rows keeps, for the summary
+ *
+ * For new rows it takes the stored prices and cuts, and finds cuts only for new groups.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "job/job.h"
+#include "job/keys.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "operations/uce_filter/driver.h"
+#include "operations/uce_filter/fit.h"
+#include "operations/uce_filter/pricing.h"
+#include "types/unigram.h"
+#include "util/count.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+enum
+{
+	ARG_JOB,
+	ARG_TARGET,
+	ARG_STORED_LIST,
+	ARG_SAMPLE_RATE,
+	ARG_SAMPLE_SQL,
+	ARG_QUOTE_SQL,
+	ARG_TALLY_SQL
+};
+
+enum
+{
+	OUT_LIST,
+	OUT_UCE_BEFORE,
+	OUT_UCE_AFTER,
+	OUT_THRESHOLD,
+	OUT_COLUMNS
+};
+
+typedef struct Driver
+{
+	FilterRun run;
+	BudgetOption budget;
+	const char *cost_column; /* or NULL */
+	Oid key_base_type;
+	PriceList list;
+
+	/* What the pass learns. */
+	Tally *totals;
+	int64 words;
+	bool any_price;
+
+	/* What the search for the cuts fills. */
+	Groups groups;
+	Cut *cuts;
+	int64 *room;
+	Tally *histogram;
+	Tuplesortstate *candidates;
+} Driver;
+
+static Datum
+list_datum(const PriceList *list)
+{
+	StringInfoData output;
+
+	begin_varlena(&output);
+	price_list_write(list, &output);
+	return end_varlena(&output);
+}
+
+static double
+numeric_value(Datum numeric)
+{
+	return DatumGetFloat8(DirectFunctionCall1(numeric_float8, numeric));
+}
+
+/* Orders by falling count. The words of one unigram lie in memory in their byte order. */
+static int
+compare_frequency(const void *left, const void *right)
+{
+	const WordCount *a = left;
+	const WordCount *b = right;
+
+	CHECK_FOR_INTERRUPTS();
+	if (a->count != b->count)
+		return a->count > b->count ? -1 : 1;
+	return (a->word > b->word) - (a->word < b->word);
+}
+
+/* Gives a list the target's words, as yet all at one price, and returns their counts. */
+static Counts
+list_target(PriceList *list, const Unigram *target)
+{
+	int64 *counts = palloc(target->nwords * sizeof(int64));
+
+	list->tokenizer = target->tokenizer;
+	list->nwords = target->nwords;
+	list->words = unigram_words(target);
+	qsort(list->words, list->nwords, sizeof(WordCount), compare_frequency);
+	for (int32 i = 0; i < list->nwords; i++)
+	{
+		counts[i] = list->words[i].count;
+		list->words[i].count = 1;
+	}
+	list->threshold = 1;
+	return (Counts){counts, target->total};
+}
+
+static void
+receive_sample(void *sample, const Datum *values, const bool *nulls)
+{
+	if (!nulls[1])
+		sample_add(sample, datum_bytes(values[1]));
+}
+
+static void
+fit_to_sample(Driver *driver, Counts target, const char *sql, double rate)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "pg_curate fit", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	PriceList *list = &driver->list;
+	Sample *sample = sample_create(list->nwords);
+	double amount = numeric_value(driver->budget.amount);
+	bool share = budget_is_share(driver->budget);
+	HeapTupleHeader job = driver->run.decisions.job;
+
+	run_row_pass(&driver->run, sql, list_datum(list), receive_sample, sample);
+	fit_prices(list, target, sample, (FitBudget){share ? amount : 0, amount, rate},
+			   list->unit == UNIT_PASSAGE ? numeric_value(job_number(job, "cut_cost")) : 0);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+static void
+check_cost(const Driver *driver, const Quote *quote, Datum id)
+{
+	if (driver->cost_column != NULL && quote->nunits > 0 && quote->cost == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("row with key %s has no valid cost in column \"%s\"",
+					   value_text(id, driver->run.decisions.key_type), driver->cost_column),
+				errdetail("A row that has words must cost at least 1, and at most 10^18."),
+				errhint("Fill the column, or leave such rows out with a view."));
+}
+
+static void
+receive_quote(void *state, const Datum *values, const bool *nulls)
+{
+	Driver *driver = state;
+	Bytes input;
+	Quote quote;
+	int64 words = 0;
+
+	wire_check(!nulls[0] && !nulls[1]);
+	input = datum_bytes(values[1]);
+	quote = take_quote(&input);
+	check_cost(driver, &quote, values[0]);
+	for (int32 i = 0; i < quote.nunits; i++)
+	{
+		words += quote.units[i].words;
+		driver->any_price |= quote.units[i].level > 0;
+	}
+	driver->words = add_counts(driver->words, words);
+	if (quote.cost > 0 || words > 0)
+		tally_weigh(driver->totals, (CellKey){quote.group, 0}, quote.cost > 0 ? quote.cost : words);
+	check_group_limit(tally_size(driver->totals));
+	decisions_spool(&driver->run.decisions, values[0], values[1]);
+}
+
+static Bytes
+key_bytes(const Driver *driver, Datum id)
+{
+	return value_bytes(id, driver->key_base_type);
+}
+
+/* Shows a visitor each spooled quote that has units, and rewinds the spool. */
+static void
+visit_quotes(Driver *driver, void (*visit)(Driver *, Datum id, const Quote *))
+{
+	Decisions *decisions = &driver->run.decisions;
+	TupleTableSlot *row = MakeSingleTupleTableSlot(decisions->spool_columns, &TTSOpsMinimalTuple);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "pg_curate quote", ALLOCSET_DEFAULT_SIZES);
+
+	while (tuplestore_gettupleslot(decisions->spool, true, false, row))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(context);
+		Bytes input;
+		Quote quote;
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(row);
+		input = datum_bytes(row->tts_values[1]);
+		quote = take_quote(&input);
+		if (quote.nunits > 0)
+			visit(driver, row->tts_values[0], &quote);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(context);
+	}
+	tuplestore_rescan(decisions->spool);
+	ExecDropSingleTupleTableSlot(row);
+	MemoryContextDelete(context);
+}
+
+static void
+add_to_histogram(Driver *driver, Datum id, const Quote *quote)
+{
+	for (const QuotedUnit *unit = quote->units; unit < quote->units + quote->nunits; unit++)
+		tally_weigh(driver->histogram,
+					(CellKey){quote->group, score_rank(unit->level) >> bin_shift(&driver->groups)},
+					unit->weight);
+}
+
+static void
+add_candidates(Driver *driver, Datum id, const Quote *quote)
+{
+	int32 group = groups_find(&driver->groups, quote->group);
+	const Cut *cut = &driver->cuts[group];
+
+	for (const QuotedUnit *unit = quote->units; unit < quote->units + quote->nunits; unit++)
+	{
+		Rank rank = score_rank(unit->level);
+
+		if (rank > cut->removed.rank && rank <= cut->ceiling)
+			candidates_add(driver->candidates, (Candidate){unit_place(unit, key_bytes(driver, id)),
+														   group, unit->weight});
+	}
+}
+
+/* Gives the list a cut for each group that it has none for. */
+static void
+cut_new_groups(Driver *driver)
+{
+	PriceList *list = &driver->list;
+	Cell *totals;
+	int32 ngroups;
+
+	for (int32 old = 0; old < list->groups.count; old++)
+		tally_weigh(driver->totals, (CellKey){list->groups.hashes[old], 0}, 0);
+	ngroups = tally_size(driver->totals);
+	if (ngroups == list->groups.count)
+		return;
+
+	totals = tally_sorted_cells(driver->totals);
+	driver->groups = groups_of(totals, ngroups);
+	driver->histogram = tally_create(0, CurrentMemoryContext);
+	visit_quotes(driver, add_to_histogram);
+
+	driver->room = palloc(ngroups * sizeof(int64));
+	driver->cuts = bracket_cuts(&driver->groups, group_budgets(driver->budget, totals, ngroups),
+								driver->histogram, driver->room);
+	/* A finished cut has no ceiling, and so leaves nothing in doubt. */
+	for (int32 old = 0; old < list->groups.count; old++)
+		driver->cuts[groups_find(&driver->groups, list->groups.hashes[old])] = list->cuts[old];
+	driver->candidates = candidates_begin();
+	visit_quotes(driver, add_candidates);
+	candidates_place(driver->candidates, driver->cuts, driver->room);
+
+	list->groups = driver->groups;
+	list->cuts = driver->cuts;
+}
+
+static void
+decide(void *state, Bytes spooled, Decision *decision)
+{
+	Driver *driver = state;
+	Quote quote = take_quote(&spooled);
+	int64 weight;
+	Verdict verdict =
+		judge_quote(&driver->list, &quote, key_bytes(driver, decision->values[COLUMN_ID]), &weight);
+
+	decide_verdict(&driver->run, &verdict, decision);
+	if (driver->cost_column != NULL)
+	{
+		decide_column(decision, COLUMN_COST_IN, Int64GetDatum(quote.cost));
+		decide_column(decision, COLUMN_COST_OUT, Int64GetDatum(weight));
+	}
+}
+
+/* Returns the UCE of counts by id, or sets isnull if there are none. */
+static Datum
+uce_of(int32 nwords, Counts target, const int64 *counts, bool *isnull)
+{
+	Counts corpus = {counts + 1, 0};
+	Coverage coverage;
+
+	for (int32 id = 0; id <= nwords; id++)
+		corpus.total = add_counts(corpus.total, counts[id]);
+	*isnull = corpus.total == 0;
+	coverage = coverage_of(nwords, target, corpus);
+	return Float8GetDatum(*isnull ? 0 : uce_bits(&coverage));
+}
+
+static void
+measure(const PriceList *list, Counts target, const char *sql, Datum *values, bool *nulls)
+{
+	int32 nids = list->nwords + 1;
+	int64 *all = run_tally_pass(sql, list_datum(list), 2 * nids)->counts + 1;
+	const int64 *kept = all + nids;
+
+	for (int32 id = 0; id < nids; id++)
+		all[id] = add_counts(all[id], kept[id]);
+	values[OUT_UCE_BEFORE] = uce_of(list->nwords, target, all, &nulls[OUT_UCE_BEFORE]);
+	values[OUT_UCE_AFTER] = uce_of(list->nwords, target, kept, &nulls[OUT_UCE_AFTER]);
+}
+
+static void
+check_any_price(const Driver *driver)
+{
+	if (driver->words > 0 && !driver->any_price)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("corpus has no word of the target"),
+				errhint("Check text_column, and that the target is in the corpus's language."));
+}
+
+/* Scales the prices so that the cut of a single group lies at 1. False if it has no cut. */
+static bool
+take_threshold(PriceList *list, Datum *threshold)
+{
+	double level;
+
+	if (list->groups.count != 1 || list->cuts[0].removed.rank == 0)
+		return false;
+	level = rank_score(list->cuts[0].removed.rank);
+	if (level > 0)
+		list->threshold = (float) level;
+	*threshold = Float8GetDatum(level > 0);
+	return true;
+}
+
+static char *
+sql_argument(FunctionCallInfo fcinfo, int n)
+{
+	return text_to_cstring(PG_GETARG_TEXT_PP(n));
+}
+
+/*
+ * Makes the table of decisions, and returns the price list and the summary's figures. With an
+ * empty stored list it fits one. It returns none if the corpus has no words to fit it to.
+ */
+PG_FUNCTION_INFO_V1(curate_filter_by_prices);
+Datum
+curate_filter_by_prices(PG_FUNCTION_ARGS)
+{
+	HeapTupleHeader job = PG_GETARG_HEAPTUPLEHEADER(ARG_JOB);
+	const Unigram *unigram = GETARG_UNIGRAM(ARG_TARGET);
+	Bytes stored = GETARG_BYTES(ARG_STORED_LIST);
+	Driver driver = {.budget = budget_option(job),
+					 .cost_column = job_option(job, "cost_column"),
+					 .totals = tally_create(0, CurrentMemoryContext)};
+	PriceList *list = &driver.list;
+	Counts target = {0};
+	Datum values[OUT_COLUMNS] = {0};
+	bool nulls[OUT_COLUMNS] = {true, true, true, true};
+
+	check_target(unigram);
+	driver.run = filter_begin(job, driver.cost_column != NULL);
+	driver.key_base_type = getBaseType(driver.run.decisions.key_type);
+	if (stored.size > 0)
+		*list = price_list_read(stored);
+	else
+	{
+		list->unit = option_is(job, "unit", "passage") ? UNIT_PASSAGE
+					 : option_is(job, "unit", "line")  ? UNIT_LINE
+													   : UNIT_DOCUMENT;
+		target = list_target(list, unigram);
+		fit_to_sample(&driver, target, sql_argument(fcinfo, ARG_SAMPLE_SQL),
+					  PG_GETARG_FLOAT8(ARG_SAMPLE_RATE));
+	}
+
+	run_row_pass(&driver.run, sql_argument(fcinfo, ARG_QUOTE_SQL), list_datum(list), receive_quote,
+				 &driver);
+	if (stored.size == 0)
+		check_any_price(&driver);
+	cut_new_groups(&driver);
+	nulls[OUT_THRESHOLD] = !take_threshold(list, &values[OUT_THRESHOLD]);
+	if (stored.size == 0)
+		measure(list, target, sql_argument(fcinfo, ARG_TALLY_SQL), values, nulls);
+	decisions_write(&driver.run.decisions, decide, &driver);
+	warn_of_damage(&driver.run);
+
+	nulls[OUT_LIST] = stored.size == 0 && driver.words == 0;
+	values[OUT_LIST] = list_datum(list);
+	return one_row(fcinfo, values, nulls);
+}
+
+/* Returns the words of a price list with their prices, the threshold being 1. */
+PG_FUNCTION_INFO_V1(curate_listed_prices);
+Datum
+curate_listed_prices(PG_FUNCTION_ARGS)
+{
+	PriceList list = price_list_read(GETARG_BYTES(0));
+
+	begin_rows(fcinfo);
+	for (const WordCount *word = list.words; word < list.words + list.nwords; word++)
+	{
+		Datum values[2];
+		bool nulls[lengthof(values)] = {0};
+
+		pg_verifymbstr(word->word, word->size, false);
+		values[0] = PointerGetDatum(cstring_to_text_with_len(word->word, word->size));
+		values[1] = Float8GetDatum((double) word->count / list.threshold);
+		put_row(fcinfo, values, nulls);
+		pfree(DatumGetPointer(values[0]));
+	}
+	return (Datum) 0;
+}
