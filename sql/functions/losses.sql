@@ -27,6 +27,7 @@ $$;
 COMMENT ON FUNCTION curate.fact_capacity(float8, float8, float8) IS
     'about how many facts a model can hold';
 
+-- Makes a loss table in a given schema.
 CREATE FUNCTION curate_internal.create_loss_table(
     corpus regclass, name text, default_schema text, id_column text)
     RETURNS regclass
@@ -49,9 +50,14 @@ BEGIN
             loss float8 NOT NULL CONSTRAINT loss_is_finite_and_not_negative
                 CHECK (loss >= 0 AND loss < 'Infinity'),
             tokens integer CONSTRAINT tokens_are_not_negative CHECK (tokens >= 0),
-            text_hash uuid);
+            text_hash uuid,
+            correct boolean);
         CREATE INDEX ON %1$s (run, step);
+        -- A job that resumes deletes rows, which a published table refuses without an identity.
+        ALTER TABLE %1$s REPLICA IDENTITY FULL;
         COMMENT ON COLUMN %1$s.loss IS 'the sum of the token losses, in nats';
+        COMMENT ON COLUMN %1$s.correct IS
+            'whether every token of a span or an answer was the first choice; NULL for a whole row';
 
         CREATE VIEW %3$I.%4$I AS
         SELECT run, id, span, first_step, last_step, steps, first_loss, last_loss, mean_loss, slope,
@@ -68,8 +74,6 @@ BEGIN
     RETURN losses::regclass;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.create_loss_table(regclass, text, text, text) IS
-    'makes a loss table in a given schema';
 
 CREATE FUNCTION curate.create_loss_table(corpus regclass, name text, id_column text DEFAULT 'id')
     RETURNS regclass
@@ -78,7 +82,7 @@ CREATE FUNCTION curate.create_loss_table(corpus regclass, name text, id_column t
 COMMENT ON FUNCTION curate.create_loss_table(regclass, text, text) IS
     'makes a table for a corpus''s losses, and a view of their trajectories';
 
-
+-- A query that reads any relation with id and loss as a loss table, and takes conditions with AND.
 CREATE FUNCTION curate_internal.loss_rows(losses regclass) RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -90,38 +94,122 @@ BEGIN
                           string_agg(format('%s::%s AS %I', coalesce('l.' || c.name, 'NULL'),
                                             o.type, o.name), ', ' ORDER BY o.name), losses)
             FROM (VALUES ('run', 'text'), ('step', 'bigint'), ('span', 'int4range'),
-                         ('tokens', 'integer'), ('text_hash', 'uuid')) o (name, type)
+                         ('tokens', 'integer'), ('text_hash', 'uuid'), ('correct', 'boolean'))
+                 o (name, type)
             LEFT JOIN curate_internal.columns(losses) c USING (name));
 END
 $$;
-COMMENT ON FUNCTION curate_internal.loss_rows(regclass) IS
-    'a query that reads any relation with id and loss as a loss table, and takes conditions with AND';
+
+-- The chance that sampling gives the tokens of a loss. exp() raises an error where it would underflow.
+CREATE FUNCTION curate_internal.chance_sql(loss text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN pg_catalog.format('CASE WHEN %1$s < 700 THEN exp(-%1$s) ELSE 0 END', loss);
+
+-- A query for each distinct fact of a run, with its latest loss from first_step on. Spans count if
+-- last_step has any, as in prune, and otherwise rows do. Copies count once, with their lowest loss.
+CREATE FUNCTION curate_internal.run_facts_sql(
+    losses regclass, run text, first_step bigint, last_step bigint)
+    RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    of_run text := format('%s AND loss IS NOT NULL AND run %s', curate_internal.loss_rows(losses),
+                          coalesce('= ' || quote_literal(run), 'IS NULL'));
+    by_span boolean;
+BEGIN
+    EXECUTE format('SELECT EXISTS (%s AND span IS NOT NULL AND step %s)',
+                   of_run, coalesce('= ' || last_step, 'IS NULL'))
+    INTO by_span;
+    RETURN format($sql$
+        SELECT DISTINCT ON (text_key, span) *
+        FROM (SELECT DISTINCT ON (id, span) span, step, loss, tokens, correct,
+                     coalesce(uuid_send(text_hash), convert_to(id::text, 'UTF8')) AS text_key
+              FROM (%s AND span IS %s NULL %s) l
+              ORDER BY id, span, step DESC NULLS LAST, loss, correct DESC NULLS LAST) latest
+        ORDER BY text_key, span, step DESC NULLS LAST, loss, correct DESC NULLS LAST
+        $sql$, of_run, CASE WHEN by_span THEN 'NOT' END, 'AND step >= ' || first_step);
+END
+$$;
 
 CREATE FUNCTION curate.runs(losses regclass)
     RETURNS TABLE (run text, step bigint, facts bigint, memorised float8, mean_loss float8,
-                   tokens bigint)
+                   tokens bigint, correct bigint, first_step bigint)
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    all_rows text := curate_internal.loss_rows(losses) || ' AND loss IS NOT NULL';
 BEGIN
-    FOR run, step IN
-        EXECUTE format('SELECT run, max(step) FROM (%s) l GROUP BY run ORDER BY run', all_rows)
+    FOR run, step IN EXECUTE format(
+        'SELECT run, max(step) FROM (%s AND loss IS NOT NULL) l GROUP BY run ORDER BY run',
+        curate_internal.loss_rows(losses))
     LOOP
-        -- Spans come first, since a step that has any is judged by them, as in prune.
-        -- exp() raises an error where it would underflow.
-        EXECUTE format($sql$
-            SELECT count(*), sum(CASE WHEN loss < 700 THEN exp(-loss) ELSE 0 END),
-                   avg(loss), sum(tokens)
-            FROM (SELECT span, min(loss) AS loss, max(tokens) AS tokens
-                  FROM (%s AND run %s AND step %s) l
-                  GROUP BY text_hash, CASE WHEN text_hash IS NULL THEN id END, span) facts
-            GROUP BY span IS NULL ORDER BY span IS NULL LIMIT 1
-            $sql$, all_rows, coalesce('= ' || quote_literal(run), 'IS NULL'),
-            coalesce('= ' || step, 'IS NULL'))
-        INTO facts, memorised, mean_loss, tokens;
+        EXECUTE format(
+            'SELECT count(*), sum(%s), avg(loss), sum(tokens),
+                    CASE WHEN count(correct) = count(*) THEN count(*) FILTER (WHERE correct) END,
+                    min(step)
+             FROM (%s) f',
+            curate_internal.chance_sql('loss'), curate_internal.run_facts_sql(losses, run, NULL, step))
+        INTO facts, memorised, mean_loss, tokens, correct, first_step;
         RETURN NEXT;
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION curate.runs(regclass) IS 'the facts that each run had memorised at its last step';
+COMMENT ON FUNCTION curate.runs(regclass) IS 'what each run knows, by the latest loss of each fact';
+
+-- A query for the facts that a run scored at its last step.
+CREATE FUNCTION curate_internal.final_facts_sql(losses regclass, run text) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    last_step bigint;
+    found_run boolean;
+BEGIN
+    EXECUTE format('SELECT step, true FROM (%s AND loss IS NOT NULL AND run = %L) l
+                    ORDER BY step DESC LIMIT 1', curate_internal.loss_rows(losses), run)
+    INTO last_step, found_run;
+    IF found_run IS NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s has no losses of run "%s"', losses, run),
+            HINT = 'curate.runs lists the runs of a loss table.';
+    END IF;
+    RETURN curate_internal.run_facts_sql(losses, run, last_step, last_step);
+END
+$$;
+
+CREATE FUNCTION curate.compare_runs(
+    losses regclass, run text, baseline text,
+    OUT facts bigint, OUT correct bigint, OUT baseline_correct bigint, OUT gained bigint,
+    OUT lost bigint, OUT memorised float8, OUT baseline_memorised float8)
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    all_marked boolean;
+BEGIN
+    -- Grouping matches NULL spans, and cannot become a nested loop as a join could.
+    EXECUTE format($sql$
+        SELECT count(*), count(*) FILTER (WHERE ours), count(*) FILTER (WHERE theirs),
+               count(*) FILTER (WHERE ours AND NOT theirs),
+               count(*) FILTER (WHERE theirs AND NOT ours),
+               sum(our_chance), sum(their_chance), count(ours = theirs) = count(*)
+        FROM (SELECT bool_or(correct) FILTER (WHERE is_ours) AS ours,
+                     bool_or(correct) FILTER (WHERE NOT is_ours) AS theirs,
+                     max(%1$s) FILTER (WHERE is_ours) AS our_chance,
+                     max(%1$s) FILTER (WHERE NOT is_ours) AS their_chance
+              FROM (SELECT true AS is_ours, * FROM (%2$s) f
+                    UNION ALL SELECT false, * FROM (%3$s) f) f
+              GROUP BY text_key, span HAVING count(*) = 2) shared
+        $sql$, curate_internal.chance_sql('loss'), curate_internal.final_facts_sql(losses, run),
+        curate_internal.final_facts_sql(losses, baseline))
+    INTO facts, correct, baseline_correct, gained, lost, memorised, baseline_memorised, all_marked;
+
+    IF facts = 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('the last steps of runs "%s" and "%s" share no fact', run, baseline),
+            HINT = 'Score both final models on one corpus, with the same options.';
+    ELSIF NOT all_marked THEN
+        RAISE NOTICE 'right answers are not counted, since some losses have no value in "correct"'
+            USING HINT = 'Score both models again, on spans or on answers.';
+        SELECT NULL, NULL, NULL, NULL INTO correct, baseline_correct, gained, lost;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION curate.compare_runs(regclass, text, text) IS
+    'the right answers of two final models, on the facts that both scored';

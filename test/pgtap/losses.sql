@@ -1,4 +1,4 @@
--- Loss tables, their trajectories, and fact_capacity.
+-- Loss tables, their trajectories, what their runs know, and fact_capacity.
 \ir begin.psql
 
 CREATE TABLE facts ("Key" uuid, text text);
@@ -6,7 +6,7 @@ SELECT FROM curate.create_loss_table('facts', 'by_uuid', id_column => 'Key');
 SELECT gives($$SELECT attname, atttypid::regtype FROM pg_attribute
                WHERE attrelid = 'by_uuid'::regclass AND attnum > 0 ORDER BY attnum$$,
              '(run,text) (step,bigint) (id,uuid) (span,int4range) (loss,"double precision") '
-             '(tokens,integer) (text_hash,uuid)', 'the columns, with the key type of the corpus');
+             '(tokens,integer) (text_hash,uuid) (correct,boolean)', 'the columns, with the key type of the corpus');
 
 CREATE TABLE docs (id integer, text text);
 SELECT FROM curate.create_loss_table('docs', 'losses');
@@ -29,6 +29,38 @@ SELECT refuses($$SELECT curate.create_loss_table('docs', repeat('n', 51))$$, '42
                'a name that _trajectories would truncate');
 SELECT FROM curate.create_loss_table('docs', '"My ""%s"" losses"');
 SELECT has_view('My "%s" losses_trajectories', 'an awkward name stays a name');
+
+SET client_min_messages = error;
+CREATE PUBLICATION of_losses FOR TABLE losses;
+SELECT lives_ok($$DELETE FROM losses WHERE step = 20$$, 'a published loss table takes deletions');
+
+-- Run "batches" ends on a batch of one row. Rows 4 and 5 are copies.
+SELECT FROM curate.create_loss_table('docs', 'marked');
+INSERT INTO marked (run, step, id, loss, tokens, text_hash, correct)
+SELECT run, step, id, loss, 2, curate.text_hash(least(id, 4)::text), correct
+FROM (VALUES ('batches', 1, 1, 9, false), ('batches', 1, 2, 0, true), ('batches', 2, 3, 800, false),
+             ('batches', 3, 1, 0, true),
+             ('ours', 1, 3, 0, true), ('ours', 5, 1, 0, true), ('ours', 5, 2, 0, true),
+             ('ours', 5, 3, 800, false), ('ours', 5, 4, 0, true), ('ours', 5, 5, 0, true),
+             ('theirs', 7, 0, 0, true), ('theirs', 7, 1, 800, false), ('theirs', 7, 2, 800, false),
+             ('theirs', 7, 3, 0, true), ('theirs', 7, 5, 0, true),
+             ('apart', 1, 0, 0, true), ('unmarked', 1, 1, 0, NULL), ('unmarked', 1, 2, 0, true))
+     v (run, step, id, loss, correct);
+SELECT gives($$SELECT run, step, facts, memorised, tokens, correct, first_step
+               FROM curate.runs('marked') WHERE run IN ('batches', 'ours', 'unmarked')$$,
+             '(batches,3,3,2,6,2,1) (ours,5,4,3,8,3,5) (unmarked,1,2,2,4,,1)',
+             'a run is summed up by the latest loss of each distinct fact');
+SELECT gives($$SELECT * FROM curate.compare_runs('marked', 'ours', 'theirs')$$, '(4,3,2,2,1,3,2)',
+             'runs are compared on the facts that both scored last');
+SELECT gives($$SELECT * FROM curate.compare_runs('marked', 'ours', 'unmarked')$$, '(2,,,,,2,2)',
+             'right answers are not counted from some of the losses');
+SELECT refuses($$SELECT curate.compare_runs('marked', 'ours', 'apart')$$, '22023', 'share no fact',
+               'two runs that share no fact');
+SELECT refuses($$SELECT curate.compare_runs('marked', 'ours', 'it''s')$$, '22023',
+               'no losses of run "it''s"', 'a run that is not there');
+ALTER TABLE marked DROP COLUMN correct;
+SELECT gives($$SELECT * FROM curate.compare_runs('marked', 'ours', 'theirs')$$, '(4,,,,,3,2)',
+             'a table of an earlier release is compared by its losses');
 
 SELECT is(curate.fact_capacity(1000, 20)::bigint, 100::bigint, 'two bits a parameter by default');
 SELECT is(curate.fact_capacity(70000000000, 35, bits_per_parameter => 1)::bigint, 2000000000::bigint,

@@ -255,8 +255,8 @@ def test_runs_counts_the_copies_of_a_fact_once(docs):
                      ('rows', 7, 2, NULL, 2, 4, NULL))
              AS v (run, step, id, span, loss, tokens, text)""")
     assert rows(docs, "SELECT * FROM curate.runs('losses')") == [
-        ("rows", 7, 2, pytest.approx(1 + math.exp(-2)), 1, 8),
-        ("spans", 2, 2, pytest.approx(math.exp(-1)), 2500.5, 5),
+        ("rows", 7, 2, pytest.approx(1 + math.exp(-2)), 1, 8, None, 7),
+        ("spans", 2, 2, pytest.approx(math.exp(-1)), 2500.5, 5, None, 2),
     ]
     docs.execute("CREATE TABLE bare (id, loss) AS VALUES (1, 0), (2, 0), (3, NULL)")
-    assert rows(docs, "SELECT * FROM curate.runs('bare')") == [(None, None, 2, 2, 0, None)]
+    assert rows(docs, "SELECT * FROM curate.runs('bare')") == [(None, None, 2, 2, 0, *[None] * 3)]
