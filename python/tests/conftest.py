@@ -9,6 +9,7 @@ import pytest
 from psycopg import sql
 
 from pg_curate import cli
+from support.s3 import ENVIRONMENT, start_s3
 
 
 class Command:
@@ -81,3 +82,23 @@ def table(db):
         return db.execute(query).fetchall()
 
     return table
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    pytest.importorskip("moto")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in ENVIRONMENT.items():
+            patch.setenv(name, value)
+        with start_s3() as server:
+            patch.setenv("AWS_ENDPOINT_URL", server.endpoint)
+            yield server
+
+
+@pytest.fixture
+def s3(s3_server):
+    """An empty bucket on a server on loopback, to which the AWS_* variables point."""
+    s3_server.new_bucket()
+    return s3_server
