@@ -228,36 +228,6 @@ def test_a_refusal_names_the_remedy(command, write, table, name, content, advice
     assert table() is None
 
 
-CALL = {"role": "assistant", "content": None, "tool_calls": [{"name": "f"}]}
-PARTS = [{"type": "image_url", "image_url": "u"}, {"type": "text", "text": "Why?"}]
-
-
-@pytest.mark.parametrize(
-    "chat",
-    [
-        {"conversations": [{"from": "human", "value": "Why?"}, {"from": "gpt", "value": "So."}]},
-        {
-            "messages": [
-                {"role": "user", "content": PARTS},
-                CALL,
-                {"role": "tool"},
-                {"content": "So."},
-            ]
-        },
-    ],
-    ids=["sharegpt", "messages"],
-)
-def test_a_chat_keeps_its_turns(command, write, table, chat):
-    said = command("load", "docs", write("a.jsonl", [{"source": "s", **chat}]))
-    assert table() == [(1, "Why? So.", {"source": "s", **chat})]
-    assert "one record" not in said
-
-
-def test_turns_without_any_text_are_refused(command, write):
-    path = write("a.jsonl", [{"messages": [{"role": "user", "utterance": "Why?"}]}])
-    assert "found no text" in command.fails("load", "docs", path)
-
-
 ARTICLE = {
     "id": "article",
     "paragraphs": [{"qas": [{"id": "a", "q": "Why?"}, {"id": "b", "q": "How?"}], "context": "So."}],

@@ -4,16 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pg_curate import chat_turns
 from pg_curate.errors import CurateError
 from pg_curate.files.manifest import Manifest
 from pg_curate.files.nested import holds_objects
 from pg_curate.files.records import TEXT_NAMES, ReadOptions, Record, listed
 
 ABSENT: Any = object()
-TEXT_IN_OBJECTS = ("text", "content", "value", "parts")
-"""Where a choice, or a turn of a chat, has its text."""
-
-_CHATS = ("messages", "conversations", "conversation")
 
 
 @dataclass(frozen=True)
@@ -59,12 +56,15 @@ class Fields:
 
 
 def lookup(record: Record, name: str) -> Any:
-    """Return a field, or ABSENT. Dots lead into nested objects unless a field has that name."""
+    """Return a field, or ABSENT. Dots lead into objects and lists, unless a field has that name."""
     value = record.get(name, ABSENT)
     if value is ABSENT and "." in name:
         outer, inner = name.split(".", 1)
         if isinstance(record.get(outer), dict):
             return lookup(record[outer], inner)
+        if isinstance(record.get(outer), list):
+            found = (lookup(item, inner) for item in record[outer] if isinstance(item, dict))
+            return [item for item in found if item is not ABSENT] or ABSENT
     return value
 
 
@@ -99,7 +99,9 @@ def choose(sample: Sequence[Record], options: LoadOptions, export: Manifest | No
 def merged_items(sample: Sequence[Record], text: tuple[str, ...]) -> str | None:
     """Warn if a file's only record has an array for its text, since that may be a corpus."""
     items = lookup(sample[0], text[0]) if len(sample) == len(text) == 1 else None
-    if not isinstance(items, list) or len(items) < 2 or text[0] in _CHATS:
+    if not isinstance(items, list) or len(items) < 2:
+        return None
+    if text[0] in chat_turns.FIELDS or chat_turns.is_chat(items):
         return None
     return (
         f'is one record, so the {len(items):,} items of "{text[0]}" make one text; '
@@ -108,14 +110,14 @@ def merged_items(sample: Sequence[Record], text: tuple[str, ...]) -> str | None:
 
 
 def _is_textless(value: Any) -> bool:
-    return isinstance(value, dict) and value.keys().isdisjoint(TEXT_IN_OBJECTS)
+    return isinstance(value, dict) and value.keys().isdisjoint(chat_turns.CONTENT_KEYS)
 
 
 def shape_hint(sample: Sequence[Record]) -> str | None:
     """Say what to do if a JSON file's only record looks like a whole data set."""
     if len(sample) != 1:
         return None
-    whole = {name: value for name, value in sample[0].items() if name not in _CHATS}
+    whole = {name: value for name, value in sample[0].items() if name not in chat_turns.FIELDS}
     if inside := _path_to_records(whole):
         return f"the file is one record; for a row of each object in it, use --records {inside}"
     if whole and all(isinstance(value, dict | list) for value in whole.values()):
@@ -162,8 +164,8 @@ def _obvious_text(sample: Sequence[Record], id_field: str | None) -> str:
         # A list is a candidate too: a question's choices are part of its text.
         kinds = {name: {type(record.get(name)) for record in sample} for name in names(sample)}
         found = [n for n in kinds if n != id_field and kinds[n] & {str, bytes, list, dict}]
-        if chats := [n for n in _CHATS if any(holds_objects(record.get(n)) for record in sample)]:
-            found = chats
+        if chats := [n for n in kinds if any(_is_chat(n, record.get(n)) for record in sample)]:
+            found = [n for n in chats if n.lower() in chat_turns.FIELDS] or found
         elif found and not kinds[found[0]] & {str, bytes}:
             found = []
     if len(found) != 1:
@@ -172,3 +174,12 @@ def _obvious_text(sample: Sequence[Record], id_field: str | None) -> str:
             f"(repeat that to join several). The fields are {listed(names(sample))}"
         )
     return found[0]
+
+
+def _is_chat(name: str, value: Any) -> bool:
+    named = name.lower() in chat_turns.FIELDS
+    try:
+        value = chat_turns.decoded(value)
+    except ValueError:
+        return named
+    return holds_objects(value) if named else chat_turns.is_chat(value)

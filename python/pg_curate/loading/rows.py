@@ -2,11 +2,13 @@
 
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
-from pg_curate.files.records import Record, repair, text_hash
+from pg_curate import chat_turns
+from pg_curate.files.records import TEXT_NAMES, Record, repair, text_hash
 from pg_curate.loading import values
-from pg_curate.loading.fields import ABSENT, TEXT_IN_OBJECTS, Fields, LoadOptions, lookup
+from pg_curate.loading.fields import ABSENT, Fields, LoadOptions, lookup
 
 
 class BadRow(Exception):
@@ -38,6 +40,7 @@ class RowMaker:
         self._prefix = options.id_prefix
         self._taken = {fields.id, *fields.text, *fields.columns.values()}
         self._only_text = set(fields.text) - {fields.id, *fields.columns.values()}
+        self._may_be_encoded = [name for name in fields.text if name not in sum(TEXT_NAMES, ())]
         getters: dict[str, Callable[[Record], Any]] = {
             "id": self._prefixed_id if self._prefix else self._id,
             "text": self._text,
@@ -56,6 +59,8 @@ class RowMaker:
     def __call__(self, record: Record) -> Sequence[Any]:
         row = []
         repaired = False
+        for name in self._may_be_encoded:
+            _decode_chat(record, name)
         for column, kind, get, convert in self._columns:
             value = get(record)
             try:
@@ -95,7 +100,7 @@ class RowMaker:
             return None
         if all(value is ABSENT for value in found):
             raise BadRow(f'no field "{names[0]}"')
-        pieces = list(_pieces(found))
+        pieces = list(_pieces_at(record, names))
         if pieces and not any(pieces):
             shown = reprlib.repr(found[0] if len(found) == 1 else found)
             raise BadRow(f"found no text in {shown}; try --text-field A.B")
@@ -106,6 +111,11 @@ class RowMaker:
         for name in self._only_text:
             if _has_objects(record.get(name)):
                 meta[name] = record[name]  # The text has no place for their roles or labels.
+        names = self._fields.text
+        if len(names) == 1 and chat_turns.find(meta) is None:
+            chat = lookup(record, names[0])
+            if type(chat) is list and chat_turns.is_chat(chat):
+                meta.setdefault(chat_turns.FIELDS[0], chat)  # Training looks for it there.
         if "text_hash" in meta and _is_hash_of(meta["text_hash"], self._text(record)):
             del meta["text_hash"]  # An export added it, and it would go stale.
         # A file's own "meta" is not nested inside ours, unless that would overwrite a field.
@@ -136,16 +146,46 @@ def _has_objects(value: Any) -> bool:
     return type(value) is dict or (type(value) is list and any(map(_has_objects, value)))
 
 
-def _pieces(value: Any) -> Iterator[str | None]:
-    """Yield the texts in a value, and None for an object without one, such as a tool's call."""
+def _decode_chat(record: Record, name: str) -> None:
+    """CSV has no lists, so a chat comes as a string. Other strings that look like JSON stay."""
+    try:
+        chat = chat_turns.decoded(record.get(name))
+    except ValueError as error:
+        if name.lower() in chat_turns.FIELDS:
+            raise BadRow(f'cannot read the chat in "{name}": {error}') from None
+    else:
+        if chat is not record.get(name) and (name in chat_turns.FIELDS or chat_turns.is_chat(chat)):
+            record[name] = chat
+
+
+def _pieces_at(value: Any, names: Sequence[str]) -> Iterator[str | None]:
+    """Yield the texts of these fields. Paths through one list are followed item by item."""
     if isinstance(value, list):
         for item in value:
-            yield from _pieces(item)
+            yield from _pieces_at(item, names)
     elif isinstance(value, dict):
-        name = next((name for name in TEXT_IN_OBJECTS if name in value), None)
-        yield from [None] if name is None else _pieces(value[name])
-    elif value is not None and value is not ABSENT and value != "":
-        yield values.as_text(value)
+        paths = ((name, "") if name in value else name.partition(".")[::2] for name in names)
+        for (outer, deeper), group in groupby(paths, lambda path: (path[0], bool(path[1]))):
+            if deeper:
+                yield from _pieces_at(value.get(outer), [inner for _, inner in group])
+            else:
+                yield from _pieces(value.get(outer))
+
+
+def _pieces(value: Any) -> Iterator[str | None]:
+    """Yield the texts in a value, and None for objects that have no key for one."""
+    if isinstance(value, dict):
+        value = [value]
+    if not isinstance(value, list):
+        if value is not None and value != "":
+            yield values.as_text(value)
+    elif all(isinstance(item, dict) for item in value):
+        yield from chat_turns.texts(value)
+        if value and all(item.keys().isdisjoint(chat_turns.CONTENT_KEYS) for item in value):
+            yield None
+    else:
+        for item in value:
+            yield from _pieces(item)
 
 
 def _is_hash_of(claimed: Any, text: Any) -> bool:
