@@ -5,6 +5,7 @@
 
 #include "access/htup_details.h"
 #include "funcapi.h"
+#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "util/arguments.h"
 #include "utils/tuplestore.h"
@@ -20,6 +21,17 @@ typedef struct ArgumentCache
 	struct varatt_external pointers[CACHED_ARGUMENTS];
 	struct varlena *values[CACHED_ARGUMENTS];
 } ArgumentCache;
+
+typedef struct QueryExtra
+{
+	dlist_node node;
+	MemoryContextCallback unlink;
+	MemoryContext query;
+	Oid function;
+	void *value;
+} QueryExtra;
+
+static dlist_head query_extras = DLIST_STATIC_INIT(query_extras);
 
 /* The tokenizer that argument n names. Aggregates have a form without that argument. */
 Tokenizer
@@ -74,6 +86,41 @@ repeated_argument(FunctionCallInfo fcinfo, int n)
 	cache->values[cache->count++] = value;
 	cache->bytes += VARSIZE(value);
 	return value;
+}
+
+static void
+unlink_extra(void *extra)
+{
+	dlist_delete(&((QueryExtra *) extra)->node);
+}
+
+/*
+ * Returns a place like fn_extra, which it takes over, for all the calls of a function in a query.
+ * The planner copies a call for each partition, and each copy would keep a large cache of its own.
+ */
+void **
+query_extra(FunctionCallInfo fcinfo)
+{
+	FmgrInfo *call = fcinfo->flinfo;
+	QueryExtra *extra;
+	dlist_iter each;
+
+	if (likely(call->fn_extra != NULL))
+		return call->fn_extra;
+	dlist_foreach (each, &query_extras)
+	{
+		extra = dlist_container(QueryExtra, node, each.cur);
+		if (extra->query == call->fn_mcxt && extra->function == call->fn_oid)
+			return call->fn_extra = &extra->value;
+	}
+
+	extra = MemoryContextAlloc(call->fn_mcxt, sizeof(QueryExtra));
+	*extra = (QueryExtra){.unlink = {.func = unlink_extra, .arg = extra},
+						  .query = call->fn_mcxt,
+						  .function = call->fn_oid};
+	MemoryContextRegisterResetCallback(call->fn_mcxt, &extra->unlink);
+	dlist_push_head(&query_extras, &extra->node);
+	return call->fn_extra = &extra->value;
 }
 
 MemoryContext
