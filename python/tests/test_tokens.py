@@ -147,5 +147,5 @@ def test_a_name_on_the_hub():
     except (OSError, hub.errors.EntryNotFoundError):
         pytest.skip("needs the Hugging Face hub")
     gpt2 = Tokenizer("openai-community/gpt2")
-    [[(_, encoding)]] = gpt2.batches(["Hello world"], str)
-    assert (encoding.ids, gpt2.id_of(gpt2.end_token())) == ([15496, 995], 50256)
+    assert list(gpt2.encode(["Hello world"])[0].ids) == [15496, 995]
+    assert (gpt2.start_id, gpt2.end_id) == (None, 50256)

@@ -9,9 +9,13 @@ tokenizers = pytest.importorskip("tokenizers")
 
 END = "<|end|>"
 WORDS = ["alpha", "beta", "gamma", "plants", "need", "light", "é😀", "日本語", "\n"]
+CHATML = (
+    "{% for turn in messages %}<|start|>{{ turn.role }}\n{{ turn.content }}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
 
 
-def save(folder="model", added=0):
+def save(folder="model", added=0, template=None):
     """Save one as a model's folder has it, with the settings that a careless save leaves in."""
     tokenizer = tokenizers.ByteLevelBPETokenizer()
     tokenizer.train_from_iterator(
@@ -28,7 +32,8 @@ def save(folder="model", added=0):
     )
     Path(folder).mkdir()
     careless.save(f"{folder}/tokenizer.json")
-    Path(folder, "tokenizer_config.json").write_text(json.dumps({"eos_token": {"content": END}}))
+    settings = {"eos_token": {"content": END, "__type": "AddedToken"}, "chat_template": template}
+    Path(folder, "tokenizer_config.json").write_text(json.dumps(settings))
     return plain
 
 

@@ -17,7 +17,7 @@ from pg_curate.errors import CurateError
 from pg_curate.exporting.options import ExportOptions
 from pg_curate.exporting.query import Query
 from pg_curate.files.writers import Rows
-from pg_curate.tokens.tokenizer import Tokenizer
+from pg_curate.tokens.tokenizer import Tokenizer, batched
 
 _TYPE_CODES = {"uint8": 1, "int32": 4, "uint16": 8}
 _LARGEST_UINT16_VOCABULARY = 65_499
@@ -29,7 +29,7 @@ class Megatron:
 
     def __init__(self, name: str, options: ExportOptions) -> None:
         tokenizer = self._tokenizer = Tokenizer(name, options.split_special_tokens)
-        end_token = options.end_token or tokenizer.end_token()
+        end_token = options.end_token or tokenizer.token_of(tokenizer.require_end())
         self._start = [tokenizer.id_of(options.start_token)] if options.start_token else []
         self._end = tokenizer.id_of(end_token)
         vocabulary = tokenizer.vocabulary
@@ -64,8 +64,9 @@ class Megatron:
             keys = stack.enter_context(files[2].open("wb"))
             if self._loss_mask:
                 masks = stack.enter_context(_indexed(files[3], files[4], "uint8"))
-            for batch in self._tokenizer.batches(rows, lambda r: r[text] or "", self._loss_mask):
-                for row, encoding in batch:
+            for batch in batched(rows, lambda row: len(row[text] or "")):
+                found = self._tokenizer.encode([row[text] or "" for row in batch], self._loss_mask)
+                for row, encoding in zip(batch, found, strict=True):
                     key = {name: row[place] for name, place in fields.items()}
                     if self._loss_mask:
                         masks.add(self._mask(encoding.offsets, key.get("masked_spans") or []))
@@ -82,7 +83,7 @@ class Megatron:
         self._tokens += position
         return position
 
-    def _mask(self, offsets: list[tuple[int, int]], spans: list[list[int]]) -> NDArray[np.uint8]:
+    def _mask(self, offsets: Any, spans: list[list[int]]) -> NDArray[np.uint8]:
         """Return 0 for each token that overlaps a span, and 1 for the others."""
         starts, ends = np.array(offsets, dtype=np.int64).reshape(-1, 2).T
         mask = np.ones(len(self._start) + len(offsets) + 1, dtype=np.uint8)

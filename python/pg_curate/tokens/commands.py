@@ -24,6 +24,21 @@ def add_tokenizer_options(add: Any, required: bool) -> None:
     )
 
 
+def add_chat_options(add: Any) -> None:
+    """Set `chat` to a field's name, to True or False, or to None if the rows are to decide."""
+    add(
+        "--chat",
+        nargs="?",
+        const=True,
+        metavar="FIELD",
+        help="render the turns in this column, or field of meta, with the model's chat template "
+        "(default: for the chats that load stored)",
+    )
+    add(
+        "--no-chat", dest="chat", action="store_const", const=False, help="read chats as plain text"
+    )
+
+
 def _options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("table", metavar="TABLE")

@@ -4,7 +4,6 @@ It walks the table by ranges of pages, with a transaction for each. So it needs 
 holds no long snapshot, and loses little work when it is stopped.
 """
 
-from operator import itemgetter
 from typing import Any
 
 from psycopg import sql
@@ -13,7 +12,7 @@ from pg_curate import database
 from pg_curate.console import counted, note, progress
 from pg_curate.database import Connection, Relation, one
 from pg_curate.errors import CurateError
-from pg_curate.tokens.tokenizer import Tokenizer
+from pg_curate.tokens.tokenizer import Tokenizer, batched
 
 _PAGES = 256
 _CHECKED_ROWS = 100
@@ -108,8 +107,8 @@ class _Counter:
         query = """SELECT {text}, {tokens} FROM {table}
                    WHERE {tokens} IS NOT NULL AND octet_length({text}) < 100000 LIMIT {rows}"""
         rows = self._conn.execute(self._query(query, rows=_CHECKED_ROWS)).fetchall()
-        batches = self._tokenizer.batches(rows, itemgetter(0))
-        if wrong := sum(row[1] != len(tokens) for batch in batches for row, tokens in batch):
+        found = self._tokenizer.encode([text for text, _ in rows])
+        if wrong := sum(row[1] != len(each.ids) for row, each in zip(rows, found, strict=True)):
             note(
                 f'warning: {wrong} of {len(rows)} earlier counts checked in "{self._column}" '
                 "are not this tokenizer's; --recount replaces them all"
@@ -123,8 +122,9 @@ class _Counter:
             for setting in ("enable_seqscan", "enable_nestloop", "jit"):
                 self._conn.execute(f"SET LOCAL {setting} = off")
             rows.execute(self._query(query, pages=pages))
-            for batch in self._tokenizer.batches(rows, itemgetter(0)):
-                filled += self._write([(*row[1:], len(tokens)) for row, tokens in batch])
+            for batch in batched(rows, lambda row: len(row[0])):
+                found = zip(batch, self._tokenizer.encode([row[0] for row in batch]), strict=True)
+                filled += self._write([(*row[1:], len(tokens.ids)) for row, tokens in found])
                 bar.update(len(batch))
         return filled
 

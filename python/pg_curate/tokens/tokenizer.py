@@ -1,108 +1,247 @@
-"""Finds a tokenizer by name, folder or file, and runs it over a stream of rows."""
+"""The one tokenizer of `tokens`, `export`, `score` and `train`, so that all give the same ids."""
 
 import hashlib
-import json
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import tokenizers
+import numpy as np
+from numpy.typing import NDArray
 
 from pg_curate.errors import CurateError
+from pg_curate.tokens import definition
+from pg_curate.tokens.chats import BadChat, Chat
+from pg_curate.tokens.library import Array, Encoded, Library
+from pg_curate.tokens.template import Templates
 
 Row = TypeVar("Row")
 
-# The library spreads a batch over all cores, and holds about a hundred bytes for each token.
-_BATCH_CHARS = 2 << 20
+# The library spreads a batch over all cores, and holds up to 170 bytes for each character.
+_BATCH_CHARS = 1 << 20
 _BATCH_ROWS = 4096
+_PIECE_CHARS = 1 << 18
+_CONTEXT = 256
+_WORD_END = re.compile(r"(?<=\w)\W|(?<=\S)\s")
+
+
+class Tokens(NamedTuple):
+    ids: Array
+    body: tuple[int, int]
+    """The range of `ids` that is the text, without its start and end tokens."""
+    offsets: Array | None = None
+    """Where each token of the body starts and ends, in characters."""
+    answer: NDArray[np.bool_] | None = None
+    """For a chat, which of `ids` are the assistant's."""
+
+    def ranges(self, spans: Iterable[Sequence[int]]) -> list[tuple[int, int]]:
+        """Return the range of `ids` that overlaps each span. A shared token goes to the first."""
+        assert self.offsets is not None, "encode with offsets"
+        starts, ends = np.ascontiguousarray(self.offsets.T)
+        ranges, taken = [], 0
+        for start, end in spans:
+            first = max(taken, int(ends.searchsorted(start, "right")))
+            taken = max(first, int(starts.searchsorted(end)))
+            ranges.append((self.body[0] + first, self.body[0] + taken))
+        return ranges
 
 
 class Tokenizer:
-    """Gives all the tokens of a text, and adds none."""
+    """Follows a model's tokenizer.json, with the tokens that its tokenizer_config.json adds."""
 
-    def __init__(self, name: str, split_special_tokens: bool = False) -> None:
-        self.name = name
-        path = Path(name).expanduser()
-        self._folder = path if path.is_dir() else path.parent if path.exists() else None
-        file = path if path.is_file() else self._find("tokenizer.json")
-        if file is None:
-            raise CurateError(f"{name} has no tokenizer.json; save_pretrained writes one")
-        definition = file.read_bytes()
-        self.sha256 = hashlib.sha256(definition).hexdigest()
-        try:
-            self._inner = tokenizers.Tokenizer.from_buffer(definition)
-        except ValueError as error:
-            raise CurateError(f"{file} is not a tokenizer.json: {error}") from None
-        # A saved tokenizer keeps these settings from its last use.
-        self._inner.no_truncation()
-        self._inner.no_padding()
-        if isinstance(self._inner.model, tokenizers.models.BPE):
-            self._inner.model.dropout = None
-        self._inner.encode_special_tokens = split_special_tokens
+    def __init__(
+        self, source: str | definition.Definition, split_special_tokens: bool = False
+    ) -> None:
+        self._definition = definition.read(source) if isinstance(source, str) else source
+        self._split_special_tokens = split_special_tokens
+        self._library = Library(self._definition, split_special_tokens)
+        self._named = self._definition.named_tokens()
+        for role, number in self._definition.model_ids.items():
+            # A config.json may be left over from another vocabulary.
+            if isinstance(number, int) and number in self._special:
+                self._named.setdefault(role, self._special[number])
+        self.name = self._definition.name
+        self.end_id = self._id_for("eos_token")
+        self.start_id = self._library.own_start()
+        """What the tokenizer itself puts before a text."""
+        if self.start_id is None and self._definition.settings.get("add_bos_token"):
+            self.start_id = self._id_for("bos_token")
+        starts = self.start_id, self._id_for("bos_token"), self._id_for("cls_token")
+        self.bos_id = next((start for start in starts if start is not None), None)
+        self.unknown_id = self._library.unknown_id
+        longest = self._definition.settings.get("model_max_length")
+        self.max_length = int(longest) if longest and longest < 1 << 31 else None
 
-    def _find(self, file: str) -> Path | None:
-        """Return one of the model's files, from its folder or the hub, if it has that file."""
-        if self._folder:
-            return self._folder / file if (self._folder / file).is_file() else None
-        from huggingface_hub import errors, hf_hub_download
+    @classmethod
+    def from_transformers(cls, tokenizer: Any) -> "Tokenizer":
+        split = bool(getattr(tokenizer, "split_special_tokens", False))
+        return cls(definition.from_transformers(tokenizer), split)
 
-        try:
-            return Path(hf_hub_download(self.name, file))
-        except (errors.EntryNotFoundError, OSError, ValueError) as error:
-            if file != "tokenizer.json":
-                return None
-            raise CurateError(
-                f'"{self.name}" is no file or folder, and the hub gave no tokenizer.json for it: '
-                f"{str(error).partition(chr(10))[0]}"
-            ) from None
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._definition, self._split_special_tokens)
+
+    def save(self, folder: str | Path) -> None:
+        self._definition.save(Path(folder), self._named)
+
+    save_pretrained = save
+
+    @cached_property
+    def _special(self) -> dict[int, str]:
+        return {n: token.content for n, token in self._library.added.items() if token.special}
+
+    def _id_for(self, role: str) -> int | None:
+        return self.id_of(self._named[role]) if role in self._named else None
 
     @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self._definition.file).hexdigest()
+
+    @cached_property
     def vocabulary(self) -> int:
         """One more than the highest id, since added tokens may leave gaps."""
-        return int(max(self._inner.get_vocab().values(), default=-1)) + 1
+        return max(self.get_vocab().values(), default=-1) + 1
+
+    def get_vocab(self) -> dict[str, int]:
+        return dict(self._library.inner.get_vocab())
 
     def id_of(self, token: str) -> int:
-        found: int | None = self._inner.token_to_id(token)
+        found: int | None = self._library.inner.token_to_id(token)
         if found is None:
             raise CurateError(f'the tokenizer {self.name} has no token "{token}"')
         return found
 
-    def end_token(self) -> str:
-        """Return the token that ends a text, which tokenizer.json itself does not name."""
-        for file in ("tokenizer_config.json", "special_tokens_map.json"):
-            if token := self._settings(file).get("eos_token"):
-                return str(token["content"] if isinstance(token, dict) else token)
-        number = self._settings("config.json").get("eos_token_id")
-        if isinstance(number, int) and (token := self._inner.id_to_token(number)):
-            return str(token)
-        special = [t.content for t in self._inner.get_added_tokens_decoder().values() if t.special]
+    def token_of(self, number: int) -> str:
+        return str(self._library.inner.id_to_token(number))
+
+    def decode(self, ids: Iterable[int], skip_special_tokens: bool = False) -> str:
+        numbers = list(map(int, ids))
+        return str(self._library.inner.decode(numbers, skip_special_tokens=skip_special_tokens))
+
+    def require_end(self) -> int:
+        if self.end_id is not None:
+            return self.end_id
+        stale = self._definition.model_ids.get("eos_token")
+        problem = "does not say which token ends a text"
+        if isinstance(stale, int):
+            problem = f"gives eos_token_id {stale} in config.json, which is no special token"
+        examples = " ".join(islice(self._special.values(), 8))
         raise CurateError(
-            f"{self.name} does not say which token ends a text; name it with --end-token"
-            + (f", such as one of {' '.join(special[:8])}" if special else "")
+            f"{self.name} {problem}; name one with --end-token"
+            + (f", such as one of {examples}" if examples else "")
         )
 
-    def _settings(self, file: str) -> dict[str, Any]:
-        path = self._find(file)
-        try:
-            return dict(json.loads(path.read_bytes())) if path else {}
-        except (ValueError, TypeError) as error:
-            raise CurateError(f"{path} is not a JSON object: {error}") from None
+    def encode(
+        self,
+        texts: Sequence[str],
+        offsets: bool = False,
+        start: int | None = None,
+        end: int | None = None,
+    ) -> list[Tokens]:
+        """Return all the tokens of each text, between `start` and `end` unless it has them."""
+        found = self._encode(texts, offsets)
+        if start is None and end is None:
+            return [Tokens(ids, (0, len(ids)), places) for ids, places in found]
+        ending = "" if end is None else self.token_of(end)
+        return [
+            _framed(ids, places, start, end, text[-_CONTEXT:].rstrip().endswith(ending))
+            for text, (ids, places) in zip(texts, found, strict=True)
+        ]
 
-    def batches(
-        self, rows: Iterable[Row], text_of: Callable[[Row], str], offsets: bool = False
-    ) -> Iterator[list[tuple[Row, Any]]]:
-        """Pair each row with its `Encoding`, a few megabytes of text at a time."""
-        encode = self._inner.encode_batch if offsets else self._inner.encode_batch_fast
-        for batch in _batched(rows, text_of):
-            encodings = encode(list(map(text_of, batch)), add_special_tokens=False)
-            yield list(zip(batch, encodings, strict=True))
+    @cached_property
+    def templates(self) -> Templates:
+        """Fails if the model has no chat template."""
+        if self._split_special_tokens:
+            raise CurateError("--split-special-tokens would spell out a chat template's own tokens")
+        return Templates(self.name, self._definition.settings.get("chat_template"), self._named)
+
+    def encode_chats(self, chats: Sequence[Chat], offsets: bool = False) -> list[Tokens]:
+        """Return the ids of the model's own template, and which of them the assistant wrote."""
+        rendered = []
+        for index, chat in enumerate(chats):
+            try:
+                rendered.append(self.templates.render(chat))
+            except ValueError as error:
+                raise BadChat(str(error), index) from None
+        found = self.encode([text for text, _ in rendered], offsets=True)
+        for index, (tokens, (_, spans)) in enumerate(zip(found, rendered, strict=True)):
+            answer = np.zeros(len(tokens.ids), np.bool_)
+            for first, last in tokens.ranges(spans):
+                answer[first:last] = True
+            found[index] = Tokens(
+                tokens.ids, tokens.body, tokens.offsets if offsets else None, answer
+            )
+        return found
+
+    def _encode(self, texts: Sequence[str], offsets: bool) -> list[Encoded]:
+        short = [text for text in texts if len(text) <= _PIECE_CHARS]
+        found = (
+            each for batch in batched(short, len) for each in self._library.encode(batch, offsets)
+        )
+        return [
+            next(found) if len(text) <= _PIECE_CHARS else self._encode_long(text, offsets)
+            for text in texts
+        ]
+
+    def _encode_long(self, text: str, offsets: bool) -> Encoded:
+        all_ids, all_places = [], []
+        for batch in batched(self._pieces(text), lambda piece: piece[1] - piece[0]):
+            found = self._library.encode([text[first:last] for first, last, _ in batch], offsets)
+            for (first, _, repeated), (ids, places) in zip(batch, found, strict=True):
+                all_ids.append(ids[repeated:].astype(np.int32))
+                if places is not None:
+                    all_places.append(places[repeated:] + first)
+        return np.concatenate(all_ids, dtype=np.int64), np.concatenate(
+            all_places
+        ) if offsets else None
+
+    def _pieces(self, text: str) -> Iterator[tuple[int, int, int]]:
+        """Yield each piece's range, and how many of its tokens the piece before has given.
+
+        A piece starts early, since many tokenizers treat the start of a text in their own way.
+        """
+        first = repeated = 0
+        while len(text) - first > 2 * _PIECE_CHARS:
+            target = first + _PIECE_CHARS
+            ends = islice(_WORD_END.finditer(text, target, target + _PIECE_CHARS), 64)
+            for cut in (*(end.start() for end in ends), *range(target, target + 64)):
+                around = [text[cut - _CONTEXT : cut], text[cut - _CONTEXT : cut + _CONTEXT]]
+                (before, _), (both, _) = self._library.encode(around, False)
+                if np.array_equal(before, both[: len(before)]):
+                    following = cut - _CONTEXT, len(before)
+                    break
+            else:
+                following = cut, 0
+            yield first, cut, repeated
+            first, repeated = following
+        yield first, len(text), repeated
 
 
-def _batched(rows: Iterable[Row], text_of: Callable[[Row], str]) -> Iterator[list[Row]]:
+def _framed(
+    ids: Array, places: Array | None, start: int | None, end: int | None, spells_end: bool
+) -> Tokens:
+    first = int(len(ids) > 0 and ids[0] == start)
+    last = len(ids)
+    # White space may follow the end token, as in the text of a chat template.
+    if end is not None and spells_end and len(ends := np.flatnonzero(ids[first:] == end)):
+        last = first + int(ends[-1])
+    before = int(start is not None and not first)
+    after = int(end is not None and last == len(ids))
+    framed = np.empty(before + len(ids) + after, np.int64)
+    framed[before : before + len(ids)] = ids
+    framed[:before], framed[before + len(ids) :] = start or 0, end or 0
+    return Tokens(
+        framed, (before + first, before + last), None if places is None else places[first:last]
+    )
+
+
+def batched(rows: Iterable[Row], size_of: Callable[[Row], int]) -> Iterator[list[Row]]:
+    """Group rows by about a million characters."""
     batch, size = [], 0
     for row in rows:
         batch.append(row)
-        size += len(text_of(row))
+        size += size_of(row)
         if size >= _BATCH_CHARS or len(batch) == _BATCH_ROWS:
             yield batch
             batch, size = [], 0
