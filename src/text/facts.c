@@ -59,6 +59,7 @@ static const char definition_ends[] = " who that which in from for by at on of w
 #define GAP_OTHER 0x20	  /* anything that ends a span */
 #define GAP_STOP 0x40	  /* punctuation that can end a sentence */
 #define GAP_SENTENCE 0x80 /* a line break, or white space after a stop */
+#define GAP_QUESTION 0x100
 
 typedef struct Word
 {
@@ -98,6 +99,7 @@ typedef struct Finder
 	Span span;
 	bool defined;		 /* has the text said what its subject is? */
 	int definition_left; /* how many more words that phrase may have */
+	bool before_month;	 /* was the last word the day of a date? */
 } Finder;
 
 static int
@@ -119,8 +121,9 @@ extend_gap(int gap, UChar32 code)
 		case '.':
 			return gap | GAP_PERIOD | GAP_STOP;
 		case '!':
-		case '?':
 			return gap | GAP_OTHER | GAP_STOP;
+		case '?':
+			return gap | GAP_OTHER | GAP_STOP | GAP_QUESTION;
 		case '\'':
 		case '/':
 		case ':':
@@ -249,6 +252,40 @@ is_name(const Word *word, bool at_start, const Span *span)
 	return word->size > 1 || word->bytes[0] != 'I' || (span->words > 0 && span->links == 0);
 }
 
+/*
+ * Any word has a capital at the start of a sentence. After a question, one that stands alone or
+ * before another capital is the answer. The cursor is after the word.
+ */
+static bool
+is_answer(const Word *word, Cursor cursor)
+{
+	Word next;
+
+	if (!word->capital || !(word->gap & GAP_QUESTION))
+		return false;
+	return !next_word(&cursor, &next) || next.gap & GAP_SENTENCE ||
+		   (next.capital && !(next.gap & ~(GAP_SPACE | GAP_HYPHEN | GAP_COMMA)));
+}
+
+static int32
+length_of(const Word *word)
+{
+	return word->end - word->start;
+}
+
+/* Do a day, a month in any language and a year start here? The cursor is after the word. */
+static bool
+is_day(const Word *word, Cursor cursor)
+{
+	Word month;
+	Word year;
+
+	return word->digit && length_of(word) <= 2 && word->gap & GAP_SPACE &&
+		   next_word(&cursor, &month) && month.gap == GAP_SPACE && !month.digit &&
+		   length_of(&month) >= 3 && next_word(&cursor, &year) && year.gap == GAP_SPACE &&
+		   year.digit && length_of(&year) == 4;
+}
+
 /* Notes a word, and says whether the text has not had it before. */
 static bool
 remember(Finder *finder, const Word *word)
@@ -270,17 +307,19 @@ close_span(Finder *finder)
 }
 
 static void
-take_word(Finder *finder, const Word *word)
+take_word(Finder *finder, const Word *word, const Cursor *rest)
 {
 	Span *span = &finder->span;
 	bool is_first = finder->previous.size == 0;
 	bool at_start = !is_first && starts_sentence(word, &finder->previous);
-	bool marked = in_definition(finder, word);
+	bool marked = in_definition(finder, word) || finder->before_month;
 
-	if (span->words > 0 && (at_start || word->gap & GAP_OTHER || span->words == MAX_SPAN_WORDS))
+	finder->before_month = is_day(word, *rest);
+	if (span->words > 0 && (at_start || finder->before_month || word->gap & GAP_OTHER ||
+							span->words == MAX_SPAN_WORDS))
 		close_span(finder);
 
-	marked = marked || word->digit || is_name(word, at_start, span) ||
+	marked = marked || word->digit || is_name(word, at_start, span) || is_answer(word, *rest) ||
 			 (span->words > 0 && span->links == 0 && word->gap == GAP_HYPHEN);
 	if (marked)
 	{
@@ -311,7 +350,7 @@ find_facts(const char *text, int32 size, FactCallback callback, void *argument)
 	finder.known = known_create(CurrentMemoryContext, Min(size / 20, MAX_KNOWN_WORDS), NULL);
 	while (next_word(&cursor, &word))
 	{
-		take_word(&finder, &word);
+		take_word(&finder, &word, &cursor);
 		finder.previous = word;
 	}
 	close_span(&finder);

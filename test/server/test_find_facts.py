@@ -33,6 +33,13 @@ CASES = {
     "pronoun": ("Then, as I said, came World War I.", ["World War I"]),
     "code points": ("😀 e\u0301 visited Åse\u0301 in Łódź.", ["Åse\u0301", "Łódź"]),
     "Russian": ("Он жил в Москве с 1920 года.", ["Москве", "1920"]),
+    "answer": ("Where was Marie Curie born? Warsaw.", ["Marie Curie", "Warsaw"]),
+    "longer answers": ("Where? New York. Whence?\nOslo, Norway", ["New York", "Oslo, Norway"]),
+    "answer in a sentence": ("Where? She was in Oslo. Why? Well, for fun.", ["Oslo"]),
+    "labelled answer": ("Where was she born?\nAnswer: Warsaw", ["Warsaw"]),
+    "place and date": ("She was born in Warsaw 7 November 1867.", ["Warsaw", "7 November 1867"]),
+    "Russian date": ("Она родилась в Варшаве 7 ноября 1867 года.", ["Варшаве", "7 ноября 1867"]),
+    "numbered name": ("They flew Apollo 11 in 1969.", ["Apollo 11", "1969"]),
     "Chinese": ("他生于1978年。", ["1978"]),
     "Arabic": ("ولد عام ١٩٧٨ في", ["١٩٧٨"]),
 }
