@@ -8,7 +8,7 @@ COMMENT ON FUNCTION curate_internal.benchmark_step(internal, text, integer, inte
     IS 'aggregate transition function';
 
 CREATE FUNCTION curate_internal.benchmark_final(internal) RETURNS bytea
-    AS 'MODULE_PATHNAME', 'curate_ngram_index_final'
+    AS 'MODULE_PATHNAME', 'curate_benchmark_final'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
 COMMENT ON FUNCTION curate_internal.benchmark_final(internal) IS 'aggregate final function';
 

@@ -36,21 +36,22 @@ static const NameRange name_ranges[] = {
 		   "ntilde ograve oacute "
 		   "ocirc otilde ouml divide oslash ugrave uacute ucirc uuml yacute "
 		   "thorn yuml"},
-	{0x3B1, "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda "
-			"mu nu xi omicron pi "
-			"rho sigmaf sigma tau upsilon phi chi psi omega"},
+	{0x3B1, GREEK_NAMES},
 	{0x2018, "lsquo rsquo"},
 };
 
 /* Returns the place of a name in a list with spaces between, or -1. */
-static int
+int
 find_name(const char *list, const char *name, size_t size)
 {
 	for (int place = 0; *list != '\0'; place++)
 	{
-		size_t length = strcspn(list, " ");
+		size_t length = 0;
+		bool is_equal = true;
 
-		if (length == size && memcmp(list, name, size) == 0)
+		for (; list[length] > ' '; length++)
+			is_equal = is_equal && length < size && list[length] == name[length];
+		if (is_equal && length == size)
 			return place;
 		list += length + (list[length] == ' ');
 	}
@@ -155,38 +156,40 @@ take_tag(const char *text, StringInfo output)
 }
 
 /*
- * Returns a text without its tags, and with characters for its references, and
- * sets *size. The result is no longer than the text, and may be the text
- * itself.
+ * Rewrites a text that ends in a zero byte, without its tags and with characters for its
+ * references. Returns its new size.
  */
-const char *
-strip_markup(const char *text, size_t *size)
+size_t
+strip_markup(char *text, size_t size)
 {
-	StringInfoData output;
+	StringInfoData replacement;
+	const char *read = text;
+	char *write = text;
 
-	if (memchr(text, '<', *size) == NULL && memchr(text, '&', *size) == NULL)
-		return text;
-	text = pnstrdup(text, *size);
-	initStringInfo(&output);
+	if (memchr(text, '<', size) == NULL && memchr(text, '&', size) == NULL)
+		return size;
+	initStringInfo(&replacement);
 	for (;;)
 	{
-		int plain = (int) strcspn(text, "<&");
-		int written = output.len + plain;
+		size_t plain = strcspn(read, "<&");
 		const char *end;
 
 		CHECK_FOR_INTERRUPTS();
-		appendBinaryStringInfo(&output, text, plain);
-		text += plain;
-		if (*text == '\0')
-			break;
-		end = *text == '<' ? take_tag(text, &output) : take_reference(text, &output);
+		if (write < read)
+			memmove(write, read, plain);
+		write += plain;
+		read += plain;
+		if (*read == '\0')
+			return write - text;
+		resetStringInfo(&replacement);
+		end = *read == '<' ? take_tag(read, &replacement) : take_reference(read, &replacement);
 		if (end == NULL)
+			*write++ = *read++;
+		else
 		{
-			output.len = written;
-			appendStringInfoChar(&output, *text);
+			memcpy(write, replacement.data, replacement.len);
+			write += replacement.len;
+			read = end;
 		}
-		text = end ? end : text + 1;
 	}
-	*size = output.len;
-	return output.data;
 }

@@ -4,6 +4,14 @@
 #ifndef CURATE_TYPOGRAPHY_H
 #define CURATE_TYPOGRAPHY_H
 
-extern char *strip_typography(const char *original, size_t *size);
+#include "util/wire.h"
+
+typedef struct PlainText
+{
+	Bytes text;
+	int32 contractions; /* the apostrophes that stood between letters */
+} PlainText;
+
+extern PlainText strip_typography(Bytes original);
 
 #endif

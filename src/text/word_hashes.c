@@ -44,7 +44,7 @@ hash_word(const char *word, int32 size)
 	return run_mix((head ^ head >> 29) + load_bytes(word + 8, masks + 24 - size)) >> 32;
 }
 
-static uint32
+static pg_noinline uint32
 kind_outside_ascii(const char *word, int32 size)
 {
 	int32 offset = 0;
@@ -59,13 +59,14 @@ kind_outside_ascii(const char *word, int32 size)
 static inline uint32
 word_kind(const char *word, int32 size)
 {
-	uint32 starts_with_digit = (uint8) (word[0] - '0') < 10;
-	uint32 ends_with_digit = (uint8) (word[size - 1] - '0') < 10;
+	static const uint8 digits[256] = {
+		['0'] = WORD_IS_NUMBER, WORD_IS_NUMBER, WORD_IS_NUMBER, WORD_IS_NUMBER, WORD_IS_NUMBER,
+		WORD_IS_NUMBER,			WORD_IS_NUMBER, WORD_IS_NUMBER, WORD_IS_NUMBER, WORD_IS_NUMBER};
+	uint32 number = digits[(uint8) word[0]] & digits[(uint8) word[size - 1]];
 
 	if (unlikely(IS_HIGHBIT_SET(word[0])))
 		return kind_outside_ascii(word, size);
-	return (starts_with_digit & ends_with_digit) * WORD_IS_NUMBER |
-		   ((size == 1) & ~starts_with_digit) * WORD_IS_LETTER;
+	return number | ((uint32) (size + number == 1) * WORD_IS_LETTER);
 }
 
 static inline uint32
@@ -75,7 +76,7 @@ hash_with_kind(const char *word, int32 size)
 }
 
 /* Gives a word the hash that it has with an "s" at its end, if it is short enough to be English. */
-static void
+static pg_noinline void
 add_s(uint32 *hash, const char *word, int32 size)
 {
 	char joined[48] = {0};
@@ -87,7 +88,7 @@ add_s(uint32 *hash, const char *word, int32 size)
 	*hash = hash_with_kind(joined, size + 1);
 }
 
-static inline WordHashes
+static pg_attribute_always_inline WordHashes
 hash_text(const char *text, size_t size, bool join_s)
 {
 	static Scratch space;
@@ -105,7 +106,8 @@ hash_text(const char *text, size_t size, bool join_s)
 			const char *word = words.text + words.spans[i].start;
 			int32 length = words.spans[i].end - words.spans[i].start;
 
-			if (join_s && unlikely((length == 1) & (word[0] == 's')) && i > 0)
+			if (join_s && unlikely(((int64) length << 8 | (uint8) word[0]) == (1 << 8 | 's')) &&
+				i > 0)
 				add_s(&hashes[count - 1], words.text + words.spans[i - 1].start,
 					  words.spans[i - 1].end - words.spans[i - 1].start);
 			hashes[count++] = hash_with_kind(word, length);

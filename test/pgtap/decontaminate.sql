@@ -33,7 +33,7 @@ SELECT gives(dropped($$, overlap => NULL, target_columns => '{text,question}'$$)
              'each target column is matched on its own');
 SELECT gives(dropped($$, target_columns => '{question}'$$), '(8)', 'and only those named');
 
-SELECT gives(dropped(''), '(1) (3) (4) (5) (6) (7)', 'by default, 0.6 of a text is enough too');
+SELECT gives(dropped(''), '(1) (3) (4) (5) (6)', 'by default, overlap counts too, but a short text needs all its words');
 SELECT gives('SELECT id, round(score::numeric, 2), matched_ids FROM clean_decisions WHERE id IN (2, 5, 9, 10) ORDER BY id',
              '(2,0.36,) (5,1.00,) (9,,) (10,0.00,)', 'score is the best overlap, and this target has no ids');
 SELECT gives('SELECT matched FROM clean_decisions WHERE id = 5', format('("%s x w48")', run(41, 47)),

@@ -38,7 +38,7 @@ def test_decontaminate(db):
 
     def text(longest):
         words = rng.choices(
-            ["aa", "Aa", "bb", "aabb", "éé", "Éé", "x" * 20], k=rng.randint(0, longest)
+            ["aa", "Aa", "bb", "aabb", "жж", "Жж", "x" * 20], k=rng.randint(0, longest)
         )
         return "".join(word + rng.choice([" ", "\n", "? "]) for word in words)
 

@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 
 from support import reference
-from support.sql import column, create, messages, operate, rows
+from support.sql import column, create, messages, operate, rows, value
 
 
 def plain_words(text):
@@ -22,32 +22,38 @@ def trigrams(text):
     return list(zip(words, words[1:], words[2:], strict=False))
 
 
-def overlaps(document, target):
+def overlaps(document, target, enough):
     """The overlap of a document with each text of a target, and that around its rarest 3-grams."""
-    grams = {
-        key: set(trigrams(text))
-        for key, text in target.items()
+    texts = {
+        text
+        for text in map(str.lower, target.values())
         if len({word for word in plain_words(text) if not word.isdigit()}) >= 6
     }
-    holders = Counter(gram for own in grams.values() for gram in own)
+    holders = Counter(gram for text in texts for gram in set(trigrams(text)))
+    word_holders = Counter(word for text in texts for word in set(plain_words(text)))
     places = trigrams(document)
 
     def weigh(some):
-        return sum(math.log(1 + len(grams) / holders[gram]) for gram in some)
+        return sum(math.log(1 + len(texts) / holders[gram]) for gram in some)
 
     found, at_rarest = {}, {}
-    for key, own in grams.items():
-        reach = len(plain_words(target[key])) + 10
-        windows = [
-            (gram, weigh(own.intersection(places[max(place - reach, 0) : place + reach + 1])))
-            for place, gram in enumerate(places)
-            if gram in own and holders[gram] <= 50
-        ]
+    for key, text in target.items():
+        if text.lower() not in texts:
+            continue
+        own, words = set(trigrams(text)), plain_words(text)
+        reach = len(words) + 10
+        telling = {w for w in words if len(words) < 10 or w.isdigit() or word_holders[w] <= 50}
+        shares = []
+        for place, gram in enumerate(places):
+            if gram in own and holders[gram] <= 50:
+                near = own.intersection(places[max(place - reach, 0) : place + reach + 1])
+                share = weigh(near) / weigh(own)
+                taken_in = telling.intersection(word for each in near for word in each)
+                if share < enough or len(taken_in) >= min(len(telling), 8):
+                    shares.append((gram, share))
         fewest = min(holders[gram] for gram in own)
-        found[key] = max((weight for _, weight in windows), default=0) / weigh(own)
-        at_rarest[key] = max((w for g, w in windows if holders[g] == fewest), default=0) / weigh(
-            own
-        )
+        found[key] = max((share for _, share in shares), default=0)
+        at_rarest[key] = max((s for gram, s in shares if holders[gram] == fewest), default=0)
     return found, at_rarest
 
 
@@ -64,7 +70,8 @@ def test_overlap_equals_its_definition(db):
         return kept[:cut] + words(rng.choice([0, 60])) + kept[cut:] + words(30)
 
     stem = ["which", "of", "the", "following"]
-    items = [stem * rng.randint(0, 1) + words(25) for _ in range(160)]
+    items = [stem * rng.randint(0, 1) + words(25) + [f"rare{n % 80}"] for n in range(160)]
+    items += items[:10]
     target = {f"item {n}": " ".join(item) for n, item in enumerate(items)}
     docs = {n: " ".join(w for _ in range(rng.randint(0, 4)) for w in quote()) for n in range(120)}
     create(db, "target", "id text, text text", target.items())
@@ -74,7 +81,7 @@ def test_overlap_equals_its_definition(db):
     operate(db, "decontaminate", "docs", "target", "chosen", ngram=100, min_words=100, overlap=0.61)
     decisions = rows(db, "SELECT id, kept, score, matched_ids FROM chosen_decisions")
     for key, kept, score, matched_ids in decisions:
-        expected, at_rarest = overlaps(docs[key], target)
+        expected, at_rarest = overlaps(docs[key], target, 0.61)
         assert score == pytest.approx(max(expected.values()), abs=1e-5)
         assert matched_ids == (sorted(n for n in expected if at_rarest[n] >= 0.61) or None)
         assert kept == (max(expected.values()) < 0.61)
@@ -93,14 +100,14 @@ def test_a_row_is_named_by_its_rarest_runs(db):
     create(db, "docs", "id int, text text", docs.items())
     for ngram, min_words in (9, 3), (8, 5), (9, 8), (8, 8):
         operate(db, "decontaminate", "docs", "target", "chosen", ngram=ngram, min_words=min_words)
-        runs = {n: reference.shared_runs(t, [t], ngram, min_words) for n, t in target.items()}
+        runs = {t: reference.shared_runs(t, [t], ngram, min_words) for t in target.values()}
         holders = Counter(run for own in runs.values() for run in own)
         for key, matched_ids in rows(db, "SELECT id, matched_ids FROM chosen_decisions"):
             assert set(matched_ids or []) == {
                 str(n)
                 for n in target
                 for run in reference.shared_runs(docs[key], [target[n]], ngram, min_words)
-                if holders[run] == min(map(holders.get, runs[n]))
+                if holders[run] == min(map(holders.get, runs[target[n]]))
             }
 
 
@@ -108,7 +115,10 @@ def decide(db, target, docs, overlap=0.6):
     """Whether each document is kept, its score and the rows that it names."""
     create(db, "target", "id int, text text", enumerate(target))
     create(db, "docs", "id int, text text", enumerate(docs))
-    db.execute("SELECT curate.decontaminate('docs', 'target', 'chosen', overlap => %s)", [overlap])
+    query = (
+        "SELECT curate.decontaminate('docs', 'target', 'chosen', replace => true, overlap => %s)"
+    )
+    db.execute(query, [overlap])
     return rows(db, "SELECT kept, score, matched_ids FROM chosen_decisions ORDER BY id")
 
 
@@ -128,6 +138,87 @@ def test_labels_and_markup_hide_nothing(db):
     item = " ".join([question, *choices])
     docs.append(f'<meta content="{item}">')
     assert decide(db, [item], docs) == [(False, 1, ["0"])] * len(docs)
+
+
+def garbled(text, encoding="cp1252"):
+    return "".join(bytes([b]).decode(encoding, "ignore") or chr(b) for b in text.encode())
+
+
+FRENCH = "Quelle planète possède l’été le plus bref, à côté de Vénus ?"
+RUSSIAN = "Какой газ выделяют зелёные растения днём при ярком свете солнца?"
+CHINESE = "蜜蜂在冬天不能外出采蜜的时候依靠什么食物来维持生命？"
+THAI = "ผึ้งกินอะไรในฤดูหนาวเมื่อไม่มีดอกไม้ให้เก็บน้ำหวาน"
+CHOICES = "Which metal melts in a warm hand?\ntin\nnickel\tradium\r\ngallium 𝔾"
+LATEX = r"Is $\theta \times \sin \varphi$ below $\frac{\pi}{10^{23}}$ in $\triangle PQR$, or is it \textbf{not} so"  # noqa: E501
+
+
+COPIES = [
+    *((item, json.dumps(item)) for item in (FRENCH, CHINESE, CHOICES, LATEX)),
+    (CHOICES, json.dumps(json.dumps(CHOICES))),
+    *((item, garbled(item)) for item in (FRENCH, RUSSIAN, CHINESE, THAI)),
+    (FRENCH, garbled(FRENCH, "latin-1")),
+    (FRENCH, garbled(garbled(FRENCH))),
+    (FRENCH, "QUELLE PLANETE POSSEDE L'ETE LE PLUS BREF A COTE DE VENUS"),
+    (
+        "Il dit « un café\u00a0» et “groß“ en été…» puis il part",
+        'Il dit "un café" et groß en été puis il part',
+    ),
+    (RUSSIAN, RUSSIAN.replace("ё", "е").replace("а", "а\u0301")),
+    *((item, gap.join(item)) for item in (CHINESE, THAI) for gap in (" ", "\u3000", "\n")),
+    (LATEX, "Is θ × sin φ below π/10²³ in △PQR, or is it not so"),
+    (
+        "I can't say who'd won, as they're sure Ann's boat didn't",
+        "I ca n't say who 'd won , as they 're sure Ann 's boat DID N'T",
+    ),
+    (
+        "Why does photosynthesis stop in the coldest weeks?",
+        "Why does photo-\nsynthesis stop in the cold-\r\nest weeks?",
+    ),
+    ("كم يوما في 12 شهرا من شهور السنة القمرية", "کَمْ يَوْمًا فِی ١٢ شَهْرًا مِنْ شُهُـــورِ السَّنَةِ الْقَمَرِيَّةِ"),
+    ("כמה ימים יש בשנה אחת לפי לוח השמש", "כַּמָּה יָמִים יֵשׁ בְּשָׁנָה אַחַת לְפִי לוּחַ הַשֶּׁמֶשׁ"),
+]
+
+
+def test_a_copy_that_reads_the_same_is_found(db):
+    query = """SELECT overlap FROM curate_internal.find_leaks(
+                   %s, (SELECT curate_internal.benchmark(%s, 13, 8, 0.6, NULL)))"""
+    for item, copy in COPIES:
+        assert value(db, query, item, copy) == value(db, query, copy, item) == 1, copy
+
+
+def test_marks_that_are_letters_count(db):
+    item = "कौन सी नदी सबसे लंबी है और कहाँ से निकलती है"
+    assert decide(db, [item], [item.replace("ी", "ा")])[0][0]
+
+
+def test_an_overlap_needs_the_telling_words(db):
+    stem = "which of these is the best known reason for the fall of"
+    target = [f"{stem} town{n}" for n in range(100)]
+    target += [
+        "Who is the inventor of dynamite?",
+        "Which of these is the best reason for the fall?",
+    ]
+    target += ["What is the least common multiple of the numbers 4 and 9?"]
+    innocent = [
+        "Kim, who is the inventor of this toy, left.",
+        target[-2],
+        target[-1].replace("9", "7"),
+    ]
+    decisions = decide(db, target, [*innocent, target[-3], target[-1]])
+    assert [kept for kept, _, _ in decisions] == [True, True, True, False, False]
+
+
+def test_a_target_made_of_common_words_is_still_found(db):
+    rng = random.Random(3)
+    target = [" ".join(rng.sample([f"w{n}" for n in range(12)], 9)) for _ in range(200)]
+    assert not any(kept for kept, _, _ in decide(db, target, target))
+
+
+def test_equal_items_count_as_one(db):
+    item = "Which bird sleeps on the wing?\nthe swift\nthe wren"
+    quiz = item.replace("\nthe s", " A. the s").replace("\n", " Option 2: ")
+    [(kept, score, ids)] = decide(db, [item, item.upper()] * 500, [quiz])
+    assert (kept, score, len(ids)) == (False, 1, 100)
 
 
 def test_inequalities_are_no_tags(db):

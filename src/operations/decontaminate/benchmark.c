@@ -1,26 +1,34 @@
 /*
  * The target of decontaminate, as the hashes of its words.
  *
- * The packed form is a version, a digest of the rest, the rules and the texts. A word is a zero and
- * its hash where it first occurs, and afterwards its number in that order. Common words come early,
- * and so get short numbers.
+ * The packed form is a version, a digest of the rest, the rules, the texts and their ids. A word is
+ * a zero and its hash where it first occurs, and afterwards its number in that order. Common words
+ * come early, and so get short numbers.
  */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "operations/decontaminate/benchmark.h"
+#include "operations/decontaminate/matches.h"
 #include "text/hash.h"
-#include "text/tokenizer.h"
 #include "text/typography.h"
+#include "util/sort_hashes.h"
 
-#define PACKED_VERSION 1
+#define PACKED_VERSION 2
 #define FLAG_BY_RUNS 0x1
 #define FLAG_BY_OVERLAP 0x2
-#define FLAG_HAS_ID 0x4
 
 /* Fewer distinct words than this, numbers and letters aside, would be found by chance. */
 #define MIN_OVERLAP_WORDS 6
+
+/* A word is common if more than so many texts hold it, and more than one in so many. */
+#define COMMON_TEXTS 50
+#define COMMON_ONE_IN 100
+
+/* Stock phrases have fewer words than this, all common, and are at most one text in so many. */
+#define STOCK_PHRASE_WORDS 13
+#define STOCK_ONE_IN 20
 
 typedef struct WordNumber
 {
@@ -40,6 +48,33 @@ typedef struct WordNumber
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
+typedef struct KnownText
+{
+	uint64 hash;
+	int32 number;
+	uint8 nids;
+	char status;
+} KnownText;
+
+#define SH_PREFIX known_texts
+#define SH_ELEMENT_TYPE KnownText
+#define SH_KEY_TYPE uint64
+#define SH_KEY hash
+#define SH_HASH_KEY(table, key) ((uint32) (key))
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline pg_attribute_unused()
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+/* A distinct word, while the texts are unpacked. */
+typedef struct WordCount
+{
+	uint32 word;
+	int32 holders;
+	int32 last_holder;
+} WordCount;
+
 static void
 check_rules(MatchRules rules)
 {
@@ -55,20 +90,11 @@ benchmark_begin(MatchRules rules)
 	check_rules(rules);
 	rules.min_words = Min(rules.min_words, rules.ngram);
 	*packer = (BenchmarkPacker){.rules = rules,
-								.numbers = word_numbers_create(CurrentMemoryContext, 1024, NULL)};
+								.numbers = word_numbers_create(CurrentMemoryContext, 1024, NULL),
+								.known = known_texts_create(CurrentMemoryContext, 1024, NULL)};
 	initStringInfo(&packer->texts);
+	initStringInfo(&packer->ids);
 	return packer;
-}
-
-static int64
-count_standard_words(Bytes text)
-{
-	WordReader reader = read_words(TOKENIZER_STANDARD_CASEFOLD, text.data, text.size);
-	int64 count = 0;
-
-	while (next_words(&reader))
-		count += reader.words.count;
-	return count;
 }
 
 /* A text whose every run is mostly numbers is too like a calendar or a table. */
@@ -129,22 +155,45 @@ put_words(BenchmarkPacker *packer, WordHashes words)
 	}
 }
 
+/* Equal texts count as one, which keeps the ids that it is given first. */
+static void
+put_text(BenchmarkPacker *packer, WordHashes words, int flags, const char *id)
+{
+	bool found;
+	KnownText *text = known_texts_insert(
+		packer->known, hash_64(words.items, words.count * sizeof(uint32), flags), &found);
+
+	if (!found)
+	{
+		text->number = (int32) packer->known->members - 1;
+		text->nids = 0;
+		put_number(&packer->texts, flags);
+		put_words(packer, words);
+	}
+	if (id != NULL && text->nids < MAX_MATCHED_IDS)
+	{
+		text->nids++;
+		packer->nids++;
+		put_number(&packer->ids, text->number);
+		put_bytes(&packer->ids, (Bytes){id, strlen(id)});
+	}
+}
+
 void
 benchmark_add(BenchmarkPacker *packer, Bytes text, const char *id)
 {
 	MatchRules rules = packer->rules;
-	Bytes plain = text;
-	WordHashes words;
+	PlainText plain = strip_typography(text);
+	WordHashes words = hash_quoted_words(plain.text.data, plain.text.size);
 	bool is_long;
 	int flags = 0;
 
-	plain.data = strip_typography(text.data, &plain.size);
-	words = hash_quoted_words(plain.data, plain.size);
 	if (words.count == 0)
 		return;
+	packer->added_texts++;
 
 	/* Losing its apostrophes does not make a text too short. */
-	is_long = words.count >= rules.min_words || count_standard_words(text) >= rules.min_words;
+	is_long = words.count + Min(plain.contractions, words.count) >= rules.min_words;
 	if (is_long && has_verbal_run(words, Min(words.count, rules.ngram)))
 		flags |= FLAG_BY_RUNS;
 	if (rules.overlap > 0 && has_varied_words(words))
@@ -156,11 +205,7 @@ benchmark_add(BenchmarkPacker *packer, Bytes text, const char *id)
 		packer->numeric_texts += is_long;
 		return;
 	}
-	packer->ntexts++;
-	put_number(&packer->texts, flags | (id != NULL ? FLAG_HAS_ID : 0));
-	if (id != NULL)
-		put_bytes(&packer->texts, (Bytes){id, strlen(id)});
-	put_words(packer, words);
+	put_text(packer, words, flags, id);
 }
 
 void
@@ -174,14 +219,23 @@ benchmark_pack(const BenchmarkPacker *packer, StringInfo output)
 	put_number(&rest, packer->rules.ngram);
 	put_number(&rest, packer->rules.min_words);
 	put_fixed(&rest, overlap, sizeof(overlap));
-	put_number(&rest, packer->ntexts);
+	put_number(&rest, packer->known->members);
 	put_number(&rest, packer->nwords);
 	put_number(&rest, packer->numbers->members);
 	appendBinaryStringInfo(&rest, packer->texts.data, packer->texts.len);
+	put_number(&rest, packer->nids);
+	appendBinaryStringInfo(&rest, packer->ids.data, packer->ids.len);
 
 	put_number(output, PACKED_VERSION);
 	put_fixed(output, hash_64(rest.data, rest.len, 0), sizeof(uint64));
 	appendBinaryStringInfo(output, rest.data, rest.len);
+}
+
+/* An earlier version's words are not those that documents now get. */
+bool
+benchmark_is_current(Bytes packed)
+{
+	return take_number(&packed, PG_INT64_MAX) == PACKED_VERSION;
 }
 
 static uint64
@@ -198,13 +252,129 @@ benchmark_digest(Bytes packed)
 	return take_digest(&packed);
 }
 
-static const char *
-take_id(Bytes *packed)
+static void
+list_common_words(Benchmark *benchmark, const WordCount *counts, int64 ndistinct)
 {
-	Bytes id = take_bytes(packed);
+	int32 most = Max(COMMON_TEXTS, benchmark->ntexts / COMMON_ONE_IN);
 
-	wire_check(pg_verifymbstr(id.data, (int) id.size, true));
-	return pnstrdup(id.data, id.size);
+	benchmark->ncommon = 0;
+	benchmark->common_words = palloc(benchmark->nwords / most * sizeof(uint64));
+	for (int64 i = 0; i < ndistinct; i++)
+		if (counts[i].holders > most)
+			benchmark->common_words[benchmark->ncommon++] = counts[i].word;
+	benchmark->ncommon = sort_distinct(benchmark->common_words, benchmark->ncommon);
+}
+
+bool
+is_common_word(const Benchmark *benchmark, uint32 word)
+{
+	return find_sorted(benchmark->common_words, benchmark->ncommon, word) >= 0;
+}
+
+static bool
+is_stock_phrase(const Benchmark *benchmark, WordHashes words)
+{
+	if (words.count >= STOCK_PHRASE_WORDS)
+		return false;
+	for (int32 i = 0; i < words.count; i++)
+		if (!(words.items[i] & WORD_IS_LETTER) &&
+			(words.items[i] & WORD_IS_NUMBER || !is_common_word(benchmark, words.items[i])))
+			return false;
+	return true;
+}
+
+/*
+ * "Which of the following is true?" points to no item. But where such texts are many, the target is
+ * made from a few words, and they are its items.
+ */
+static void
+leave_out_stock_phrases(Benchmark *benchmark)
+{
+	BenchmarkText *end = benchmark->texts + benchmark->ntexts;
+	int32 count = 0;
+
+	for (BenchmarkText *text = benchmark->texts; text < end; text++)
+		count += is_stock_phrase(benchmark, text->words);
+	benchmark->stock_phrases = count <= benchmark->ntexts / STOCK_ONE_IN ? count : 0;
+	for (BenchmarkText *text = benchmark->texts; text < end && benchmark->stock_phrases > 0; text++)
+		if (is_stock_phrase(benchmark, text->words))
+			text->by_runs = text->by_overlap = false;
+}
+
+static void
+take_texts(Bytes *packed, Benchmark *benchmark)
+{
+	int64 ndistinct = take_number(packed, (int64) benchmark->nwords);
+	uint32 *words = palloc(benchmark->nwords * sizeof(uint32));
+	WordCount *counts = palloc_extended(ndistinct * sizeof(WordCount), MCXT_ALLOC_HUGE);
+	int64 nknown = 0;
+	int64 nread = 0;
+
+	for (int32 text = 0; text < benchmark->ntexts; text++)
+	{
+		int64 flags = take_number(packed, FLAG_BY_RUNS | FLAG_BY_OVERLAP);
+		int32 count = (int32) take_number(packed, (int64) benchmark->nwords - nread);
+
+		wire_check(count > 0);
+		benchmark->texts[text] = (BenchmarkText){.words = {words + nread, count},
+												 .by_runs = flags & FLAG_BY_RUNS,
+												 .by_overlap = flags & FLAG_BY_OVERLAP};
+		for (int32 i = 0; i < count; i++)
+		{
+			int64 number = take_number(packed, nknown);
+			WordCount *word;
+
+			CHECK_FOR_INTERRUPTS();
+			if (number == 0)
+			{
+				wire_check(nknown < ndistinct);
+				counts[nknown] = (WordCount){take_fixed(packed, sizeof(uint32)), 0, -1};
+				number = ++nknown;
+			}
+			word = &counts[number - 1];
+			word->holders += word->last_holder != text;
+			word->last_holder = text;
+			words[nread++] = word->word;
+		}
+	}
+	list_common_words(benchmark, counts, nknown);
+	pfree(counts);
+}
+
+/* Reads the ids twice: to count those of each text, and then to list them. */
+static void
+take_ids(Bytes packed, Benchmark *benchmark)
+{
+	int64 nids = take_number(&packed, (int64) packed.size / 2);
+	const char **places = palloc_extended(nids * sizeof(char *), MCXT_ALLOC_HUGE);
+	char *strings = palloc(packed.size);
+	Bytes again = packed;
+
+	wire_check(nids == 0 || benchmark->ntexts > 0);
+	for (int64 i = 0; i < nids; i++)
+	{
+		BenchmarkText *text = &benchmark->texts[take_number(&packed, benchmark->ntexts - 1)];
+		Bytes id = take_bytes(&packed);
+
+		CHECK_FOR_INTERRUPTS();
+		wire_check(text->nids++ < MAX_MATCHED_IDS && pg_verifymbstr(id.data, (int) id.size, true));
+	}
+	for (BenchmarkText *text = benchmark->texts; text < benchmark->texts + benchmark->ntexts;
+		 text++)
+	{
+		text->ids = places;
+		places += text->nids;
+		text->nids = 0;
+	}
+	for (int64 i = 0; i < nids; i++)
+	{
+		BenchmarkText *text = &benchmark->texts[take_number(&again, benchmark->ntexts - 1)];
+		Bytes id = take_bytes(&again);
+
+		text->ids[text->nids++] = memcpy(strings, id.data, id.size);
+		strings += id.size;
+		*strings++ = '\0';
+	}
 }
 
 Benchmark
@@ -212,11 +382,6 @@ benchmark_unpack(Bytes packed)
 {
 	Benchmark benchmark;
 	uint64 overlap;
-	int64 ndistinct;
-	int64 nknown = 0;
-	int64 nread = 0;
-	uint32 *known;
-	uint32 *words;
 
 	take_digest(&packed);
 	benchmark.rules.ngram = (int) take_number(&packed, MAX_NGRAM);
@@ -226,35 +391,9 @@ benchmark_unpack(Bytes packed)
 	check_rules(benchmark.rules);
 	benchmark.ntexts = (int32) take_number(&packed, (int64) packed.size / 3);
 	benchmark.nwords = take_number(&packed, (int64) Min(packed.size, MAX_BENCHMARK_WORDS));
-	ndistinct = take_number(&packed, (int64) benchmark.nwords);
-
 	benchmark.texts = palloc_extended(benchmark.ntexts * sizeof(BenchmarkText), MCXT_ALLOC_HUGE);
-	words = palloc(benchmark.nwords * sizeof(uint32));
-	known = palloc((ndistinct + 1) * sizeof(uint32));
-	for (BenchmarkText *text = benchmark.texts; text < benchmark.texts + benchmark.ntexts; text++)
-	{
-		int64 flags = take_number(&packed, FLAG_BY_RUNS | FLAG_BY_OVERLAP | FLAG_HAS_ID);
-
-		*text = (BenchmarkText){.words.items = words + nread,
-								.id = flags & FLAG_HAS_ID ? take_id(&packed) : NULL,
-								.by_runs = flags & FLAG_BY_RUNS,
-								.by_overlap = flags & FLAG_BY_OVERLAP};
-		text->words.count = (int32) take_number(&packed, (int64) benchmark.nwords - nread);
-		wire_check(text->words.count > 0);
-		for (int32 i = 0; i < text->words.count; i++)
-		{
-			int64 number = take_number(&packed, nknown);
-
-			CHECK_FOR_INTERRUPTS();
-			if (number == 0)
-			{
-				number = ++nknown;
-				wire_check(nknown <= ndistinct);
-				known[number] = take_fixed(&packed, sizeof(uint32));
-			}
-			words[nread++] = known[number];
-		}
-	}
-	pfree(known);
+	take_texts(&packed, &benchmark);
+	take_ids(packed, &benchmark);
+	leave_out_stock_phrases(&benchmark);
 	return benchmark;
 }

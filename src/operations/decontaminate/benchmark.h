@@ -13,6 +13,9 @@
 #define MAX_NGRAM 100
 #define MAX_BENCHMARK_WORDS 100000000
 
+/* A document names no more rows than this, so a text needs to know no more of its own. */
+#define MAX_MATCHED_IDS 100
+
 /* When a document matches a text. */
 typedef struct MatchRules
 {
@@ -21,10 +24,12 @@ typedef struct MatchRules
 	double overlap; /* zero turns it off */
 } MatchRules;
 
+/* All the texts of the target that have these words. */
 typedef struct BenchmarkText
 {
 	WordHashes words;
-	const char *id;	 /* of its row, which may have several columns; NULL if that has none */
+	const char **ids; /* of the first rows that hold it, in any column */
+	uint8 nids;
 	bool by_runs;	 /* is it long enough to match by a run of words? */
 	bool by_overlap; /* has it enough distinct words to match by overlap? */
 } BenchmarkText;
@@ -35,6 +40,9 @@ typedef struct Benchmark
 	size_t nwords;
 	int32 ntexts;
 	BenchmarkText *texts;
+	int32 stock_phrases; /* the texts that match nothing, since all their words are common */
+	size_t ncommon;
+	uint64 *common_words; /* sorted: those that too many texts hold to tell one from another */
 } Benchmark;
 
 /* A benchmark, while its texts are being added. */
@@ -42,11 +50,14 @@ typedef struct BenchmarkPacker
 {
 	MatchRules rules;
 	size_t nwords;
-	int32 ntexts;
-	int32 short_texts;	 /* these match nothing, and are left out */
-	int32 numeric_texts; /* and so are these */
+	int64 added_texts;
+	int64 short_texts;	 /* these match nothing, and are left out */
+	int64 numeric_texts; /* and so are these */
 	struct word_numbers_hash *numbers;
+	struct known_texts_hash *known;
+	int32 nids;
 	StringInfoData texts;
+	StringInfoData ids;
 } BenchmarkPacker;
 
 /* How the count of one kind of word among the latest so many changes at one more word. */
@@ -60,7 +71,9 @@ extern BenchmarkPacker *benchmark_begin(MatchRules rules);
 extern void benchmark_add(BenchmarkPacker *packer, Bytes text, const char *id);
 extern void benchmark_pack(const BenchmarkPacker *packer, StringInfo output);
 
+extern bool benchmark_is_current(Bytes packed);
 extern uint64 benchmark_digest(Bytes packed);
 extern Benchmark benchmark_unpack(Bytes packed);
+extern bool is_common_word(const Benchmark *benchmark, uint32 word);
 
 #endif

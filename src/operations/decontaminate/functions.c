@@ -10,12 +10,14 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-/* Adds the text in argument 1 to the aggregate's state. Arguments 2 and 3 are ngram and min_words.
- */
-static Datum
-add_text(FunctionCallInfo fcinfo, double overlap, const char *id)
+/* Takes a text, ngram, min_words, overlap and the id of the text's row. */
+PG_FUNCTION_INFO_V1(curate_benchmark_step);
+Datum
+curate_benchmark_step(PG_FUNCTION_ARGS)
 {
 	BenchmarkPacker *packer = PG_ARGISNULL(0) ? NULL : (BenchmarkPacker *) PG_GETARG_POINTER(0);
+	double overlap = PG_ARGISNULL(4) ? 0 : PG_GETARG_FLOAT8(4);
+	const char *id = PG_ARGISNULL(5) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(5));
 
 	if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || PG_ARGISNULL(3))
 		return skip_row(fcinfo);
@@ -30,21 +32,14 @@ add_text(FunctionCallInfo fcinfo, double overlap, const char *id)
 	PG_RETURN_POINTER(packer);
 }
 
-PG_FUNCTION_INFO_V1(curate_benchmark_step);
+PG_FUNCTION_INFO_V1(curate_benchmark_final);
 Datum
-curate_benchmark_step(PG_FUNCTION_ARGS)
-{
-	return add_text(fcinfo, PG_ARGISNULL(4) ? 0 : PG_GETARG_FLOAT8(4),
-					PG_ARGISNULL(5) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(5)));
-}
-
-PG_FUNCTION_INFO_V1(curate_ngram_index_final);
-Datum
-curate_ngram_index_final(PG_FUNCTION_ARGS)
+curate_benchmark_final(PG_FUNCTION_ARGS)
 {
 	BenchmarkPacker *packer = PG_ARGISNULL(0) ? NULL : (BenchmarkPacker *) PG_GETARG_POINTER(0);
-	long long ntexts = packer ? packer->ntexts + packer->short_texts + packer->numeric_texts : 0;
+	long long ntexts = packer ? packer->added_texts : 0;
 	StringInfoData packed;
+	int32 stock_phrases;
 
 	if (ntexts == 0)
 		report_empty_target();
@@ -61,7 +56,22 @@ curate_ngram_index_final(PG_FUNCTION_ARGS)
 				errhidecontext(true));
 	begin_varlena(&packed);
 	benchmark_pack(packer, &packed);
+	stock_phrases =
+		benchmark_unpack((Bytes){packed.data + VARHDRSZ, packed.len - VARHDRSZ}).stock_phrases;
+	if (stock_phrases > 0)
+		ereport(NOTICE,
+				errmsg("%d of %lld target texts are stock phrases and match nothing", stock_phrases,
+					   ntexts),
+				errdetail("They are short, and many texts of the target have each of their words."),
+				errhidecontext(true));
 	return end_varlena(&packed);
+}
+
+PG_FUNCTION_INFO_V1(curate_benchmark_is_current);
+Datum
+curate_benchmark_is_current(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(benchmark_is_current(GETARG_BYTES(0)));
 }
 
 static Datum
@@ -93,22 +103,4 @@ curate_leaks(PG_FUNCTION_ARGS)
 	bool nulls[] = {false, !leaks.has_overlap, !leaks.found, leaks.nids == 0};
 
 	return one_row(fcinfo, values, nulls);
-}
-
-/* Only the SQL of version 1.0.0 calls this and the next. */
-PG_FUNCTION_INFO_V1(curate_ngram_index_step);
-Datum
-curate_ngram_index_step(PG_FUNCTION_ARGS)
-{
-	return add_text(fcinfo, 0, NULL);
-}
-
-PG_FUNCTION_INFO_V1(curate_shared_words);
-Datum
-curate_shared_words(PG_FUNCTION_ARGS)
-{
-	Leaks leaks = find_leaks(GETARG_BYTES(1), GETARG_BYTES(0));
-
-	fcinfo->isnull = !leaks.found;
-	return fcinfo->isnull ? 0 : words_datum(leaks);
 }

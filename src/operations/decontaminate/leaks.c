@@ -79,12 +79,20 @@ list_ids(NumberSet texts, Leaks *leaks)
 {
 	size_t count = 0;
 
-	leaks->ids = palloc(texts.count * sizeof(char *));
+	texts.count = sort_distinct(texts.items, texts.count);
 	for (size_t i = 0; i < texts.count; i++)
-		if (cache.benchmark.texts[texts.items[i]].id != NULL)
-			leaks->ids[count++] = cache.benchmark.texts[texts.items[i]].id;
+		count += cache.benchmark.texts[texts.items[i]].nids;
+	leaks->ids = palloc_extended(count * sizeof(char *), MCXT_ALLOC_HUGE);
+	for (size_t i = 0, listed = 0; i < texts.count; i++)
+	{
+		const BenchmarkText *text = &cache.benchmark.texts[texts.items[i]];
+
+		memcpy(leaks->ids + listed, text->ids, text->nids * sizeof(char *));
+		listed += text->nids;
+	}
 	qsort(leaks->ids, count, sizeof(char *), pg_qsort_strcmp);
-	leaks->nids = qunique(leaks->ids, count, sizeof(char *), pg_qsort_strcmp);
+	count = qunique(leaks->ids, count, sizeof(char *), pg_qsort_strcmp);
+	leaks->nids = Min(count, MAX_MATCHED_IDS);
 }
 
 Leaks
@@ -99,7 +107,7 @@ find_leaks(Bytes packed_benchmark, Bytes document)
 
 	/* An error in the search may leave the indexes half changed. */
 	cache.ready = false;
-	document.data = strip_typography(document.data, &document.size);
+	document = strip_typography(document).text;
 	words = hash_quoted_words(document.data, document.size);
 	find_runs(cache.runs, words, &matches);
 	if (cache.overlaps != NULL)

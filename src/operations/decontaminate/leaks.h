@@ -11,8 +11,9 @@ typedef struct Leaks
 	bool found;
 	bool has_overlap; /* false if the rules turn it off */
 	double overlap;
-	Bytes words;	  /* some words of the document that matched */
-	const char **ids; /* of the rows that matched, in byte order; they last until the next call */
+	Bytes words; /* some words of the document that matched */
+	const char *
+		*ids; /* of the first rows that matched, in byte order; they last until the next call */
 	size_t nids;
 } Leaks;
 

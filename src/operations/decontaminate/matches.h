@@ -24,6 +24,17 @@ typedef struct Matches
 	int32 last;
 } Matches;
 
+/* Returns the place of a number among sorted ones, or -1. */
+static inline int64
+find_sorted(const uint64 *items, size_t count, uint64 number)
+{
+	size_t low = 0;
+
+	for (; count > 1; count -= count / 2)
+		low += items[low + count / 2] <= number ? count / 2 : 0;
+	return count > 0 && items[low] == number ? (int64) low : -1;
+}
+
 /* Drops the repeats before it grows, so that they take no memory. */
 static inline void
 number_set_add(NumberSet *set, uint64 number)

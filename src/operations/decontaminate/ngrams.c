@@ -29,6 +29,7 @@ struct RunIndex
 	Postings runs;
 	Postings openings;
 	uint32 *fewest_holders; /* of any of a text's runs; zero if it has none */
+	bits8 *names_none; /* by first posting: runs, such as a preamble's, found to name no text */
 };
 
 /*
@@ -166,6 +167,7 @@ index_runs(const Benchmark *benchmark)
 			add_anchors(index, benchmark->texts[text].words);
 	index->runs = postings_build(nruns, benchmark->ntexts, list_runs, index);
 	index->fewest_holders = postings_fewest_holders(&index->runs, benchmark->ntexts);
+	index->names_none = palloc0(index->runs.count / BITS_PER_BYTE + 1);
 	index->openings = postings_build(benchmark->ntexts, benchmark->ntexts, list_openings, index);
 	return index;
 }
@@ -235,16 +237,44 @@ static bool
 is_of_one_row(const RunIndex *index, PostingRange run)
 {
 	const BenchmarkText *texts = index->benchmark->texts;
-	const char *first = texts[posting_text(&index->runs, run.first)].id;
-	const char *last = texts[posting_text(&index->runs, run.first + run.count - 1)].id;
+	const BenchmarkText *first = &texts[posting_text(&index->runs, run.first)];
+	const BenchmarkText *last = &texts[posting_text(&index->runs, run.first + run.count - 1)];
 
-	return first != NULL && last != NULL && strcmp(first, last) == 0;
+	return first->nids > 0 && last->nids > 0 && strcmp(first->ids[0], last->ids[0]) == 0;
+}
+
+/* Adds the texts that have no rarer run than this one. */
+static void
+name_texts(RunIndex *index, uint32 first, Matches *matches)
+{
+	bits8 *byte = &index->names_none[first / BITS_PER_BYTE];
+	bits8 bit = 1 << first % BITS_PER_BYTE;
+	PostingRange run;
+	bool is_own;
+	bool names_any = false;
+
+	if (*byte & bit)
+		return;
+	CHECK_FOR_INTERRUPTS();
+	run = postings_from(&index->runs, first);
+	is_own = is_of_one_row(index, run);
+	for (uint32 posting = run.first; posting < run.first + run.count; posting++)
+	{
+		int32 text = posting_text(&index->runs, posting);
+
+		if (is_own || run.count == index->fewest_holders[text])
+		{
+			number_set_add(&matches->texts, text);
+			names_any = true;
+		}
+	}
+	*byte |= names_any ? 0 : bit;
 }
 
 /* Marks the first run that a document shares, and adds each text of whose rarest runs it has one.
  */
 void
-find_runs(const RunIndex *index, WordHashes words, Matches *matches)
+find_runs(RunIndex *index, WordHashes words, Matches *matches)
 {
 	int stride = index->shortest - index->anchor_words + 1;
 	NumberSet found = {0};
@@ -265,17 +295,5 @@ find_runs(const RunIndex *index, WordHashes words, Matches *matches)
 		return;
 	found.count = sort_distinct(found.items, found.count);
 	for (size_t i = 0; i < found.count; i++)
-	{
-		PostingRange run = postings_from(&index->runs, found.items[i]);
-		bool is_own = is_of_one_row(index, run);
-
-		CHECK_FOR_INTERRUPTS();
-		for (uint32 posting = run.first; posting < run.first + run.count; posting++)
-		{
-			int32 text = posting_text(&index->runs, posting);
-
-			if (is_own || run.count == index->fewest_holders[text])
-				number_set_add(&matches->texts, text);
-		}
-	}
+		name_texts(index, found.items[i], matches);
 }

@@ -10,6 +10,6 @@
 typedef struct RunIndex RunIndex;
 
 extern RunIndex *index_runs(const Benchmark *benchmark);
-extern void find_runs(const RunIndex *index, WordHashes words, Matches *matches);
+extern void find_runs(RunIndex *index, WordHashes words, Matches *matches);
 
 #endif

@@ -25,9 +25,16 @@
 
 #define BATCH_SIZE 256
 
+/* A match takes in all of a text's telling words, or this many. */
+#define ENOUGH_TELLING_WORDS 8
+
+/* Any part of a text with fewer words than this could be met by chance, so they all tell. */
+#define SHORT_TEXT_WORDS 10
+
 typedef struct Hit
 {
-	int32 place; /* counted without single letters */
+	int32 place;  /* counted without single letters */
+	int32 length; /* in places, with the labels that it reaches across */
 	PostingRange gram;
 	int32 posting; /* of the text that is being measured, or -1 if it lacks the 3-gram */
 } Hit;
@@ -61,6 +68,7 @@ struct OverlapIndex
 typedef struct Search
 {
 	OverlapIndex *index;
+	WordHashes words; /* without single letters */
 	Hit *hits;
 	int32 nhits;
 	Matches *matches;
@@ -74,6 +82,17 @@ typedef struct ClusterWeight
 	int64 most;
 	int64 at_rarest;
 } ClusterWeight;
+
+/* The telling words of one text, as a window moves along the document. */
+typedef struct TellingWords
+{
+	uint64 *words; /* sorted, or NULL until they are needed */
+	size_t count;
+	int32 *occurrences;
+	size_t present;
+	const Hit *left; /* the hits that are counted, up to before right */
+	const Hit *right;
+} TellingWords;
 
 /* Returns a copy without the single letters. */
 static WordHashes
@@ -194,7 +213,7 @@ list_hits(Search *search, WordHashes words)
 			PostingRange gram = postings_find(&grams, hashes[i]);
 
 			if (gram.count > 0)
-				search->hits[search->nhits++] = (Hit){places[i], gram};
+				search->hits[search->nhits++] = (Hit){places[i], GRAM_WORDS, gram};
 		}
 	}
 }
@@ -206,9 +225,10 @@ hit_across(const OverlapIndex *index, WordHashes words, int32 first, const int32
 {
 	uint32 gram[GRAM_WORDS];
 	int size = 0;
+	int32 i = first;
 	uint64 hash;
 
-	for (int32 i = first; i < words.count && size < GRAM_WORDS; i++)
+	for (; i < words.count && size < GRAM_WORDS; i++)
 	{
 		if (label < end && *label == i)
 			label++;
@@ -220,7 +240,7 @@ hit_across(const OverlapIndex *index, WordHashes words, int32 first, const int32
 	hash = run_hash(gram, GRAM_WORDS) & index->grams.hash_mask;
 	if (!filter_may_have(index->filter, hash))
 		return (Hit){0};
-	return (Hit){first, postings_find(&index->grams, hash)};
+	return (Hit){first, i - first, postings_find(&index->grams, hash)};
 }
 
 /* Adds the hits that reach across labels. The others stay, since a label may be none. */
@@ -268,6 +288,51 @@ count_hit(OverlapIndex *index, const Hit *hit, int change)
 	return *occurrences == (change > 0) ? (int64) change * gram_weight(index, hit->gram) : 0;
 }
 
+static void
+list_telling_words(const OverlapIndex *index, int32 text, TellingWords *telling)
+{
+	WordHashes words = skip_letters(index->benchmark->texts[text].words);
+
+	telling->words = palloc_extended(words.count * sizeof(uint64), MCXT_ALLOC_HUGE);
+	for (int32 i = 0; i < words.count; i++)
+		if (words.count < SHORT_TEXT_WORDS || words.items[i] & WORD_IS_NUMBER ||
+			!is_common_word(index->benchmark, words.items[i]))
+			telling->words[telling->count++] = words.items[i];
+	telling->count = sort_distinct(telling->words, telling->count);
+	telling->occurrences = palloc0(telling->count * sizeof(int32));
+	pfree(words.items);
+}
+
+static inline void
+count_words_of_hit(const Search *search, const Hit *hit, TellingWords *telling, int change)
+{
+	for (int32 i = 0; i < hit->length && hit->posting >= 0; i++)
+	{
+		int64 word =
+			find_sorted(telling->words, telling->count, search->words.items[hit->place + i]);
+
+		if (word >= 0 && (telling->occurrences[word] += change) == (change > 0))
+			telling->present += change;
+	}
+}
+
+/* Do the hits from left to before right take in a text's telling words? Neither end may go back. */
+static bool
+has_telling_words(const Search *search, int32 text, const Hit *left, const Hit *right,
+				  TellingWords *telling)
+{
+	if (telling->words == NULL)
+	{
+		list_telling_words(search->index, text, telling);
+		telling->left = telling->right = left;
+	}
+	while (telling->right < right)
+		count_words_of_hit(search, telling->right++, telling, 1);
+	while (telling->left < left)
+		count_words_of_hit(search, telling->left++, telling, -1);
+	return telling->present >= Min(telling->count, ENOUGH_TELLING_WORDS);
+}
+
 static ClusterWeight
 measure_cluster(const Search *search, int32 text)
 {
@@ -278,6 +343,7 @@ measure_cluster(const Search *search, int32 text)
 	Hit *end;
 	int64 weight = 0;
 	ClusterWeight result = {0};
+	TellingWords telling = {0};
 
 	while (left > search->hits && anchor->place - left[-1].place <= item->reach)
 		left--;
@@ -294,12 +360,20 @@ measure_cluster(const Search *search, int32 text)
 			weight += count_hit(index, right++, 1);
 		while (anchor->place - left->place > item->reach)
 			weight += count_hit(index, left++, -1);
+		if ((double) weight / (double) item->total_weight >= index->benchmark->rules.overlap &&
+			!has_telling_words(search, text, left, right, &telling))
+			continue;
 		result.most = Max(result.most, weight);
 		if (anchor->gram.count == index->fewest_holders[text])
 			result.at_rarest = Max(result.at_rarest, weight);
 	}
 	while (left < end)
 		count_hit(index, left++, -1);
+	if (telling.words != NULL)
+	{
+		pfree(telling.words);
+		pfree(telling.occurrences);
+	}
 	return result;
 }
 
@@ -403,8 +477,8 @@ word_at(WordHashes words, int32 place)
 void
 find_overlaps(OverlapIndex *index, WordHashes words, Matches *matches)
 {
-	Search search = {.index = index, .matches = matches};
 	WordHashes rest = skip_letters(words);
+	Search search = {.index = index, .words = rest, .matches = matches};
 
 	list_hits(&search, rest);
 	add_hits_across_labels(&search, words, rest);

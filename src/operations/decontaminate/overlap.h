@@ -4,6 +4,7 @@
  * Single letters are skipped, since they label choices. Each distinct word 3-gram of a text weighs
  * log(1 + texts / texts that hold it). The overlap is the largest share of that weight which the
  * document has around one of those 3-grams, within the text's length plus ten words to either side.
+ * A share that would be a match counts only if its 3-grams take in the text's telling words.
  * The document has its 3-grams both with and without the other words that may be labels.
  */
 #ifndef CURATE_DECONTAMINATE_OVERLAP_H
