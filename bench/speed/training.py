@@ -18,6 +18,7 @@ from bench.speed.recording import PRETRAINED, small_model
 from bench.speed.shared import copy_tenfold
 from pg_curate import LossWriter, cli
 from pg_curate.training import Collator, sources
+from pg_curate.training.corpus import Corpus
 from pg_curate.training.loop import Training
 from pg_curate.training.rounds import Rounds
 from pg_curate.training.share import Share
@@ -81,7 +82,7 @@ def one_epoch(server: Server, table: str, model: str, scale: int, *options: str)
 
 def reading(server: Server, table: str, tokenizer: Any) -> Figures:
     """Read a corpus as one rank of several and as the only one, and cut it into steps."""
-    corpus = sources.Corpus([table], server.dsn, find_facts=True)
+    corpus = Corpus([table], server.dsn, find_facts=True)
     figures = {}
     for ranks in 1, RANKS:
         start = time.perf_counter()

@@ -7,12 +7,19 @@ from pg_curate.errors import CurateError
 
 if TYPE_CHECKING:
     from pg_curate.router import Router
-    from pg_curate.training import CorpusDataset, CurateTrainer, LossWriter, OnlineSelector
+    from pg_curate.training import (
+        CorpusDataset,
+        CurateMixin,
+        CurateTrainer,
+        LossWriter,
+        OnlineSelector,
+    )
 
 __version__ = "1.1.0"
 __all__ = [
     "CorpusDataset",
     "CurateError",
+    "CurateMixin",
     "CurateTrainer",
     "LossWriter",
     "OnlineSelector",

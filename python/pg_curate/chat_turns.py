@@ -42,6 +42,15 @@ def is_chat(value: Any) -> bool:
     return _is_objects(value) and all(_first(turn, _ROLE_KEYS) for turn in _single_turns(value))
 
 
+def is_made_from(text: str, chat: list[Turn]) -> bool:
+    """Tell whether a row's text was made from this chat, as an article with comments is not."""
+    # Content alone is looked for, since the texts that 1.1.0 stored have nothing else.
+    if not is_chat(chat):
+        return False
+    lines = [line for turn in messages(chat) for line in turn["content"].splitlines()]
+    return bool(lines) and all(line in text for line in lines)
+
+
 def messages(chat: Any) -> list[Turn]:
     """Return the turns as chat templates take them. A role that is not known stays as it is."""
     if not _is_objects(chat := decoded(chat)):

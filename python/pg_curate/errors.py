@@ -1,9 +1,7 @@
 """The package's own error, and how any failure reads on one line."""
 
-import psycopg
-
 _EXTRAS = {"tokenizers": "tokens"} | dict.fromkeys(
-    ("accelerate", "torch", "transformers"), "training"
+    ("accelerate", "peft", "torch", "transformers"), "training"
 )
 
 
@@ -13,9 +11,10 @@ class CurateError(Exception):
 
 def describe(error: BaseException) -> str:
     """Return one line that says what went wrong."""
-    if isinstance(error, psycopg.Error) and error.diag.message_primary:
-        advice = filter(None, (error.diag.message_detail, error.diag.message_hint))
-        text = ". ".join([error.diag.message_primary, *(part.rstrip(".") for part in advice)])
+    # psycopg's errors are known by their shape, since training on a GPU may do without it.
+    if (server := getattr(error, "diag", None)) and server.message_primary:
+        advice = filter(None, (server.message_detail, server.message_hint))
+        text = ". ".join([server.message_primary, *(part.rstrip(".") for part in advice)])
     elif isinstance(error, OSError) and error.filename:
         text = f"{error.filename}: {error.strerror}"
     elif isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:

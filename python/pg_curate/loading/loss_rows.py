@@ -13,7 +13,7 @@ from pg_curate.errors import CurateError
 from pg_curate.files.records import Record, listed
 from pg_curate.loading import values
 from pg_curate.loading.fields import ABSENT, lookup, spelled
-from pg_curate.loss_table import COLUMNS
+from pg_curate.loss_table import COLUMNS, columns_of
 
 # What to do about a log that lacks a column's field. Rows may lack the other columns.
 _REQUIRED = {
@@ -69,11 +69,12 @@ class LossRows:
 
     def __init__(self, table: Relation, log: LogFormat) -> None:
         self._log = log
-        self._wanted = {column: log.fields.get(column, column) for column in COLUMNS}
+        self.columns = columns_of(table)
+        self._wanted = {column: log.fields.get(column, column) for column in self.columns}
         self._fields, self._names = self._wanted, [""]
         self._required = _REQUIRED | (_FOR_A_MEAN if log.mean else {})
         self._formats = {}
-        for column in COLUMNS:
+        for column in self.columns:
             kind = table.columns[column]
             if column not in _CHECKED and kind not in values.BINARY:
                 raise CurateError(f'column "{column}" of {table.label} cannot be of type {kind}')
@@ -111,7 +112,7 @@ class LossRows:
         if not isinstance(ids := found["id"], list):
             yield self._row(found, record)
             return
-        each = [c for c in COLUMNS if c not in ("run", "step") and found[c] not in (ABSENT, None)]
+        each = [c for c in found if c not in ("run", "step") and found[c] not in (ABSENT, None)]
         for column in each:
             if not (isinstance(found[column], list) and len(found[column]) == len(ids)):
                 raise ValueError(f'"{self._fields[column]}" must have one value for each id')

@@ -15,7 +15,7 @@ from pg_curate.files.reader import Reader
 from pg_curate.files.records import Bad, ReadOptions
 from pg_curate.loading.copy import copy_rows
 from pg_curate.loading.loss_rows import LogFormat, LossRows
-from pg_curate.loss_table import COLUMNS, add_start, read_starts_beside, resolve_loss_table
+from pg_curate.loss_table import add_start, columns_of, read_starts_beside, resolve_loss_table
 
 _STAGED = sql.Identifier("pg_temp", "pg_curate_losses")
 _NO_STEP = 2**63 - 1
@@ -32,7 +32,7 @@ def load_losses(dsn: str | None, name: str, patterns: list[str], log: LogFormat)
         # All files are staged first, or each would be compared anew with all of its step's rows.
         with conn.transaction():
             create = "CREATE TEMP TABLE {} ON COMMIT DROP AS SELECT {} FROM {} WITH NO DATA"
-            conn.execute(sql.SQL(create).format(_STAGED, _columns(), table.identifier))
+            conn.execute(sql.SQL(create).format(_STAGED, _columns(table), table.identifier))
             for file in files:
                 try:
                     starts = read_starts_beside(file.path)
@@ -56,8 +56,8 @@ def load_losses(dsn: str | None, name: str, patterns: list[str], log: LogFormat)
     return summary + (f"; skipped {read - added:,} already loaded" if read > added else "")
 
 
-def _columns() -> sql.Composed:
-    return sql.SQL(", ").join(map(sql.Identifier, COLUMNS))
+def _columns(table: Relation) -> sql.Composed:
+    return sql.SQL(", ").join(map(sql.Identifier, columns_of(table)))
 
 
 def _stage(conn: Connection, file: Input, options: ReadOptions, maker: LossRows) -> int:
@@ -68,7 +68,7 @@ def _stage(conn: Connection, file: Input, options: ReadOptions, maker: LossRows)
             conn.transaction(),
         ):
             rows = _rows(reader, file, maker, bar)
-            return copy_rows(conn, _STAGED, COLUMNS, rows, maker.types)
+            return copy_rows(conn, _STAGED, maker.columns, rows, maker.types)
     except (psycopg.Error, OSError) as error:
         raise CurateError(f"{file.label}: {describe(error)}") from None
 
@@ -106,5 +106,5 @@ def _add_new(conn: Connection, table: Relation) -> int:
         INSERT INTO {table} ({columns})
         TABLE {staged}
         EXCEPT SELECT {columns} FROM {table} WHERE (run, step) IN (SELECT run, step FROM {staged})
-    """).format(table=table.identifier, staged=_STAGED, columns=_columns())
+    """).format(table=table.identifier, staged=_STAGED, columns=_columns(table))
     return conn.execute(query).rowcount

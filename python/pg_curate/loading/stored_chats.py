@@ -28,12 +28,4 @@ def stored_in(conn: Connection, table: Relation) -> bool:
         return False
     query = sql.SQL("SELECT text::text, {0} FROM {1} WHERE {0} IS NOT NULL LIMIT {2}")
     rows = conn.execute(query.format(CHAT, table.identifier, _SAMPLE_ROWS))
-    return any(_is_made_from(text, chat) for text, chat in rows if text)
-
-
-def _is_made_from(text: str, chat: list[chat_turns.Turn]) -> bool:
-    # Content alone is looked for, since the texts that 1.1.0 stored have nothing else.
-    if not chat_turns.is_chat(chat):
-        return False
-    lines = [line for turn in chat_turns.messages(chat) for line in turn["content"].splitlines()]
-    return bool(lines) and all(line in text for line in lines)
+    return any(chat_turns.is_made_from(text, chat) for text, chat in rows if text)

@@ -4,17 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pg_curate.training.batch import Batch, Collator
+    from pg_curate.training.batch import Batch
+    from pg_curate.training.collator import Collator
     from pg_curate.training.dataset import CorpusDataset
     from pg_curate.training.rows import Row
     from pg_curate.training.selector import OnlineSelector, span_weights
-    from pg_curate.training.trainer import CurateTrainer
+    from pg_curate.training.trainer import CurateMixin, CurateTrainer
     from pg_curate.training.writer import LossWriter
 
 __all__ = [
     "Batch",
     "Collator",
     "CorpusDataset",
+    "CurateMixin",
     "CurateTrainer",
     "LossWriter",
     "OnlineSelector",
@@ -24,8 +26,9 @@ __all__ = [
 
 _MODULES = {
     "Batch": "batch",
-    "Collator": "batch",
+    "Collator": "collator",
     "CorpusDataset": "dataset",
+    "CurateMixin": "trainer",
     "CurateTrainer": "trainer",
     "LossWriter": "writer",
     "OnlineSelector": "selector",

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from pg_curate.errors import CurateError
-from pg_curate.training.sinks import replacing
+from pg_curate.training.atomic import replacing
 
 FORMAT = 1
 _STATE = "training.json"
@@ -40,6 +40,8 @@ class State:
     """Read so far, by all ranks."""
     finished: bool = True
     """False from a save until the final model is scored and stored."""
+    chats: bool = False
+    """Whether it trained on chats, so that a probe should ask in one."""
 
 
 class Checkpoints:
@@ -49,28 +51,32 @@ class Checkpoints:
     def path(self, state: State) -> Path:
         return self.folder / f"checkpoint-{state.step}"
 
-    def resume(self, settings: dict[str, Any]) -> State | None:
-        """Return where the job with these settings stopped, or None if it is new."""
+    def read(self) -> State | None:
+        """Return where the folder's job stopped, or None if it has none."""
         file = self.folder / _STATE
         if not file.exists():
-            if (self.folder / "config.json").exists() or any(self.folder.glob("checkpoint-*")):
-                raise CurateError(f"{self.folder} holds another model; choose another --save")
             return None
         try:
             stored = json.loads(file.read_bytes())
             if stored["format"] != FORMAT:
                 raise CurateError(f"{file} has format {stored['format']}; upgrade pg_curate")
-            names = stored.keys() & {field.name for field in fields(State)}
-            state = State(**{name: stored[name] for name in names})
+            known = stored.keys() & {field.name for field in fields(State)}
+            return State(**{name: stored[name] for name in known})
         except (KeyError, TypeError, ValueError) as error:
             raise CurateError(f"{file} is damaged: {error}") from error
+
+    def require_unused(self) -> None:
+        names = "config.json", "adapter_config.json", "checkpoint-*"
+        if any(any(self.folder.glob(name)) for name in names):
+            raise CurateError(f"{self.folder} holds another model; choose another --save")
+
+    def require_same(self, stored: dict[str, Any], settings: dict[str, Any]) -> None:
         for name, value in settings.items():
-            if (old := state.settings.get(name, value)) != value:
+            if (old := stored.get(name, value)) != value:
                 raise CurateError(
                     f"{self.folder} holds a job with {name.replace('_', '-')} {old}, not {value}; "
                     "resume it with the same options, or choose another --save"
                 )
-        return state
 
     def load_optimizer(self, state: State, optimizer: torch.optim.Optimizer) -> None:
         saved = torch.load(self.path(state) / _OPTIMIZER, map_location="cpu", weights_only=True)

@@ -1,4 +1,4 @@
-"""The flags of `pg-curate score` and `train`. PyTorch loads only when one of them runs."""
+"""The flags of `pg-curate score`, `train` and `probe`. PyTorch loads only when one runs."""
 
 import argparse
 import math
@@ -7,9 +7,10 @@ from dataclasses import fields
 from typing import Any, TypeVar
 
 from pg_curate.commands import add_command, positive
+from pg_curate.tokens.commands import add_chat_options
 from pg_curate.training import defaults
-from pg_curate.training.options import JobOptions, Rule, TrainOptions
-from pg_curate.training.sources import Corpus
+from pg_curate.training.corpus import Corpus
+from pg_curate.training.options import JobOptions, ProbeOptions, Rule, TrainOptions
 
 T = TypeVar("T")
 
@@ -17,11 +18,28 @@ T = TypeVar("T")
 def add_commands(commands: Any) -> None:
     add_command(commands, "score", "record a model's loss on every row or fact", _scoring, _score)
     add_command(commands, "train", "train a model, record losses, and prune", _training, _train)
+    add_command(commands, "probe", "count the questions that a model answers", _probing, _probe)
 
 
 def _scoring(parser: argparse.ArgumentParser) -> None:
     _job(parser)
     parser.add_argument("--step", type=_whole, help="step to record (default: the run's next)")
+
+
+def _probing(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("names", nargs="+", metavar="QUESTIONS", help="a relation or files: question and answer")
+    add("--model", required=True, help="a Hugging Face name, or a folder")
+    add("--against", metavar="MODEL", help="a second model, to compare with")
+    add("--by", metavar="COLUMN", help="also give the shares for each of its values")
+    chat = "ask in a chat (default: if train gave either model chats)"
+    add("--chat", action=argparse.BooleanOptionalAction, help=chat)
+    add("--separator", metavar="TEXT", help="between question and answer (default: a space)")
+    add("--losses", help="record each answer in this table, or .jsonl or .parquet file")
+    add("--run", help="names the losses; those of --against are RUN_against")
+    add("--id-column", metavar="COLUMN")
+    add("--tokenizer", help="a name or folder (default: each model's)")
+    _batches(parser, ProbeOptions.batch_size)
 
 
 def _job(parser: argparse.ArgumentParser) -> None:
@@ -40,13 +58,20 @@ def _job(parser: argparse.ArgumentParser) -> None:
     add("--find-facts", action="store_true", help="take the facts that curate.find_facts finds")
     add("--spans-column", metavar="COLUMN", help="holds the ranges of each row's facts")
     add("--facts", action=argparse.BooleanOptionalAction, help="a loss per fact (default: if any)")
+    add("--answer-after", metavar="TEXT", help="count only the tokens after a row's last TEXT")
+    add_chat_options(add)
+    _batches(parser, JobOptions.batch_size)
+    add("--seed", type=_whole)
+
+
+def _batches(parser: argparse.ArgumentParser, rows: int) -> None:
+    add = parser.add_argument
     size = parser.add_mutually_exclusive_group().add_argument
-    size("--batch-size", type=positive, metavar="N", help="rows a rank (default: 8)")
+    size("--batch-size", type=positive, metavar="N", help=f"rows a rank (default: {rows})")
     size("--batch-tokens", type=positive, metavar="N", help="tokens a rank, in whole rows")
     add("--max-length", type=positive, metavar="N", help="tokens a sequence (default: up to 1024)")
     add("--pack", action="store_true", help="put several short rows in one sequence")
     add("--precision", choices=["bf16", "float32"], help="(default: bf16 on a GPU that has it)")
-    add("--seed", type=_whole)
 
 
 def _training(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +84,7 @@ def _training(parser: argparse.ArgumentParser) -> None:
     add("--warmup", type=_share, help="share of the steps (default: 0.05)")
     add("--weight-decay", type=_amount, help="(default: 0.01)")
     add("--accumulate", type=positive, metavar="N", help="batches in a step")
+    add("--lora-rank", type=positive, metavar="N", help="train and save a LoRA adapter alone")
 
     add = parser.add_argument_group("watching").add_argument
     add("--log-every", type=positive, metavar="N", help="steps between lines (default: 50)")
@@ -71,11 +97,11 @@ def _training(parser: argparse.ArgumentParser) -> None:
         help="record the final model's loss on every row or fact (default: yes)",
     )
 
-    add = parser.add_argument_group("pruning", "See curate.prune for the rule.").add_argument
+    add = parser.add_argument_group("pruning", "See curate.focus and curate.prune.").add_argument
     add(
         "--prune",
-        choices=["rounds", "online", "off"],
-        help="(default: rounds with --rounds, else off)",
+        choices=["focus", "rounds", "online", "off"],
+        help="focus needs no quantile (default: rounds with --rounds, else off)",
     )
     add("--quantile", type=_share, help="drop losses above this quantile")
     methods = f"(default: {defaults.METHOD}; {defaults.FOUND_FACTS_METHOD} with --find-facts)"
@@ -123,15 +149,22 @@ def _typed(kind: type[T], args: argparse.Namespace, **others: Any) -> T:
 
 def _score(args: argparse.Namespace) -> None:
     options = _typed(JobOptions, args, corpus=_typed(Corpus, args))
-    from pg_curate.training.job import score
+    from pg_curate.training.score import score
 
     score(options, args.step)
+
+
+def _probe(args: argparse.Namespace) -> None:
+    options = _typed(ProbeOptions, args, corpus=_typed(Corpus, args))
+    from pg_curate.training.probe import probe
+
+    print(probe(options))
 
 
 def _train(args: argparse.Namespace) -> None:
     prune = args.prune or ("rounds" if args.rounds else "off")
     corpus, rule = _typed(Corpus, args), _typed(Rule, args)
     options = _typed(TrainOptions, args, corpus=corpus, rule=rule, prune=prune)
-    from pg_curate.training.loop import train
+    from pg_curate.training.train import train
 
     train(options)

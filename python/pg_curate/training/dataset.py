@@ -1,20 +1,22 @@
 """A PyTorch dataset over a relation or exported files."""
 
 import logging
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
+import numpy as np
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 from pg_curate.training import ranks, sources
-from pg_curate.training.batch import Collator
+from pg_curate.training.collator import Collator
+from pg_curate.training.corpus import Corpus, Name
+from pg_curate.training.records import RecordSource
 from pg_curate.training.rows import Row
 from pg_curate.training.share import NO_FACTS_FOUND, Share, by_fact
-
-if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
 
 _log = logging.getLogger("pg_curate")
 
@@ -26,15 +28,16 @@ class CorpusDataset(Dataset[Row]):
     connection or transaction, and neither a refresh nor an outage can disturb it. A row that
     curate.sample gave several copies comes that many times, far apart.
 
-    `corpus` is a relation, or one or more files. Facts come from curate.find_facts, from
-    `spans_column` or else from markup. If there are any, losses are per fact, unless `facts` is
-    False. With `shard`, each rank keeps a different share of the rows, which takes the place of a
+    `corpus` is a relation, one or more files, or an export that `datasets` has opened. Facts come
+    from curate.find_facts, from `spans_column` or else from markup. If there are any, losses are
+    per fact, unless `facts` is False. `answer_after` and `chat` are as for the command. With
+    `shard`, each rank keeps a different share of the rows, which takes the place of a
     DistributedSampler.
     """
 
     def __init__(
         self,
-        corpus: sources.Name | Sequence[sources.Name],
+        corpus: Name | Sequence[Name] | Any,
         *,
         dsn: str | None = None,
         id_column: str = "id",
@@ -43,12 +46,19 @@ class CorpusDataset(Dataset[Row]):
         facts: bool | None = None,
         shard: bool = False,
         find_facts: bool = False,
+        answer_after: str | None = None,
+        chat: bool | str | None = None,
     ) -> None:
+        given: Any = corpus
         many = isinstance(corpus, Sequence) and not isinstance(corpus, str)
-        names: Any = [Path(name) for name in cast(Any, corpus)] if many else [corpus]
-        wanted = sources.Corpus(names, dsn, id_column, text_column, spans_column, facts, find_facts)
+        names = [Path(name) for name in given] if many else [given]
+        if is_opened(corpus):
+            names = ["the dataset"]
+        wanted = Corpus(
+            names, dsn, id_column, text_column, spans_column, facts, find_facts, answer_after, chat
+        )
         rank, shards = (ranks.rank(), ranks.world_size()) if shard else (0, 1)
-        with sources.opened(wanted) as source:
+        with _opened(wanted, corpus) as source:
             self._share = Share(source.share(rank, shards))
             self.total = source.total() if shards > 1 else len(self)
             """The rows of all shards together."""
@@ -72,9 +82,21 @@ class CorpusDataset(Dataset[Row]):
         """Return the order of rows that needs least padding."""
         return list(map(int, self._share.longest_first(self._share.epoch)))
 
+    def each_once(self) -> list[int]:
+        """As `longest_first`, without further copies."""
+        order = self._share.longest_first(self._share.epoch)
+        firsts = np.unique(self._share.epoch[order], return_index=True)[1]
+        return list(map(int, order[np.sort(firsts)]))
+
+    def check_chats(self, collate: Collator) -> None:
+        """Fail now on a chat that cannot be labelled, and warn of those that do not fit."""
+        rows = (self._share.rows[index] for index in range(len(self._share.rows)))
+        if self._share.chats and (warning := collate.survey(rows).warning(collate.max_length)):
+            _log.warning("%s", warning)
+
     def loader(
         self,
-        tokenizer: "PreTrainedTokenizerBase",
+        tokenizer: Any,
         max_length: int | None = None,
         *,
         pack: bool = False,
@@ -83,4 +105,18 @@ class CorpusDataset(Dataset[Row]):
     ) -> DataLoader[Row]:
         """Return a DataLoader of `Batch`es that fit `model`. `options` are DataLoader's."""
         collate = Collator(tokenizer, max_length, facts=self.facts, pack=pack, model=model)
+        self.check_chats(collate)
         return DataLoader(self, collate_fn=collate, **options)
+
+
+def is_opened(corpus: object) -> bool:
+    """Tell whether this is a dataset of the `datasets` library, which need not be installed."""
+    library = sys.modules.get("datasets")
+    return library is not None and isinstance(corpus, library.Dataset | library.IterableDataset)
+
+
+def _opened(corpus: Corpus, given: Any) -> Any:
+    if not is_opened(given):
+        return sources.opened(corpus)
+    records = given.with_format(None)
+    return nullcontext(RecordSource(lambda: ((str(corpus), each) for each in records), corpus))

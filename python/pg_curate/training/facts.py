@@ -11,8 +11,6 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from psycopg.types.range import Range
-
 Span = tuple[int, int]
 
 _START, _END, _LOOKUP = "<|start_of_fact|>", "<|end_of_fact|>", "[dblookup("
@@ -29,11 +27,13 @@ _REACH = 100
 
 
 def has_markup(text: str) -> bool:
-    return any(mark in text for mark in MARKS)
+    return _START in text or _END in text or _LOOKUP in text
 
 
 def marked_spans(text: str) -> list[Span]:
     """Return the answers that the markup names, in order."""
+    if not has_markup(text):
+        return []
     spans: list[Span] = []
     opened = None
     marks = list(_MARKUP.finditer(text))
@@ -95,7 +95,7 @@ def listed_spans(value: Any, length: int) -> list[Span]:
             value = json.loads(value)
         if not value:
             return []
-        single = isinstance(value, Range | dict) or isinstance(value[0], int)
+        single = not isinstance(value, Sequence) or isinstance(value[0], int)
         spans = sorted(set(map(_span, [value] if single else filter(None, value))))
     except (KeyError, TypeError, ValueError):
         raise ValueError(f"spans must be ranges or [start, end] pairs, not {value!r:.80}") from None
@@ -109,7 +109,7 @@ def listed_spans(value: Any, length: int) -> list[Span]:
 
 
 def _span(item: Any) -> Span:
-    if isinstance(item, Range):
+    if hasattr(item, "lower_inc"):
         item = item.lower, item.upper
     elif isinstance(item, dict):
         item = item["start"], item["end"]

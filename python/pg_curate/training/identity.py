@@ -7,6 +7,7 @@ import torch
 import xxhash
 
 from pg_curate.loss_table import Start
+from pg_curate.tokens.tokenizer import Tokenizer
 from pg_curate.training import network
 
 _SAMPLED_WEIGHTS = 4096
@@ -18,13 +19,17 @@ def start(run: str, step: int, model: Any, tokenizer: Any, options: dict[str, An
     return Start(
         run=run,
         first_step=step,
-        model=str(getattr(model, "name_or_path", None) or type(model).__name__),
+        model=_name(model),
         weights_hash=_weights_hash(model),
         parameters=sum(each.numel() for each in model.parameters()),
-        tokenizer=str(tokenizer.name_or_path or type(tokenizer).__name__),
+        tokenizer=str(tokenizer.name if isinstance(tokenizer, Tokenizer) else _name(tokenizer)),
         tokenizer_hash=xxhash.xxh3_64_hexdigest(vocabulary),
         options=options,
     )
+
+
+def _name(part: Any) -> str:
+    return str(getattr(part, "name_or_path", None) or type(part).__name__)
 
 
 def same(first: Start, second: Start) -> bool:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
@@ -22,11 +24,21 @@ _HIDDEN_STATES = {"use_cache": False, "logits_to_keep": 1, "output_hidden_states
 
 
 def unwrapped(model: nn.Module) -> Any:
-    """Return the model inside torch.compile and DistributedDataParallel, in either order."""
-    if isinstance(model, DistributedDataParallel):
+    """Return the model inside torch.compile and the two kinds of DataParallel, in any order."""
+    if isinstance(model, DistributedDataParallel | nn.DataParallel):
         return unwrapped(model.module)
     compiled = dict(model.named_children()).get("_orig_mod")
     return model if compiled is None else unwrapped(compiled)
+
+
+def is_sharded(model: nn.Module) -> bool:
+    """Tell whether the ranks each hold a part of the weights, as with FSDP or DeepSpeed's ZeRO."""
+    if not dist.is_initialized():
+        return False
+    from torch.distributed.fsdp import FSDPModule, FullyShardedDataParallel
+
+    wrapped = (isinstance(each, FSDPModule | FullyShardedDataParallel) for each in model.modules())
+    return any(wrapped) or hasattr(next(model.parameters()), "ds_id")
 
 
 def _config(model: nn.Module) -> Any:
@@ -38,7 +50,9 @@ def context(model: nn.Module) -> int | None:
     """Return how many tokens the model takes at a time, if it says."""
     names = "max_position_embeddings", "max_seq_len"
     limits = (getattr(_config(model), name, None) for name in names)
-    return next((limit for limit in limits if limit and limit > 0), None)
+    adapter = getattr(unwrapped(model), "active_peft_config", None)
+    virtual = getattr(adapter, "num_virtual_tokens", None) or 0
+    return next((limit - virtual for limit in limits if limit and limit > 0), None)
 
 
 def sequence_length(model: nn.Module, wanted: int | None) -> int:
@@ -75,7 +89,7 @@ class _Head:
     def capped(self, logits: Tensor) -> Tensor:
         return (logits / self.cap).tanh() * self.cap if self.cap else logits
 
-    def losses(self, hidden: Tensor, labels: Tensor) -> Tensor:
+    def judge(self, hidden: Tensor, labels: Tensor, choices: bool) -> tuple[Tensor, Tensor]:
         weight: Tensor = self.linear.weight
         bias: Tensor | None = self.linear.bias
         precision: Any = nullcontext()
@@ -84,8 +98,8 @@ class _Head:
             weight, bias = weight.float(), None if bias is None else bias.float()
             precision = torch.autocast(weight.device.type, enabled=False)
 
-        def chunk(hidden: Tensor, labels: Tensor) -> Tensor:
-            return _cross_entropy(self.capped(nn.functional.linear(hidden, weight, bias)), labels)
+        def chunk(hidden: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+            return _judge(self.capped(nn.functional.linear(hidden, weight, bias)), labels, choices)
 
         with precision:
             return _in_chunks(chunk, hidden.to(weight), labels.to(weight.device), len(weight))
@@ -105,7 +119,7 @@ def _head(model: Any) -> _Head | None:
     known = _HEADS.get(model)
     if model not in _HEADS or (known and known.linear is not linear):
         head = _Head(linear, getattr(_config(model), "final_logit_softcapping", None))
-        _HEADS[model] = head if _agrees(model, head) else None
+        _HEADS[model] = head if not is_sharded(model) and _agrees(model, head) else None
     return _HEADS[model]
 
 
@@ -124,6 +138,9 @@ def _agrees(model: Any, head: _Head) -> bool:
             output = model(input_ids=tokens, **_HIDDEN_STATES)
         except TypeError:
             return False
+        finally:
+            # Autocast would reuse these casts of the weights, which pass on no gradient.
+            torch.clear_autocast_cache()
     return (
         bool(seen and getattr(output, "hidden_states", None))
         and torch.equal(seen[0].float(), output.hidden_states[-1][:, -1:].to(seen[0]).float())
@@ -131,17 +148,25 @@ def _agrees(model: Any, head: _Head) -> bool:
     )
 
 
-def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    return nn.functional.cross_entropy(logits.float(), labels, reduction="none")
+def _judge(logits: Tensor, labels: Tensor, choices: bool) -> tuple[Tensor, Tensor]:
+    """Return the losses, and with `choices` which labels were not the first choice."""
+    missed = logits.argmax(-1) != labels if choices else torch.zeros_like(labels, dtype=torch.bool)
+    return nn.functional.cross_entropy(logits.float(), labels, reduction="none"), missed
 
 
-def _in_chunks(loss: Any, values: Tensor, labels: Tensor, logits_a_token: int) -> Tensor:
-    """Apply `loss` to a few tokens at a time. The backward pass computes each chunk again."""
+def _in_chunks(
+    judge: Any, values: Tensor, labels: Tensor, logits_a_token: int
+) -> tuple[Tensor, Tensor]:
+    """Apply `judge` to a few tokens at a time. The backward pass computes each chunk again."""
     size = max(1, _CHUNK_LOGITS // logits_a_token)
-    chunks = zip(torch.split(values, size), torch.split(labels, size), strict=True)
-    if len(labels) <= size or not torch.is_grad_enabled():
-        return torch.cat([loss(*chunk) for chunk in chunks])
-    return torch.cat([checkpoint(loss, *chunk, use_reentrant=False) for chunk in chunks])
+    if len(labels) <= size:
+        whole: tuple[Tensor, Tensor] = judge(values, labels)
+        return whole
+    if torch.is_grad_enabled():
+        judge = partial(checkpoint, judge, use_reentrant=False)
+    chunks = map(judge, torch.split(values, size), torch.split(labels, size))
+    losses, missed = zip(*chunks, strict=True)
+    return torch.cat(losses), torch.cat(missed)
 
 
 def _check_positions(model: Any, width: int) -> None:
@@ -155,23 +180,52 @@ def _check_positions(model: Any, width: int) -> None:
             )
 
 
-def token_losses(model: nn.Module, inputs: dict[str, Tensor], labels: Tensor) -> Tensor:
-    """Return each token's loss in nats, in the shape of `labels`, which are not shifted."""
+class Result(NamedTuple):
+    """The first two have the shape of the labels."""
+
+    losses: Tensor
+    missed: Tensor
+    balancing_loss: Tensor | None
+
+
+def run(model: nn.Module, inputs: dict[str, Any], labels: Tensor, choices: bool) -> Result:
+    """Judge each token. Losses are in nats, and `labels` are not shifted."""
     inner = unwrapped(model)
     _check_positions(inner, labels.shape[1])
     attention = getattr(_config(inner), "_attn_implementation", None) or ""
     if "position_ids" in inputs and "flash" in attention:
         # FlashAttention keeps packed rows apart only in a batch of one sequence.
-        inputs = {name: tensor.reshape(1, -1) for name, tensor in inputs.items()}
+        inputs = inputs | {n: inputs[n].reshape(1, -1) for n in ("input_ids", "position_ids")}
+    # Prompt tuning puts virtual tokens before these.
+    real = slice(None), slice(-inputs["input_ids"].shape[1], None)
     # The first label of a sequence is always ignored, so none rolls into the sequence before.
     wanted = labels.flatten().roll(-1)
     if head := _head(inner):
         places = (wanted != IGNORE).nonzero().flatten()
         output = model(**inputs, **_HIDDEN_STATES)
-        hidden = output.hidden_states[-1].flatten(0, 1)
-        some = head.losses(hidden[places.to(hidden.device)], wanted[places])
-        losses = some.new_zeros(len(wanted)).index_copy(0, places.to(some.device), some)
+        hidden = output.hidden_states[-1][real].flatten(0, 1)
+        judged = head.judge(hidden[places.to(hidden.device)], wanted[places], choices)
+        losses, missed = (
+            some.new_zeros(len(wanted)).index_copy(0, places.to(some.device), some)
+            for some in judged
+        )
     else:
-        logits = model(**inputs, use_cache=False).logits.flatten(0, 1)
-        losses = _in_chunks(_cross_entropy, logits, wanted.to(logits.device), logits.shape[1])
-    return losses.roll(1).view_as(labels)
+        output = model(**inputs, use_cache=False)
+        logits = output.logits[real].flatten(0, 1)
+        judge = partial(_judge, choices=choices)
+        losses, missed = _in_chunks(judge, logits, wanted.to(logits.device), logits.shape[1])
+    return Result(
+        losses.roll(1).view_as(labels), missed.roll(1).view_as(labels), _balancing(inner, output)
+    )
+
+
+def _balancing(model: Any, output: Any) -> Tensor | None:
+    """Return the term that a mixture of experts adds to its loss, if it is set to give one."""
+    loss = getattr(output, "aux_loss", None)
+    if not isinstance(loss, Tensor):
+        return None
+    for holder in model, _config(model):
+        for name in "router_aux_loss_coef", "aux_loss_coef":
+            if (coefficient := getattr(holder, name, None)) is not None:
+                return loss.mean() * float(coefficient)
+    raise CurateError(f"{type(model).__name__} gives a balancing loss, but no coefficient for it")

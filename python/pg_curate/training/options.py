@@ -1,11 +1,11 @@
 """The options of scoring and training. The command's flags have the same names."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 from pg_curate.errors import CurateError
 from pg_curate.training import defaults
-from pg_curate.training.sources import Corpus, is_file, names_files
+from pg_curate.training.corpus import Corpus, is_file, names_files
 
 
 def _flag(name: str) -> str:
@@ -13,12 +13,9 @@ def _flag(name: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobOptions:
-    """What scoring and training share."""
+class ModelOptions:
+    """Which model to run, and how."""
 
-    corpus: Corpus
-    losses: str
-    run: str
     model: str
     tokenizer: str | None = None
     from_scratch: bool = False
@@ -28,6 +25,32 @@ class JobOptions:
     pack: bool = False
     precision: str | None = None
     seed: int = 0
+    lora_rank: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobOptions(ModelOptions):
+    """What scoring and training share."""
+
+    corpus: Corpus
+    losses: str
+    run: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeOptions(ModelOptions):
+    corpus: Corpus
+    against: str | None = None
+    by: str | None = None
+    chat: bool | None = None
+    separator: str | None = None
+    losses: str | None = None
+    run: str | None = None
+    batch_size: int = 32
+
+    def __post_init__(self) -> None:
+        if (self.losses is None) != (self.run is None):
+            raise CurateError("--losses and --run go together")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +74,7 @@ class Rule:
 
 
 _ONLINE = ("quantile", "method", "min_probability", "rank_by")
+_FOCUS = ("rounds", "output", "group_by", "score_all")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +106,11 @@ class TrainOptions(JobOptions):
         rule = self.rule
         others = ("rounds", "output", "narrow", "score_all")
         for name in (*rule.given(), *(name for name in others if getattr(self, name) is not None)):
+            if self.prune == "focus" and name not in _FOCUS:
+                raise CurateError(f"{_flag(name)} does not go with --prune focus, which needs none")
             if self.prune == "off" or (self.prune == "online" and name not in _ONLINE):
                 needs = "online or rounds" if name in _ONLINE else "rounds"
+                needs = "focus or rounds" if name in _FOCUS else needs
                 raise CurateError(f"{_flag(name)} needs --prune {needs}")
         if self.eval_every and not self.eval:
             raise CurateError("--eval-every needs --eval")
@@ -91,15 +118,15 @@ class TrainOptions(JobOptions):
             raise CurateError("--prune online needs --quantile")
         if self.prune == "online" and rule.rank_by == "auto":
             raise CurateError("--rank-by auto needs --prune rounds")
-        if self.prune == "rounds":
+        if self.prune in ("rounds", "focus"):
             self._check_rounds()
 
     def _check_rounds(self) -> None:
         rule = self.rule
-        if (rule.quantile is None) == (rule.capacity is None):
-            raise CurateError("--prune rounds needs one of --quantile and --capacity")
+        if self.prune == "rounds" and (rule.quantile is None) == (rule.capacity is None):
+            raise CurateError("--rounds needs --prune focus, or one of --quantile and --capacity")
         if self.rounds is None or self.output is None:
-            raise CurateError("--prune rounds needs --rounds and --output")
+            raise CurateError(f"--prune {self.prune} needs --rounds and --output")
         if self.narrow and (rule.capacity is None or rule.group_by):
             raise CurateError("--narrow needs --capacity, and does not work with --group-by")
         if rule.low_quantile is not None and rule.low_quantile >= (rule.quantile or 1):
@@ -109,10 +136,14 @@ class TrainOptions(JobOptions):
         if self.steps <= self.rounds:
             raise CurateError(f"{self.rounds} rounds need at least {self.rounds + 1} steps")
         if names_files(self.corpus.names) or is_file(self.losses):
-            raise CurateError("--prune rounds works in the database; for files use --prune online")
+            raise CurateError(
+                f"--prune {self.prune} works in the database; for files use --prune online"
+            )
 
     def pruning(self) -> dict[str, Any]:
         """Return the rule's options, with the method that suits the others."""
+        if self.prune in ("off", "focus"):
+            return self.rule.given()
         method = defaults.FOUND_FACTS_METHOD if self.corpus.find_facts else defaults.METHOD
         return {"method": "head" if self.rule.reference_run else method} | self.rule.given()
 
@@ -121,6 +152,23 @@ class TrainOptions(JobOptions):
         corpus = vars(self.corpus) | {"corpus": list(map(str, self.corpus.names))}
         del corpus["names"], corpus["dsn"]
         names = ["losses", "run", "model", "seed", "prune", "rounds", "output", "narrow"]
+        names += ["lora_rank"]
         if self.rounds:
             names += ["steps", "score_all"]
         return corpus | vars(self.rule) | {name: getattr(self, name) for name in names}
+
+    def resuming(self, stored: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """Return these options and a checkpoint's settings, as the release that made it meant them.
+
+        A job keeps the rule and the labels that it began with, whatever the defaults are now.
+        """
+        options = self
+        if "chat" not in stored:
+            stored = {"chat": False, "answer_after": None, "lora_rank": None} | stored
+            options = replace(options, corpus=replace(self.corpus, chat=self.corpus.chat or False))
+        if "find_facts" not in stored and self.prune == "rounds":
+            # Release 1.0.0 ranked sums, and scored every row in every round.
+            stored = stored | {"rank_by": stored.get("rank_by") or "sum"}
+            rule = replace(self.rule, rank_by=self.rule.rank_by or "sum")
+            options = replace(options, rule=rule, score_all=True)
+        return options, stored

@@ -1,13 +1,13 @@
 """One document of a corpus, as training sees it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from uuid import UUID
 
-import xxhash
+from pg_curate.training.facts import Span
 
-from pg_curate.errors import CurateError
-from pg_curate.training.facts import Span, listed_spans, marked_spans
+if TYPE_CHECKING:
+    from pg_curate.tokens.chats import Chat
 
 Key = int | str | UUID
 
@@ -20,25 +20,19 @@ class Row(NamedTuple):
     text_hash: bytes
     spans: Sequence[Span] = ()
     masked_spans: Sequence[Span] = ()
+    weighted_spans: Sequence[Span] = ()
+    weights: Sequence[float] = ()
+    """One for each of `weighted_spans`. Other text weighs 1."""
+    answer_start: int | None = None
+    """If set, only the text from here on counts."""
+    chat: "Chat | None" = None
+    """If set, the model sees this in place of the text, and only the assistant's tokens count."""
 
 
-def checked_row(key: Any, text: Any, spans: Any, masked: Any, *, listed: bool, facts: bool) -> Row:
-    """Make a row from stored values. Its facts are `spans` if `listed`, and else its markup's."""
-    if not isinstance(key, Key):
-        raise CurateError(f"an id must be an integer, text or a UUID, not {key!r:.80}")
-    try:
-        if not isinstance(text, str):
-            raise ValueError(f"its text is of type {type(text).__name__}")
-        row = Row(key, text, xxhash.xxh3_128_digest(text.encode()))
-        if not facts:
-            return row
-        spans = listed_spans(spans, len(text)) if listed else marked_spans(text)
-        if masked and not spans:
-            raise ValueError(
-                "it has masked spans but no facts; find them, or name their column, as for scoring"
-            )
-        return row._replace(spans=spans, masked_spans=listed_spans(masked, len(text)))
-    except ValueError as error:
-        is_markup = isinstance(text, str) and not listed
-        advice = "; --no-facts, or facts=False, takes markup for plain text" * is_markup
-        raise CurateError(f"row {key}: {error}{advice}") from None
+class Dealt(NamedTuple):
+    """A row, and how many of its copies fell to this rank."""
+
+    row: Row
+    copies: int = 1
+    first: bool = True
+    """Whether its first copy is among them, which makes this the one rank to score it."""

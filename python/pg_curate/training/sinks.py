@@ -18,11 +18,10 @@ from psycopg import sql
 from pg_curate import database, loss_table
 from pg_curate.errors import CurateError
 from pg_curate.loss_table import COLUMNS, Start, resolve_loss_table
+from pg_curate.training.atomic import replacing
+from pg_curate.training.recorder import Loss
 
 T = TypeVar("T")
-
-# The values of COLUMNS, with the span as a pair and the hash as 16 bytes.
-Loss = tuple[str, int, Any, Any, float, Any, Any]
 
 _KEY_TYPES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "bigint": ("int8", int),
@@ -32,7 +31,6 @@ _KEY_TYPES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "character varying": ("text", str),
     "uuid": ("uuid", lambda key: UUID(str(key))),
 }
-_COLUMNS = sql.SQL(", ").join(map(sql.Identifier, COLUMNS))
 # The binary form of an int4range [start, end): its flags, then each bound's length and value.
 _RANGE = struct.Struct(">Biiii")
 _LOWER_INCLUSIVE = 2
@@ -52,6 +50,7 @@ class LossTable:
             self._copies = not database.one(conn, query, [self.table.oid])[0]
         if self.table.columns["id"] not in _KEY_TYPES:
             raise CurateError(f"{self.table.label} has ids of type {self.table.columns['id']}")
+        self._columns = sql.SQL(", ").join(map(sql.Identifier, loss_table.columns_of(self.table)))
         self._conn: database.Connection | None = None
 
     def _run(self, work: Callable[[database.Connection], T]) -> T:
@@ -75,12 +74,14 @@ class LossTable:
     def _copy(self, conn: database.Connection, losses: Sequence[Loss]) -> None:
         key_type, to_key = _KEY_TYPES[self.table.columns["id"]]
         statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)")
-        with conn.cursor().copy(statement.format(self.table.identifier, _COLUMNS)) as copy:
+        width = len(loss_table.columns_of(self.table))
+        with conn.cursor().copy(statement.format(self.table.identifier, self._columns)) as copy:
             # Sent as ready bytes, a range and a UUID cost a fraction of their Python objects.
-            copy.set_types(["text", "int8", key_type, "bytea", "float8", "int4", "bytea"])
-            for run, step, key, span, loss, tokens, text_hash in losses:
+            types = ["text", "int8", key_type, "bytea", "float8", "int4", "bytea", "bool"]
+            copy.set_types(types[:width])
+            for run, step, key, span, *rest in losses:
                 packed = span and _RANGE.pack(_LOWER_INCLUSIVE, 4, span[0], 4, span[1])
-                copy.write_row((run, step, to_key(key), packed, loss, tokens, text_hash))
+                copy.write_row((run, step, to_key(key), packed, *rest)[:width])
 
     def _insert(self, conn: database.Connection, losses: Sequence[Loss]) -> None:
         """Do without COPY, which PostgreSQL refuses under row security."""
@@ -90,7 +91,7 @@ class LossTable:
         query = sql.SQL(
             "INSERT INTO {0} ({1})"
             " SELECT {1} FROM pg_catalog.json_populate_recordset(NULL::{0}, $1)"
-        ).format(self.table.identifier, _COLUMNS)
+        ).format(self.table.identifier, self._columns)
         psycopg.RawCursor(conn).execute(query, [_JSON.encode(records).decode()])
 
     def next_step(self, run: str) -> int:
@@ -205,23 +206,9 @@ class LossFile:
             self._journal.unlink()
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file so that a crash leaves either the old one or the new one, whole."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def _record(loss: Loss) -> dict[str, Any]:
-    *values, text_hash = loss
-    return dict(zip(COLUMNS, [*values, text_hash and UUID(bytes=text_hash)], strict=True))
+    *values, text_hash, correct = loss
+    return dict(zip(COLUMNS, [*values, text_hash and UUID(bytes=text_hash), correct], strict=True))
 
 
 def _line(record: object) -> bytes:
@@ -240,7 +227,7 @@ def _read_parquet(path: Path) -> Iterator[dict[str, Any]]:
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path) as file:
-        if tuple(file.schema_arrow.names) != COLUMNS:
+        if tuple(file.schema_arrow.names) not in (COLUMNS, COLUMNS[:-1]):
             raise CurateError(f"{path} exists, and is not a file of losses")
         for batch in file.iter_batches():
             yield from batch.to_pylist()
@@ -260,6 +247,7 @@ def _write_parquet(records: Iterator[dict[str, Any]], file: IO[bytes]) -> None:
         pa.float64(),
         pa.int32(),
         pa.string(),
+        pa.bool_(),
     )
     schema = pa.schema(zip(COLUMNS, types, strict=True))
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:

@@ -1,69 +1,20 @@
 """One rank's share of a corpus's rows, from a relation or from exported files."""
 
 import os
-import re
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from psycopg import sql
 
 from pg_curate import database
-from pg_curate.errors import CurateError
+from pg_curate.tokens.stored_chats import chat_source
+from pg_curate.training.corpus import Corpus, names_files
 from pg_curate.training.facts import MARKS
-from pg_curate.training.rows import Row, checked_row
-
-Name = str | os.PathLike[str]
-
-# Where `pg-curate export --find-facts` writes them.
-_FOUND_FACTS = "facts"
-_FILE_NAME = re.compile(
-    r'(?!.*"$).*(/.*|\.(jsonl|ndjson|json|parquet|csv|manifest)(\.gz|\.zstd?)?)', re.IGNORECASE
-)
-
-
-def is_file(name: Name) -> bool:
-    """Tell a file from a relation by the name alone, so that the working folder has no say."""
-    return not isinstance(name, str) or _FILE_NAME.fullmatch(name) is not None
-
-
-def names_files(names: Sequence[Name]) -> bool:
-    return len(names) != 1 or is_file(names[0])
-
-
-@dataclass(frozen=True)
-class Corpus:
-    """Where the rows are, and how their facts are known."""
-
-    names: Sequence[Name]
-    dsn: str | None = None
-    id_column: str = "id"
-    text_column: str = "text"
-    spans_column: str | None = None
-    facts: bool | None = None
-    find_facts: bool = False
-
-    def __post_init__(self) -> None:
-        if self.find_facts and (self.spans_column or self.facts is False):
-            raise CurateError("--find-facts goes with neither --spans-column nor --no-facts")
-
-    def __str__(self) -> str:
-        return " ".join(map(str, self.names))
-
-    def row(self, key: Any, text: Any, spans: Any, masked: Any) -> Row:
-        listed = self.find_facts or self.spans_column is not None
-        return checked_row(key, text, spans, masked, listed=listed, facts=self.facts is not False)
-
-
-class Dealt(NamedTuple):
-    """A row, and how many of its copies fell to this rank."""
-
-    row: Row
-    copies: int = 1
-    first: bool = True
-    """Whether its first copy is among them, which makes this the one rank to score it."""
+from pg_curate.training.records import RecordSource
+from pg_curate.training.rows import Dealt, Row
+from pg_curate.training.stored import Stored, checked_row, refuse_text_flags
 
 
 class RelationSource:
@@ -76,25 +27,35 @@ class RelationSource:
         relation.require(corpus.id_column, corpus.text_column, *filter(None, [corpus.spans_column]))
         if corpus.find_facts:
             database.require_current(conn)
-        columns: dict[str, sql.Composable] = {
-            "id": sql.Identifier("c", corpus.id_column),
-            "text": sql.Identifier("c", corpus.text_column),
-            "spans": sql.Identifier("c", corpus.spans_column) if corpus.spans_column else sql.NULL,
-            "masked": sql.NULL,
-            "copies": sql.SQL("1"),
-        }
+        steps = database.chain(conn, relation) if database.has_extension(conn) else []
+        chats = chat_source(conn, relation, steps, corpus.chat, corpus.text_column)
+        self._read_chat = chats.chat if chats else None
+        columns: dict[str, sql.Composable] = dict.fromkeys(Stored._fields, sql.NULL)
+        columns["id"] = sql.Identifier("c", corpus.id_column)
+        columns["text"] = sql.Identifier("c", corpus.text_column)
+        columns["copies"] = sql.SQL("1")
+        if corpus.spans_column:
+            columns["spans"] = sql.Identifier("c", corpus.spans_column)
+        if chats:
+            refuse_text_flags(corpus)
+            columns["chat"] = chats.sql("c")
         joins = []
-        if database.has_extension(conn) and database.chain(conn, relation):
+        if steps:
             joins.append(_join("copies", relation, corpus.id_column))
             columns["copies"] = sql.SQL("coalesce(copies.copies, 1)")
             if corpus.facts is not False:
                 joins.append(_join("masks", relation, corpus.id_column, corpus.text_column))
-                columns["masked"] = sql.SQL("masks.masked_spans")
-        self._rows = sql.SQL(
-            "SELECT {id} AS id, {text} AS text, {spans} AS spans, {masked} AS masked,"
-            " {copies} AS copies FROM {relation} c {joins} WHERE {text}::text <> ''"
-        ).format(**columns, relation=relation.identifier, joins=sql.SQL(" ").join(joins))
+                columns["masked_spans"] = sql.SQL("masks.masked_spans")
+        self._rows = sql.SQL("SELECT {} FROM {} c {} WHERE {}::text <> ''").format(
+            sql.SQL(", ").join(value + sql.SQL(f" AS {name}") for name, value in columns.items()),
+            relation.identifier,
+            sql.SQL(" ").join(joins),
+            columns["text"],
+        )
         self._spans = sql.SQL("curate.find_facts(text::text)" if corpus.find_facts else "spans")
+
+    def _row(self, fields: Any) -> Row:
+        return checked_row(Stored(*fields), self._corpus, self._read_chat)
 
     def _stream(self, query: sql.Composed) -> Generator[tuple[Any, ...], None, None]:
         with self._conn.cursor("corpus") as cursor:
@@ -104,7 +65,8 @@ class RelationSource:
     def share(self, rank: int, ranks: int) -> Iterator[Dealt]:
         # A row's copies take the places from `before` on, and place p goes to rank p % ranks.
         query = sql.SQL("""
-            SELECT id, text, {spans}, masked, own, before % {ranks} = {rank}
+            SELECT id, text, {spans}, masked_spans, weighted_spans, weights, chat,
+                   own, before % {ranks} = {rank}
             FROM (SELECT *, sum(copies) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING)::bigint
                             - copies AS before
                   FROM ({rows}) rows) placed,
@@ -115,7 +77,7 @@ class RelationSource:
             spans=self._spans, rows=self._rows, rank=rank, ranks=ranks, shift=ranks - 1 - rank
         )
         for *fields, copies, first in self._stream(query):
-            yield Dealt(self._corpus.row(*fields), copies, first)
+            yield Dealt(self._row(fields), copies, first)
 
     def total(self) -> int:
         """Count the rows of all ranks, with their copies."""
@@ -128,10 +90,10 @@ class RelationSource:
         if not self._corpus.find_facts and not self._corpus.spans_column:
             tests = (sql.SQL("strpos(text::text, {}) > 0").format(mark) for mark in MARKS)
             likely = sql.SQL(" OR ").join(tests)
-        query = sql.SQL("SELECT id, text, {}, NULL FROM ({}) rows WHERE {}")
+        query = sql.SQL("SELECT id, text, {} FROM ({}) rows WHERE {}")
         rows = self._stream(query.format(self._spans, self._rows, likely))
         with closing(rows):
-            return any(self._corpus.row(*fields).spans for fields in rows)
+            return any(self._row(fields).spans for fields in rows)
 
 
 def _join(function: str, relation: database.Relation, *columns: str) -> sql.Composed:
@@ -146,44 +108,6 @@ def _join(function: str, relation: database.Relation, *columns: str) -> sql.Comp
     )
 
 
-class FileSource:
-    """Deals the rows of files to the ranks in turn. An export has written out the copies."""
-
-    def __init__(self, paths: Sequence[Path], corpus: Corpus) -> None:
-        self._paths, self._corpus = paths, corpus
-        self._total = 0
-
-    def _records(self) -> Iterator[tuple[Any, ...]]:
-        from pg_curate.files import read_records
-
-        corpus = self._corpus
-        spans = _FOUND_FACTS if corpus.find_facts else corpus.spans_column
-        for path in self._paths:
-            for record in read_records(path):
-                for field in filter(None, (corpus.id_column, corpus.text_column, spans)):
-                    if field not in record:
-                        advice = f"its fields are {', '.join(record)}"
-                        if corpus.find_facts and field == spans:
-                            advice = "write it with pg-curate export --find-facts"
-                        raise CurateError(f'{path} has no field "{field}"; {advice}')
-                if (text := record[corpus.text_column]) not in (None, ""):
-                    listed = record[spans] if spans else None
-                    yield record[corpus.id_column], text, listed, record.get("masked_spans")
-
-    def share(self, rank: int, ranks: int) -> Iterator[Dealt]:
-        for place, fields in enumerate(self._records()):
-            self._total = place + 1
-            if place % ranks == rank:
-                yield Dealt(self._corpus.row(*fields))
-
-    def total(self) -> int:
-        """Return how many rows `share` came across."""
-        return self._total
-
-    def has_facts(self) -> bool:
-        return any(self._corpus.row(*fields).spans for fields in self._records())
-
-
 def files_of(corpus: Corpus) -> list[Path]:
     # Imported here because pyarrow is slow to load, and relations do without it.
     from pg_curate.files import expand
@@ -192,10 +116,10 @@ def files_of(corpus: Corpus) -> list[Path]:
 
 
 @contextmanager
-def opened(corpus: Corpus) -> Iterator[RelationSource | FileSource]:
+def opened(corpus: Corpus) -> Iterator[RelationSource | RecordSource]:
     """Open a corpus. All that is read from a relation is read on one snapshot."""
     if names_files(corpus.names):
-        yield FileSource(files_of(corpus), corpus)
+        yield RecordSource.of_files(files_of(corpus), corpus)
         return
     with database.connect(corpus.dsn) as conn, database.reading(conn, str(corpus)) as relation:
         # A cursor is otherwise planned to start fast, though it is read to its end.

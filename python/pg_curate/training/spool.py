@@ -7,7 +7,7 @@ import weakref
 from array import array
 from collections.abc import Iterable
 from multiprocessing.reduction import DupFd
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,9 +38,9 @@ class Spool(Generic[T]):
     def sizes(self) -> NDArray[np.int64]:
         return np.diff(self._ends)
 
-    def __getitem__(self, index: int) -> T:
-        index = range(len(self))[index]
-        start, end = self._ends[index], self._ends[index + 1]
+    def __getitem__(self, index: SupportsIndex) -> T:
+        place = range(len(self))[index]
+        start, end = self._ends[place], self._ends[place + 1]
         # pread has no file position for forked workers to share.
         item: T = pickle.loads(os.pread(self._descriptor, end - start, start))
         return item

@@ -5,14 +5,18 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count, islice
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from pg_curate.training.batch import Batch, Collator, Encoded
+from pg_curate.training.batch import Batch
+from pg_curate.training.collator import Collator
+from pg_curate.training.encoding import Encoded
 from pg_curate.training.rows import Row
 from pg_curate.training.share import Indices, Share
-from pg_curate.training.verdicts import Verdicts
+
+if TYPE_CHECKING:
+    from pg_curate.training.verdicts import Verdicts
 
 T = TypeVar("T")
 
@@ -95,9 +99,9 @@ class Stream:
         return np.unique(order[start % length :][: end - start])
 
     def rows(
-        self, start: int, end: int | None = None, verdicts: Verdicts | None = None
+        self, start: int, end: int | None = None, verdicts: "Verdicts | None" = None
     ) -> Iterator[tuple[int, Row]]:
-        """Yield the rows that `verdicts` keep, with their masks, each with the place after it."""
+        """Yield the rows that `verdicts` keep, masked and weighed, each with the place after it."""
         length = len(self.share.epoch)
         read: Callable[[int], Row | None] = (
             verdicts.row if verdicts else self.share.rows.__getitem__

@@ -1,7 +1,6 @@
 """What a training job says of its progress: lines, curves, and the loss on held-out text."""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,9 +9,10 @@ import torch
 
 from pg_curate.errors import CurateError
 from pg_curate.training import ranks
-from pg_curate.training.job import Job, announce, read_share
+from pg_curate.training.job import Job, announce
 from pg_curate.training.network import IGNORE
 from pg_curate.training.options import TrainOptions
+from pg_curate.training.share import Share
 
 
 class Step(NamedTuple):
@@ -44,12 +44,8 @@ def _open_curves(options: TrainOptions, step: int) -> Any:
 class Watcher:
     """Sums up the steps since its last line."""
 
-    def __init__(self, job: Job, options: TrainOptions) -> None:
-        self._job, self._options = job, options
-        self._held_out = None
-        if options.eval:
-            plain: dict[str, Any] = {"facts": False, "find_facts": False, "spans_column": None}
-            self._held_out = read_share(replace(options.corpus, names=options.eval, **plain))
+    def __init__(self, job: Job, options: TrainOptions, held_out: Share | None = None) -> None:
+        self._job, self._options, self._held_out = job, options, held_out
         self._curves: Any = None
         self._sums = np.zeros(5)
 
@@ -75,7 +71,7 @@ class Watcher:
             loss, speed = loss / max(weight, 1), tokens / (now - self._since)
             share = trained / max(drawn, 1)
             line = f"loss {loss:.3f}, {speed:,.0f} tokens a second"
-            line += f", training on {share:.0%} of the tokens" if options.prune != "off" else ""
+            line += f", training on {share:.0%} of the tokens" if share < 1 else ""
             announce(f"step {step:,} of {options.steps:,}: {line}")
             curves = {"loss": loss, "tokens_a_second": speed, "share_of_tokens": share}
             curves |= {"learning_rate": done.learning_rate, "gradient_norm": done.gradient_norm}

@@ -1,5 +1,6 @@
 """A tiny model and tokenizer that need no download, and a small corpus of facts."""
 
+import copy
 import json
 import os
 import shlex
@@ -10,7 +11,14 @@ import sys
 import pytest
 import torch
 from tokenizers import ByteLevelBPETokenizer
-from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    GPT2Config,
+    LlamaConfig,
+    PreTrainedTokenizerFast,
+)
 
 from pg_curate.cli import main
 from pg_curate.training.batch import Batch
@@ -35,6 +43,59 @@ def tokenizer():
     trained = ByteLevelBPETokenizer()
     trained.train_from_iterator(TEXTS.values(), 300, special_tokens=["<s>"], show_progress=False)
     return PreTrainedTokenizerFast(tokenizer_object=trained, bos_token="<s>", eos_token="<s>")
+
+
+@pytest.fixture(scope="session")
+def chat_model_dir(tokenizer, tmp_path_factory):
+    """A model without dropout, whose chat template does not mark the assistant's turns."""
+    folder = tmp_path_factory.mktemp("chat_model")
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1}
+    tokens = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0}
+    torch.manual_seed(0)
+    config = LlamaConfig(**sizes, **tokens, num_attention_heads=2, max_position_embeddings=96)
+    config.initializer_range = 0.2
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    chatting = copy.deepcopy(tokenizer)
+    chatting.chat_template = (
+        "{% for turn in messages %}{{ turn.role[0] }}:\n{{ turn.content }}<s>{% endfor %}"
+        "{% if add_generation_prompt %}{{ 'a:\\n' }}{% endif %}"
+    )
+    chatting.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def chats(db, cli, tmp_path):
+    """The table chats, as load stores six questions with their answers."""
+    rows = [
+        {
+            "id": i,
+            "messages": [
+                {"role": "user", "content": f"Person {i} lives in"},
+                {"role": "assistant", "content": city},
+            ],
+        }
+        for i, city in enumerate(CITIES)
+    ]
+    (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    cli("load chats chats.jsonl")
+    return [row["messages"] for row in rows]
+
+
+@pytest.fixture
+def tiny(tokenizer):
+    """Make a model of any architecture."""
+
+    def make(kind, **options):
+        torch.manual_seed(0)
+        sizes = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 1, "head_dim": 8}
+        sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "vocab_size": len(tokenizer)}
+        config = AutoConfig.for_model(
+            kind, **sizes, initializer_range=0.5, pad_token_id=0, **options
+        )
+        return AutoModelForCausalLM.from_config(config)
+
+    return make
 
 
 @pytest.fixture(scope="session")
@@ -146,7 +207,7 @@ def cli(arguments, capsys):
             result = main(arguments(line))
         except SystemExit as stop:
             result = stop.code
-        said = capsys.readouterr().err
+        said = "".join(capsys.readouterr()[::-1])
         assert result == status, said
         return said
 

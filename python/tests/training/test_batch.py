@@ -125,14 +125,6 @@ def test_idle_parameters_are_noticed(model):
     assert models.has_idle_parameters(model)
 
 
-def tiny(kind, tokenizer, **options):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 8, "num_hidden_layers": 1, "head_dim": 8}
-    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "vocab_size": len(tokenizer)}
-    config = AutoConfig.for_model(kind, **sizes, initializer_range=0.5, pad_token_id=0, **options)
-    return AutoModelForCausalLM.from_config(config)
-
-
 @pytest.mark.parametrize(
     ("kind", "options", "own_head"),
     [
@@ -141,8 +133,8 @@ def tiny(kind, tokenizer, **options):
         ("granite", {"logits_scaling": 3.0}, False),
     ],
 )
-def test_losses_in_chunks_are_the_models_own(tokenizer, monkeypatch, kind, options, own_head):
-    model = tiny(kind, tokenizer, **options)
+def test_losses_in_chunks_are_the_models_own(tiny, tokenizer, monkeypatch, kind, options, own_head):
+    model = tiny(kind, **options)
     batch = Collator(tokenizer)(rows_of("Person 1 lives in Lima. And so on.", "Oslo"))
     expected = model(**batch.inputs, labels=batch.labels).loss
     monkeypatch.setattr(network, "_CHUNK_LOGITS", 3 * len(tokenizer))
@@ -158,8 +150,8 @@ def test_losses_in_chunks_are_the_models_own(tokenizer, monkeypatch, kind, optio
     torch.testing.assert_close(*(torch.autograd.grad(loss, weights) for loss in (found, expected)))
 
 
-def test_scoring_in_bf16_keeps_small_losses(tokenizer):
-    model = tiny("llama", tokenizer)
+def test_scoring_in_bf16_keeps_small_losses(tiny, tokenizer):
+    model = tiny("llama")
     batch = Collator(tokenizer)(rows_of("Person 1 lives in Lima."))
     # Logits near 100, as GPT-2's are, which bf16 rounds to halves.
     model.lm_head.bias = torch.nn.Parameter(torch.full([len(tokenizer)], 100.0))
@@ -202,7 +194,9 @@ def test_a_chat_templates_start_and_end_are_not_doubled(tokenizer, facts):
 
 
 @pytest.mark.parametrize(("name", "packs"), [("like_flash", True), ("by_another_name", False)])
-def test_attention_that_separates_rows_only_in_a_batch_of_one(tokenizer, reference, name, packs):
+def test_attention_that_separates_rows_only_in_a_batch_of_one(
+    tiny, tokenizer, reference, name, packs
+):
     def attend(module, query, key, value, mask, position_ids, **_):
         length = query.shape[2]
         allowed = torch.ones(length, length, dtype=torch.bool).tril()
@@ -213,7 +207,7 @@ def test_attention_that_separates_rows_only_in_a_batch_of_one(tokenizer, referen
         return attended.transpose(1, 2), None
 
     texts = ["Person 1", "Oslo", "lives in Lima", "so on", "a", "And so"]
-    model = tiny("llama", tokenizer)
+    model = tiny("llama")
     expected = [reference(model, tokenizer, text)[0] for text in texts]
     AttentionInterface.register(name, attend)
     model.config._attn_implementation = name

@@ -9,7 +9,8 @@ import pytest
 from torch.utils.data import DataLoader
 
 from pg_curate import CorpusDataset, CurateError
-from pg_curate.training.sources import RelationSource, is_file
+from pg_curate.training.corpus import is_file
+from pg_curate.training.sources import RelationSource
 
 
 def test_rows_with_text_and_their_hashes(docs):

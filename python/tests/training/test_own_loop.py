@@ -41,7 +41,9 @@ def test_the_manuals_examples_with_distilgpt2(docs, distilgpt2, reference, texts
     expected = [(key, *reference(model, tokenizer, texts[key])) for key in range(1, 5)]
     before = model.transformer.ln_f.bias.clone()
     run_example(example, model, tokenizer, max_steps=1)
-    found = docs.execute("SELECT id, loss, tokens FROM losses ORDER BY id").fetchall()
+    found = docs.execute(
+        "SELECT id, loss, tokens FROM losses WHERE step = 0 ORDER BY id"
+    ).fetchall()
     assert found == [pytest.approx(row, rel=1e-4) for row in expected]
     assert not torch.equal(model.transformer.ln_f.bias, before)
 
@@ -65,7 +67,7 @@ def test_without_pruning_it_trains_as_trainer_does(docs, model, tokenizer, texts
             loss_writer=writer,
         ).train()
     torch.testing.assert_close(model.state_dict(), plain.state_dict())
-    recorded = docs.execute("SELECT step, id FROM losses ORDER BY id").fetchall()
+    recorded = docs.execute("SELECT step, id FROM losses WHERE step < 2 ORDER BY id").fetchall()
     assert recorded == [(i // 6, i + 1) for i in range(12)]
 
 
@@ -87,7 +89,7 @@ def test_the_selector_prunes_training_but_not_evaluation(docs, model, tokenizer,
         parts = [reference(model, tokenizer, texts[key] + "<s>") for key in keys]
         return sum(loss for loss, _ in parts) / sum(tokens for _, tokens in parts)
 
-    ranked = [key for (key,) in docs.execute("SELECT id FROM losses ORDER BY loss")]
+    ranked = [key for (key,) in docs.execute("SELECT id FROM losses WHERE step = 0 ORDER BY loss")]
     assert len(ranked) == 23
     assert trained == pytest.approx(mean_loss(ranked[:1]), rel=1e-4)
     assert evaluated == pytest.approx(mean_loss(range(1, 9)), rel=1e-4)
@@ -108,7 +110,7 @@ def test_a_resumed_trainer_repeats_no_loss(marked_docs, model, tokenizer):
                 selector=OnlineSelector(0.5),
             ).train(checkpoint)
         found.append(marked_docs.execute("SELECT * FROM losses ORDER BY step, id, span").fetchall())
-    assert len(found[0]) == 2 * (23 + 16)
+    assert len(found[0]) == 2 * (23 + 16 + 23)
     assert found[0] == found[1]
 
 
@@ -130,13 +132,16 @@ def test_a_second_trainer_goes_on_after_the_first_even_if_resumed(docs, model, t
                 loss_writer=writer,
             ).train(checkpoint)
     counts = dict(docs.execute("SELECT step, count(*) FROM losses GROUP BY 1"))
-    assert counts == {0: 8, 1: 8, 2: 8, 3: 8}
+    assert counts == {0: 8, 1: 8, 2: 23, 3: 8, 4: 8, 5: 23}
     starts = docs.execute("SELECT first_step, model FROM losses_runs ORDER BY 1").fetchall()
-    assert starts == [(0, model.name_or_path), (2, model.name_or_path)]
+    assert starts == [(0, model.name_or_path), (3, model.name_or_path)]
 
 
 @pytest.mark.parametrize("example", [0, 1])
 def test_the_manuals_examples_with_a_short_context(docs, model, tokenizer, example):
     docs.execute("UPDATE docs SET text = repeat('x', 200) WHERE id = 1")
     run_example(example, model, tokenizer, num_train_epochs=1)
-    assert docs.execute("SELECT max(tokens), count(*) FROM losses").fetchone() == (200, 23)
+    assert docs.execute("SELECT max(tokens), count(DISTINCT id) FROM losses").fetchone() == (
+        200,
+        23,
+    )

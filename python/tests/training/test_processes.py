@@ -29,6 +29,29 @@ with LossWriter("losses", "r") as writer:
 torch.distributed.destroy_process_group()
 """
 
+SHARDED = """
+import sys, torch
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from datetime import timedelta
+from pg_curate.training import Collator, Row
+
+torch.distributed.init_process_group("gloo", timeout=timedelta(seconds=60))
+model = AutoModelForCausalLM.from_pretrained(sys.argv[1])
+text = "x y z " * (9 if torch.distributed.get_rank() else 1)
+batch = Collator(AutoTokenizer.from_pretrained(sys.argv[1]), 8)([Row(0, text, b"")])
+expected = batch.token_losses(model).detach()
+mesh = init_device_mesh("cpu", (2,))
+for part in *model.transformer.h, model:
+    fully_shard(part, mesh=mesh)
+for _ in range(2):
+    losses = batch.token_losses(model)
+    batch.loss(losses).backward()
+    torch.testing.assert_close(losses.detach(), expected)
+torch.distributed.destroy_process_group()
+"""
+
 WATCHED = """
 import os, sys
 from pg_curate import cli
@@ -110,10 +133,17 @@ def test_compiled_trainer_on_two_ranks_with_workers_and_a_padded_batch(
     (tmp_path / "script.py").write_text(TRAINER)
     finish(spawn("script.py", str(model_dir), ranks=2))
     # The sampler fills the last batch of the 23 rows with one of them again.
-    counts = docs.execute("SELECT count(*), count(DISTINCT id), max(step) FROM losses").fetchone()
-    assert counts == (24, 23, 2)
+    query = (
+        "SELECT count(*), count(DISTINCT id), max(step) FROM losses GROUP BY step = 3 ORDER BY 3"
+    )
+    assert docs.execute(query).fetchall() == [(24, 23, 2), (23, 23, 3)]
     scored = "SELECT count(*) FROM losses_trajectories"
     assert docs.execute(scored).fetchone() == (23,)
+
+
+def test_a_sharded_model_with_a_long_row_on_one_rank(spawn, model_dir, tmp_path):
+    (tmp_path / "script.py").write_text(SHARDED)
+    finish(spawn("script.py", str(model_dir), ranks=2))
 
 
 def test_two_ranks_see_each_kept_row_of_an_epoch_once(docs, spawn, arguments, tmp_path):

@@ -75,12 +75,25 @@ def test_text_without_facts_trains_as_it_is(many, cli, trained, tmp_path):
     many.execute("UPDATE docs SET text = '東京に住んでいる' || repeat('。', id::int % 3)")
     train = "train docs --losses losses --steps 4 --find-facts"
     assert "found no facts in docs" in cli(f"{train} --save plain")
-    cli(f"{train} --save rounds --run b --rounds 1 --output cut --quantile 0.1")
-    cli(f"{train} --save online --run c --prune online --quantile 0.1")
-    names = "plain", "rounds", "online"
-    assert len({(tmp_path / name / "model.safetensors").read_bytes() for name in names}) == 1
-    many.execute("UPDATE docs SET text = 'It was 1815' WHERE id = 1")
-    assert "facts in only 1 of 120 rows" in cli("score docs --losses losses --find-facts")
+    cli("train docs --losses losses --steps 4 --save whole --run b")
+    assert len({(tmp_path / n / "model.safetensors").read_bytes() for n in ("plain", "whole")}) == 1
+    many.execute("UPDATE docs SET text = 'It was 1815, 1816, 1817' WHERE id <= 10")
+    assert "facts in only 10 of 120 rows" in cli("score docs --losses losses --find-facts")
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "--rounds 1 --output cut --quantile 0.5",
+        "--rounds 1 --output cut --prune focus",
+        "--prune online --quantile 0.5",
+    ],
+)
+def test_facts_that_cover_next_to_nothing_are_not_trained_by(many, cli, tmp_path, rule):
+    many.execute("UPDATE docs SET text = repeat('वह शहर में रहता है ', 10) || 'सन् 1815 में'")
+    said = cli(f"train docs --losses losses --save out --steps 4 --find-facts {rule}", status=1)
+    assert "cover only 2.0% of docs" in said
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_reference_run_and_a_low_quantile_reach_prune(many, cli):

@@ -8,8 +8,8 @@ import sys
 import pytest
 import torch
 
-from pg_curate.training.job import read_share
-from pg_curate.training.sources import Corpus
+from pg_curate.training.corpus import Corpus
+from pg_curate.training.score import read_share
 
 
 def test_each_row_gets_its_summed_loss(docs, cli, model, tokenizer, texts, reference):

@@ -14,10 +14,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModelForCausalLM
 
 from pg_curate import LossWriter
-from pg_curate.training.batch import Collator
+from pg_curate.training.collator import Collator
 from pg_curate.training.rounds import facts_memorised, narrowed_capacity
 
 TRAIN = "train docs --losses losses --save out --batch-size 4 --lr 0.01"
+SINCE_1_2 = "chat", "answer_after", "lora_rank"
 
 
 def interrupt():
@@ -192,6 +193,14 @@ def test_divergence_stops_the_job_before_a_checkpoint(docs, cli, tmp_path):
         ("--prune online --capacity 5", "--capacity needs --prune rounds"),
         ("--rounds 1 --output o", "one of --quantile and --capacity"),
         ("--prune rounds --quantile 0.5", "needs --rounds and --output"),
+        ("--prune focus --find-facts", "focus needs --rounds and --output"),
+        ("--prune focus --rounds 1 --output o --quantile 0.5", "does not go with --prune focus"),
+        ("--prune focus --rounds 1 --output o", "needs facts or answers"),
+        ("--answer-after x --find-facts", "does not go with --find-facts"),
+        ("--answer-after '?'", "row 1: it has no '?'"),
+        ("--answer-after .", "row 1: it has no answer after its last '.'"),
+        ("--chat", "no row of docs has a chat"),
+        ("--lora-rank 2 --from-scratch", "needs a trained model"),
         ("--rounds 4 --output o --quantile 0.5", "at least 5 steps"),
         ("--rounds 1 --output o --quantile 0.5 --losses l.jsonl", "works in the database"),
         ("--rounds 1 --output o --quantile 0.5 --group-by topic", 'no column "topic"'),
@@ -271,18 +280,49 @@ def test_a_job_stopped_while_scoring_its_final_model_scores_it_again(docs, cli, 
 
 
 def test_a_checkpoint_of_the_first_release_resumes(docs, cli, at_step, tmp_path):
-    train = f"{TRAIN} --steps 8 --save-every 1 --rounds 1 --output cut --quantile 0.5"
-    at_step(6, interrupt)
+    train = f"{TRAIN} --steps 8 --save-every 1 --rounds 2 --output cut --quantile 0.5"
+    at_step(3, interrupt)
     cli(f"{train} --score-all", status=130)
     file = tmp_path / "out/training.json"
     state = json.loads(file.read_text())
-    for name in ("find_facts", "low_quantile", "reference_run", "score_all"):
+    for name in ("find_facts", "low_quantile", "reference_run", "score_all", *SINCE_1_2):
         del state["settings"][name]
     old = {name: state[name] for name in ("format", "settings", "first_step", "drawn", "step")}
     file.write_text(json.dumps(old))
     docs.execute("DROP TABLE losses_runs")
-    assert "resuming from step 6" in cli(train)
-    assert dict(docs.execute("SELECT step, count(*) FROM losses GROUP BY 1")) == {4: 23, 8: 23}
+    assert "rank-by sum, not per_token" in cli(f"{train} --rank-by per_token", status=1)
+    assert "resuming from step 3" in cli(train)
+    counts = dict(docs.execute("SELECT step, count(*) FROM losses GROUP BY 1"))
+    assert counts == {2: 23, 5: 23, 8: 23}
+    query = "SELECT arguments->>'rank_by' FROM curate.selections WHERE output = 'cut_r2'::regclass"
+    assert docs.execute(query).fetchone() == ("sum",)
+
+
+def test_a_checkpoint_that_read_chats_as_text_goes_on_doing_so(db, chats, cli, at_step, tmp_path):
+    train = "train chats --losses losses --save out --steps 2 --save-every 1"
+    at_step(1, interrupt)
+    cli(f"{train} --no-chat", status=130)
+    file = tmp_path / "out/training.json"
+    state = json.loads(file.read_text())
+    state["settings"] = {k: v for k, v in state["settings"].items() if k not in SINCE_1_2}
+    file.write_text(json.dumps(state))
+    assert "lora-rank None, not 2" in cli(f"{train} --lora-rank 2", status=1)
+    assert "scored 6 rows with the final model" in cli(train)
+
+
+def test_an_older_loss_table_resumes_under_a_publication(docs, cli, at_step):
+    train = f"{TRAIN} --steps 4 --save-every 2 --answer-after ' in'"
+    at_step(3, interrupt)
+    cli(train, status=130)
+    docs.execute("""
+        ALTER TABLE losses DROP correct CASCADE, REPLICA IDENTITY DEFAULT;
+        ALTER TABLE losses_runs REPLICA IDENTITY DEFAULT;
+        CREATE PUBLICATION everything FOR ALL TABLES""")
+    assert "resuming from step 2" in cli(train)
+    cli("score docs --losses losses --run other")
+    cli("score docs --losses new")
+    query = "SELECT step, count(correct) FROM losses WHERE run = 'r' GROUP BY 1"
+    assert dict(docs.execute(query)) == {0: 0, 1: 0, 2: 4, 3: 4, 4: 23}
 
 
 def test_lines_curves_and_held_out_loss(docs, cli, tokenizer, texts, reference):

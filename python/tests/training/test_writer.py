@@ -18,7 +18,7 @@ import pytest
 import torch
 
 from pg_curate import CurateError, LossWriter
-from pg_curate.training import sinks
+from pg_curate.training import recorder, sinks
 from pg_curate.training import writer as writer_module
 
 HASH = UUID(int=2**100 + 7)
@@ -36,15 +36,18 @@ def test_every_column_arrives(db, cli, destination, kind, key):
     db.execute(f"CREATE TABLE c (id {kind} PRIMARY KEY, text text)")
     db.execute("""SELECT curate.create_loss_table('c', '"L %s"')""")
     with LossWriter(destination, "it's") as writer:
-        writer.write(5, [key, key], [0.1, 2.0], [3, 4], [HASH.bytes, str(HASH)], [None, (2, 9)])
+        hashes, spans = [HASH.bytes, str(HASH)], [None, (2, 9)]
+        writer.write(5, [key, key], [0.1, 2.0], [3, 4], hashes, spans, torch.tensor([True, False]))
         writer.write(np.int64(6), [key], np.array([0.5], dtype=np.float32))
     if "." in destination:
         cli(f"""load-losses '"L %s"' {destination}""")
-    query = 'SELECT run, step, id, span::text, loss, tokens, text_hash FROM "L %s" ORDER BY 2, 5'
+    query = """
+        SELECT run, step, id, span::text, loss, tokens, text_hash, correct
+        FROM "L %s" ORDER BY 2, 5"""
     assert db.execute(query).fetchall() == [
-        ("it's", 5, key, None, 0.1, 3, HASH),
-        ("it's", 5, key, "[2,9)", 2.0, 4, HASH),
-        ("it's", 6, key, None, 0.5, None, None),
+        ("it's", 5, key, None, 0.1, 3, HASH, True),
+        ("it's", 5, key, "[2,9)", 2.0, 4, HASH, False),
+        ("it's", 6, key, None, 0.5, None, None, None),
     ]
 
 
@@ -200,6 +203,29 @@ def test_a_role_under_row_security_that_can_create_nothing(docs, server, model, 
     assert "cannot record the model" in caplog.text
 
 
+def test_a_role_that_cannot_add_a_column_goes_on_writing(docs, server, cli, caplog):
+    role = f"adder_{docs.info.dbname}"
+    docs.execute(f"""
+        CREATE ROLE {role} LOGIN; GRANT SELECT, INSERT ON losses TO {role};
+        ALTER TABLE losses DROP correct CASCADE""")
+    dsn = server.dsn(docs.info.dbname, role)
+    for step, losses in enumerate(["losses", "l.jsonl"]):
+        with LossWriter(losses, "r", dsn=dsn) as writer:
+            writer.write(step, [1], [1.0], correct=[True])
+    cli(f"load-losses losses l.jsonl --dsn {shlex.quote(dsn)}")
+    assert stored(docs) == [(0, 1, 1), (1, 1, 1)]
+    assert "ADD COLUMN IF NOT EXISTS correct" in caplog.text
+
+
+def test_a_parquet_file_without_right_answers_is_added_to():
+    with LossWriter("l.parquet", "r") as writer:
+        writer.write(0, [1], [1.0])
+    pq.write_table(pq.read_table("l.parquet").drop_columns("correct"), "l.parquet")
+    with LossWriter("l.parquet", "r") as writer:
+        writer.write(1, [1], [1.0], correct=[True])
+    assert pq.read_table("l.parquet")["correct"].to_pylist() == [None, True]
+
+
 def test_smallint_keys(docs):
     docs.execute("CREATE TABLE small (LIKE losses); ALTER TABLE small ALTER id TYPE smallint")
     with LossWriter("small", "r") as writer:
@@ -208,7 +234,7 @@ def test_smallint_keys(docs):
 
 
 def test_memory_does_not_grow_with_a_steps_losses(monkeypatch):
-    monkeypatch.setattr(writer_module, "_REMEMBERED", 500)
+    monkeypatch.setattr(recorder, "_REMEMBERED", 500)
     held = []
     with LossWriter("l.jsonl", "r") as writer:
         tracemalloc.start()
