@@ -3,6 +3,9 @@
 import json
 import os
 import random
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -42,11 +45,10 @@ def tokenizer(texts):
 
 
 @pytest.fixture
-def job(texts, tokenizer, tmp_path):
-    """The command's arguments for a file of the texts, and for a new model that has dropout."""
-    rows = (json.dumps({"id": i, "text": text}) for i, text in enumerate(texts))
-    (tmp_path / "docs.jsonl").write_text("\n".join(rows))
+def jobs(texts, tokenizer, tmp_path):
+    """jobs.py, with the texts and the config of a model that has dropout in the working folder."""
+    (tmp_path / "texts.json").write_text(json.dumps(texts))
     tokenizer.save_pretrained("model")
     ends = {"bos_token_id": 0, "eos_token_id": 0}
     GPT2Config(vocab_size=320, n_embd=64, n_layer=2, n_head=2, **ends).save_pretrained("model")
-    return "docs.jsonl --model model --from-scratch --run-name r --max-length 32"
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("jobs.py"))))

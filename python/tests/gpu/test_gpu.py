@@ -13,9 +13,8 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from pg_curate import LossWriter, OnlineSelector
-from pg_curate.cli import main
-from pg_curate.training import Collator, Row, models
+import pg_curate
+from pg_curate.training import Collator, OnlineSelector, Row, models
 from pg_curate.training import batch as batch_module
 from pg_curate.training.loop import Training
 
@@ -30,8 +29,8 @@ def new_model(kind, width=64, layers=2, vocabulary=320, **options):
 
 
 def rows_of(texts):
-    """Each text's first characters are a fact."""
-    return [Row(i, text, bytes(16), [(0, 5)]) for i, text in enumerate(texts)]
+    """Each text's first characters are a fact, which weighs 4."""
+    return [Row(i, text, bytes(16), [(0, 5)], (), [(0, 5)], [4.0]) for i, text in enumerate(texts)]
 
 
 def gradient(model, loss):
@@ -43,9 +42,9 @@ def distance(found, expected):
     return ((found - expected).norm() / expected.norm()).item()
 
 
-def losses_in(*files):
-    records = [json.loads(line) for file in files for line in Path(file).read_text().splitlines()]
-    return sorted((record["step"], record["id"], record["loss"]) for record in records)
+def needs_bf16(device):
+    if device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
+        pytest.skip("this GPU has no bf16")
 
 
 def close_to(losses, tolerance):
@@ -54,7 +53,7 @@ def close_to(losses, tolerance):
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
 @pytest.mark.parametrize("pack", [False, True])
-def test_losses_and_gradients_are_the_cpus(device, tokenizer, texts, kind, pack):
+def test_weighted_losses_and_gradients_are_the_cpus(device, tokenizer, texts, kind, pack):
     model = new_model(kind, initializer_range=0.1).eval()
     batch = Collator(tokenizer, 32, facts=pack, pack=pack)(rows_of(texts[:8]))
     results = []
@@ -87,25 +86,32 @@ def test_long_rows_have_the_gradient_of_the_dropout_that_they_ran_with(
     assert distance(repeated, with_seed(2)) > 0.1
 
 
-def test_bf16_learns_and_scores_as_float32_does(device, job):
-    if device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
-        pytest.skip("this GPU has no bf16")
-    train = f"train {job} --losses t.jsonl --save out --steps 20 --lr 3e-3 --batch-tokens 256"
-    assert main(f"{train} --precision bf16".split()) == 0
-    for precision in "bf16", "float32":
-        score = f"score docs.jsonl --model out --run r --max-length 32 --losses {precision}.jsonl"
-        assert main(f"{score} --precision {precision}".split()) == 0
-    rounded, exact = losses_in("bf16.jsonl"), losses_in("float32.jsonl")
+def test_first_choices_are_the_cpus(device, tokenizer, texts):
+    model = new_model("gpt2").eval()
+    batch = Collator(tokenizer, 32, facts=True)(rows_of(texts))
+    batch.token_losses(model)
+    moved = batch.to(device)
+    moved.token_losses(model.to(device))
+    # This model repeats the token before, which is right for about one word in twelve.
+    assert 0 < (~batch.missed[batch.labels >= 0]).float().mean() < 0.2
+    assert (moved.missed.cpu() != batch.missed).float().mean() < 0.002
+
+
+def test_bf16_learns_and_scores_as_float32_does(device, jobs):
+    needs_bf16(device)
+    losses = jobs.train("out", steps=20, learning_rate=3e-3, batch_tokens=256, precision="bf16")
+    rounded, exact = (jobs.score("out/checkpoint-20", precision=p) for p in ("bf16", "float32"))
     assert rounded != exact
     assert rounded == close_to(exact, 0.01)
     final = {key: loss for _, key, loss in exact}
-    first = [(loss, final[key]) for step, key, loss in losses_in("t.jsonl") if step == 0]
+    first = [(loss, final[key]) for step, key, loss in losses if step == 0]
     assert all(after < 0.8 * before for before, after in first) and first
 
 
-def test_a_resumed_job_goes_on_as_if_never_stopped(job, monkeypatch):
-    train = f"train {job} --steps 6 --save-every 2 --batch-size 2 --lr 1e-3 --precision float32"
-    assert main(f"{train} --losses whole.jsonl --save whole".split()) == 0
+def test_a_resumed_job_goes_on_as_if_never_stopped(jobs, monkeypatch):
+    options = {"steps": 6, "save_every": 2, "batch_size": 2, "learning_rate": 1e-3}
+    options |= {"precision": "float32", "weight": 16}
+    whole = jobs.train("whole", **options)
     step = Training._step
 
     def stop_at_3(training):
@@ -113,34 +119,33 @@ def test_a_resumed_job_goes_on_as_if_never_stopped(job, monkeypatch):
             raise KeyboardInterrupt
         return step(training)
 
-    again = f"{train} --losses resumed.jsonl --save resumed".split()
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Training, "_step", stop_at_3)
-        assert main(again) == 130
-    assert main(again) == 0
+        jobs.train("resumed", **options)
     # Sums on a GPU are added in no fixed order. Other dropout would move losses a hundredfold more.
-    assert losses_in("resumed.jsonl") == close_to(losses_in("whole.jsonl"), 2e-5)
+    assert jobs.train("resumed", **options) == close_to(whole[4:], 2e-5)
 
 
-def test_two_ranks_train_and_score_each_row_once(device, job, texts):
+def test_two_ranks_in_bf16_with_weights_train_as_one_does(device, jobs, texts):
     if device.type == "cuda" and torch.cuda.device_count() < 2:
         pytest.skip("needs two GPUs")
+    needs_bf16(device)
+    steady = dict.fromkeys(["attn_pdrop", "embd_pdrop", "resid_pdrop"], 0.0)
+    AutoConfig.from_pretrained("model", **steady).save_pretrained("model")
+    # Each step takes every row, however the rows are divided.
+    options = {"steps": 4, "learning_rate": 3e-3, "precision": "bf16", "weight": 100}
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    run = (
-        f"-m torch.distributed.run --nproc-per-node=2 --master-addr=127.0.0.1 --master-port={port}"
-    )
-    train = f"train {job} --losses l.jsonl --save out --steps 4 --batch-size 4 --precision float32"
-    loopback = dict.fromkeys(
-        ["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], socket.if_nameindex()[0][1]
-    )
-    command = [sys.executable, *f"{run} -m pg_curate {train}".split()]
-    subprocess.run(command, env=os.environ | loopback, check=True, timeout=240)
-    score = "score docs.jsonl --model out --run r --max-length 32 --precision float32 --step 4"
-    assert main(f"{score} --losses one.jsonl".split()) == 0
-    losses = losses_in("l.rank0.jsonl", "l.rank1.jsonl")
-    assert sorted(key for step, key, _ in losses if step < 4) == list(range(len(texts)))
-    assert losses[len(texts) :] == close_to(losses_in("one.jsonl"), 1e-4)
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--master-addr=127.0.0.1", f"--master-port={port}", jobs.__file__]
+    command += [json.dumps(options | {"save": "two", "batch_size": len(texts) // 2})]
+    env = dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], socket.if_nameindex()[0][1])
+    env["PYTHONPATH"] = str(Path(pg_curate.__file__).parents[1])
+    subprocess.run(command, env=os.environ | env, check=True, timeout=600)
+    two = list(map(tuple, json.loads(Path("losses0.json").read_text())))
+    assert two == close_to(jobs.train("one", batch_size=len(texts), **options), 0.005)
+    unweighted = jobs.train("plain", batch_size=len(texts), **options | {"weight": 1})
+    assert two != close_to(unweighted, 0.02)
 
 
 def test_a_large_vocabulary_takes_under_four_bytes_a_logit(device, tokenizer, texts):
@@ -155,7 +160,7 @@ def test_a_large_vocabulary_takes_under_four_bytes_a_logit(device, tokenizer, te
     assert torch.cuda.max_memory_allocated() < 4 * 128_000 * batch.labels.numel()
 
 
-def test_tokens_a_second_with_and_without_recording(device, tokenizer, texts, capsys):
+def test_tokens_a_second_with_and_without_recording(device, jobs, tokenizer, texts, capsys):
     """Print both speeds. What is checked is that every loss was recorded."""
     gpu = device.type == "cuda"
     model = (new_model("llama", 768, 12, 50_000) if gpu else new_model("llama")).to(device)
@@ -180,11 +185,11 @@ def test_tokens_a_second_with_and_without_recording(device, tokenizer, texts, ca
             torch.cuda.synchronize()
         return time.perf_counter() - start
 
-    with LossWriter("l.jsonl", "r") as writer:
+    with jobs.Kept() as writer:
         times = [(seconds(writer, turn), seconds(None, turn)) for turn in range(turns)]
     recording, plain = (steps * sum(batch.tokens) / min(each) for each in zip(*times, strict=True))
     name = torch.cuda.get_device_name() if gpu else "CPU"
     with capsys.disabled():
         print(f"\n{name}: {recording:,.0f} tokens a second with recording, {plain:,.0f} without")
     expected = [(step, key) for step in range(turns * steps) for key in batch.ids]
-    assert [(step, key) for step, key, _ in losses_in("l.jsonl")] == expected
+    assert [(step, key) for step, key, _ in sorted(writer.losses)] == expected
