@@ -68,7 +68,7 @@ def test_the_files_are_those_that_megatron_writes(
 
     builder = megatron.IndexedDatasetBuilder("b.bin", megatron.DType.optimal_dtype(vocabulary))
     for _, text, _ in table():
-        ids = [*tokenizer.encode(text or "").ids, tokenizer.token_to_id(END)]
+        ids = [0, *tokenizer.encode(text or "").ids, tokenizer.token_to_id(END)]
         builder.add_document(ids, [len(ids)])
     builder.finalize("b.idx")
     assert Path("a.bin").read_bytes() == Path("b.bin").read_bytes()
@@ -140,6 +140,13 @@ def test_start_and_end_tokens(command, db, tokenizer):
     first, *body, last = np.fromfile("a.bin", "<u2")
     assert (first, tokenizer.decode(body), last) == (0, "alpha<|end|>beta", 1)
 
+    db.execute("UPDATE docs SET text = '<|start|>alpha<|end|>'")
+    assert "inside" not in command("export", "docs", "a.bin", *MODEL)
+    assert list(np.fromfile("a.bin", "<u2")) == [0, *tokenizer.encode("alpha").ids, 1]
+    db.execute("UPDATE docs SET text = ''")
+    command("export", "docs", "a.bin", *MODEL, "--start-token", "")
+    assert list(np.fromfile("a.bin", "<u2")) == [1]
+
     Path("model/tokenizer_config.json").unlink()
     assert "--end-token, such as one of <|start|> <|end|>" in command.fails(
         "export", "docs", "a.bin", *MODEL
@@ -155,6 +162,7 @@ def test_start_and_end_tokens(command, db, tokenizer):
 def test_options_that_do_not_fit_the_format(command, docs):
     assert "needs --tokenizer" in command.fails("export", "docs", "a.bin")
     assert "--tokenizer needs a PATH" in command.fails("export", "docs", "a.jsonl", *MODEL)
+    assert "--labels needs a PATH" in command.fails("export", "docs", "a.bin", "--labels")
 
 
 def test_no_rows(command, db, docs, tokenizer):

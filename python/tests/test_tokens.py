@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,36 @@ def test_a_table_whose_partitions_are_on_another_server(command, db, server, tok
     assert command(*TOKENS).startswith("counted the tokens of 300 rows")
     assert wrong_counts(db, tokenizer) == []
     assert "exported 300 rows" in command("export", "docs", "a.bin", *TOKENS[2:])
+
+
+def test_an_output_has_only_its_own_rows_counted(command, db, docs, table, tokenizer, monkeypatch):
+    monkeypatch.setattr(count, "_PAGES", 1)
+    db.execute("TRUNCATE docs")
+    small_tokenizer.fill(db, random.Random(3), "docs", 300)
+    db.execute("""SELECT curate.dedup('docs', 'single');
+                  SELECT curate.sample('single', 'half', keep => 0.5);
+                  CREATE VIEW own AS SELECT id + 1 AS id, text FROM half;
+                  SELECT curate.dedup('own', 'last')""")
+    assert "own is not a table or an output" in command.fails("tokens", "last", *TOKENS[2:])
+    said = command("tokens", "half", *TOKENS[2:])
+    counted = [row for row in table(columns="id, tokens") if row[1] is not None]
+    assert [(key,) for key, _ in counted] == table("half", "id")
+    assert f"half has {sum(tokens for _, tokens in counted):,} tokens in all" in said
+    assert "got no count" not in said
+    assert wrong_counts(db, tokenizer, "SELECT text, tokens FROM docs WHERE tokens >= 0") == []
+
+
+def test_the_clients_time_trips_no_timeout_of_the_server(command, docs, tokenizer, monkeypatch):
+    write = count._Counter._write
+    monkeypatch.setattr(count._Counter, "_write", lambda *a: time.sleep(0.8) or write(*a))
+    monkeypatch.setenv("PGOPTIONS", "-c idle_in_transaction_session_timeout=500")
+    assert command(*TOKENS).startswith("counted the tokens of 30 rows")
+
+
+def test_a_long_document_takes_little_memory(command, db, table, tokenizer):
+    db.execute("CREATE TABLE docs AS SELECT repeat('plants need light\n', 250000) AS text")
+    assert command.peak_megabytes(*TOKENS) < 300  # Whole, it takes twice that.
+    assert table(columns="tokens") == [(250_000 * len(tokenizer.encode("plants need light\n")),)]
 
 
 def test_awkward_names_and_a_file(command, db, tokenizer):

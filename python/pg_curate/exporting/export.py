@@ -1,68 +1,112 @@
 """`pg-curate export`: a relation as files for training, with a manifest that accounts for them."""
 
-from datetime import datetime, timezone
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 import psycopg
 
-from pg_curate import __version__, database
+from pg_curate import __version__, database, timeouts
 from pg_curate.console import counted, note, progress, waiting
 from pg_curate.database import Connection, Selection
 from pg_curate.errors import CurateError, describe
+from pg_curate.exporting import shards
 from pg_curate.exporting.destination import Destination
-from pg_curate.exporting.formats import Format, format_for
+from pg_curate.exporting.folder import Folder
+from pg_curate.exporting.formats import format_for, tokenizer_for
 from pg_curate.exporting.options import ExportOptions
 from pg_curate.exporting.query import Query
-from pg_curate.files import manifest
-from pg_curate.files.writers import Rows
+from pg_curate.exporting.shards import ShardWriter
+from pg_curate.files import manifest, remote
 
 
-def export(dsn: str | None, name: str, path: Path, options: ExportOptions) -> str:
+def export(dsn: str | None, name: str, path: str, options: ExportOptions) -> str:
     """Write the files and the manifest, and return a line that sums them up."""
-    form = format_for(path, options)
-    destination = Destination(path, form.endings, options.shards)
+    if remote.is_remote(path):
+        remote.split(path)  # No message may repeat an address that holds a secret.
+    tokenizer = tokenizer_for(path, options)
     with database.connect(dsn) as conn, database.reading(conn, name) as relation:
+        timeouts.lift(conn, timeouts.IDLE)
         steps = database.chain(conn, relation) if database.has_extension(conn) else []
         if options.find_facts:
             database.require_current(conn)
-        query = Query(relation, steps, options, form.columns)
+        query = Query(conn, relation, steps, options, for_tokens=tokenizer is not None)
+        form = format_for(path, query, options, tokenizer)
+        destination = _destination(path, form.endings)
         with destination.reserved():
-            operations = [_operation(conn, step, options.allow_changed) for step in steps]
-            with waiting(f"counting the rows of {relation.label}"):
-                distinct, total = query.count(conn)
-            if options.shards > max(total, 1):
-                raise CurateError(f"cannot make {options.shards} shards of {counted(total, 'row')}")
-            # In order of key, copies would lie side by side.
-            seed = 0 if options.shuffle is None and total > distinct else options.shuffle
-            with progress("exporting", total) as bar, query.rows(conn, seed) as rows:
-                files = _write(form, destination.shards, query, rows, total, bar)
-            record = manifest.Manifest(
-                format=manifest.FORMAT,
-                pg_curate_version=__version__,
-                created_at=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-                relation=relation.label,
-                rows=total,
-                id_column=query.id_column,
-                text_column=query.text_column,
-                columns=query.types,
-                shuffle_seed=seed,
-                files=files,
-                operations=operations,
-                distinct_rows=distinct if total > distinct else None,
-                **form.finish(),
-            )
+            record = _write(conn, steps, query, ShardWriter(form, destination), options)
             destination.publish(record)
-    if options.find_facts and total and not query.rows_with_facts:
+    _advise(path, query, record, options)
+    return f"{_summary(record)}, listed in {destination.listed_in}"
+
+
+def _destination(path: str, endings: list[str]) -> Destination:
+    if not remote.is_remote(path):
+        return Folder(path, endings)
+    from pg_curate.exporting.bucket import Bucket  # Arrow is slow to import.
+
+    return Bucket(path, endings)
+
+
+def _write(
+    conn: Connection,
+    steps: list[Selection],
+    query: Query,
+    writer: ShardWriter,
+    options: ExportOptions,
+) -> manifest.Manifest:
+    operations = [_operation(conn, step, options.allow_changed) for step in steps]
+    # Estimates for views and functions can be far too low.
+    conn.execute("SET LOCAL enable_nestloop = off")
+    distinct = total = None
+    # Counting a chain costs nearly as much as reading it.
+    if not steps or query.has_copies or (options.shards or options.jobs) > 1:
+        with waiting(f"counting the rows of {query.relation.label}"):
+            distinct, total = query.count(conn)
+    count = options.shards or min(options.jobs, total or 1)
+    if count > (total or 1):
+        raise CurateError(f"cannot make {count} shards of {counted(total or 0, 'row')}")
+    # In order of key, copies would lie side by side.
+    seed = 0 if options.shuffle is None and total != distinct else options.shuffle
+    expected = (steps[-1].summary or {}).get("rows_out") if total is None else total
+    with progress("exporting", expected) as bar, query.rows(conn, seed) as rows:
+        files, tally = shards.write(writer, count, options.jobs, _shown(rows, bar), total)
+    described: dict[str, Any] = {"id_column": query.id_column, "columns": query.types}
+    return manifest.Manifest(
+        format=manifest.FORMAT,
+        pg_curate_version=__version__,
+        created_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        relation=query.relation.label,
+        rows=tally["rows"],
+        text_column=query.text_column,
+        shuffle_seed=seed,
+        files=files,
+        operations=operations,
+        distinct_rows=None if total == distinct else distinct,
+        **described | writer.form.finish(tally),
+    )
+
+
+def _shown(rows: Iterator[Any], bar: Any) -> Iterator[Any]:
+    for row in rows:
+        yield row
+        bar.update()
+
+
+def _advise(path: str, query: Query, record: manifest.Manifest, options: ExportOptions) -> None:
+    if options.find_facts and record.rows and not query.rows_with_facts:
         note("warning: curate.find_facts found no fact; it looks for numbers and capitalised names")
+    if record.distinct_rows is not None and path.endswith(".bin"):
+        note(
+            "warning: Megatron's --split would validate on copies of training rows; give it "
+            "--train-data-path, and export a validation set apart, as sample's rest makes one"
+        )
     nested = [name for name, kind in query.kinds.items() if kind == "json" or kind.endswith("[]")]
-    if nested and options.shards > 1 and not path.name.lower().endswith((".parquet", ".bin")):
+    if nested and len(record.files) > 1 and not path.lower().endswith((".parquet", ".bin")):
         note(
             f"datasets.load_dataset will not open these files if the shape of "
             f"{' or '.join(nested)} differs between them; for it, export to Parquet"
         )
-    return f"{_summary(record)}, listed in {destination.manifest}"
 
 
 def _summary(record: manifest.Manifest) -> str:
@@ -72,31 +116,6 @@ def _summary(record: manifest.Manifest) -> str:
     if record.tokens is not None:
         line += f" as {counted(record.tokens, 'token')}"
     return f"{line} to {counted(len(record.files), 'file')}"
-
-
-def _write(
-    form: Format, shards: list[list[Path]], query: Query, rows: Rows, total: int, bar: Any
-) -> list[manifest.Shard]:
-    written = []
-    for number, files in enumerate(shards):
-        size = (total + len(shards) - 1 - number) // len(shards)
-        tokens = form.write(files, query, _take(rows, size, bar))
-        entries = [
-            manifest.Shard(file.name, size, file.stat().st_size, manifest.sha256(file))
-            for file in files
-        ]
-        entries[0].tokens = tokens
-        written += entries
-    return written
-
-
-def _take(rows: Rows, size: int, bar: Any) -> Rows:
-    for row in islice(rows, size):
-        yield row
-        bar.update()
-        size -= 1
-    if size:
-        raise CurateError("the relation gave fewer rows than it had counted")
 
 
 def _check_source(conn: Connection, step: Selection, allow_changed: bool) -> dict[str, int] | None:
@@ -121,11 +140,15 @@ def _check_source(conn: Connection, step: Selection, allow_changed: bool) -> dic
 
 
 def _operation(conn: Connection, step: Selection, allow_changed: bool) -> dict[str, Any]:
+    arguments = step.arguments
+    if arguments and isinstance(arguments.get("patterns"), dict):
+        # A pattern may spell out the very names that it hides, and a manifest gets passed around.
+        arguments = arguments | {"patterns": sorted(arguments["patterns"])}
     return {
         "output": step.output.label,
         "source": step.source.label,
         "operation": step.operation,
-        "arguments": step.arguments,
+        "arguments": arguments,
         "summary": step.summary,
         "created_at": step.created_at,
         "extension_version": step.extension_version,

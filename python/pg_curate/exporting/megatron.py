@@ -3,7 +3,8 @@
 import shutil
 import struct
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,98 +13,82 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from pg_curate.console import counted, note
+from pg_curate.console import note
 from pg_curate.errors import CurateError
 from pg_curate.exporting.options import ExportOptions
 from pg_curate.exporting.query import Query
+from pg_curate.exporting.sequences import Document, Sequencer
 from pg_curate.files.writers import Rows
-from pg_curate.tokens.tokenizer import Tokenizer, batched
 
-_TYPE_CODES = {"uint8": 1, "int32": 4, "uint16": 8}
+_TYPE_CODES = {"uint8": 1, "int32": 4, "float32": 7, "uint16": 8}
 _LARGEST_UINT16_VOCABULARY = 65_499
 _INDEX_ROWS = 1 << 16
+_SPANS = {"masked_spans": "masked", "weighted_spans": "weighted"}
 
 
 class Megatron:
-    columns: tuple[str, ...] | None = ("masked_spans",)
-
-    def __init__(self, name: str, options: ExportOptions) -> None:
-        tokenizer = self._tokenizer = Tokenizer(name, options.split_special_tokens)
-        end_token = options.end_token or tokenizer.token_of(tokenizer.require_end())
-        self._start = [tokenizer.id_of(options.start_token)] if options.start_token else []
-        self._end = tokenizer.id_of(end_token)
-        vocabulary = tokenizer.vocabulary
-        self._type = "uint16" if vocabulary <= _LARGEST_UINT16_VOCABULARY else "int32"
-        self._loss_mask = options.loss_mask
-        self.endings = [".bin", ".idx", ".keys.jsonl"]
-        if options.loss_mask:
-            self.endings += ["_loss_mask.bin", "_loss_mask.idx"]
-        self._description = {
-            "name": name,
-            "sha256": tokenizer.sha256,
-            "vocabulary": vocabulary,
-            "dtype": self._type,
-            "start_token": options.start_token,
-            "end_token": end_token,
-            "end_token_id": self._end,
-            "split_special_tokens": options.split_special_tokens,
-        }
-        self._tokens = self._masked_tokens = self._ended_early = 0
-
-    def write(self, files: list[Path], query: Query, rows: Rows) -> int:
-        query.relation.require_text(query.text_column)
-        text = query.place(query.text_column)
-        fields = {"id": query.place(query.id_column)} | {
+    def __init__(self, sequencer: Sequencer, query: Query, options: ExportOptions) -> None:
+        self._sequencer = sequencer
+        is_small = sequencer.tokenizer.vocabulary <= _LARGEST_UINT16_VOCABULARY
+        self._type = "uint16" if is_small else "int32"
+        self._fields = {"id": query.place(query.id_column)} | {
             name: query.place(name)
-            for name in ("text_hash", "facts", "masked_spans")
+            for name in ("text_hash", "facts", "masked_spans", "weighted_spans", "weights")
             if name in query.kinds
         }
-        encode, position = msgspec.json.Encoder().encode, 0
+        self._asked_for_mask = options.loss_mask
+        self._beside: dict[str, str] = {}
+        """The further data sets, with a value for each token, and the type of each."""
+        if options.loss_mask or query.chats:
+            self._beside["_loss_mask"] = "uint8"
+        if options.loss_mask and "weighted_spans" in query.kinds:
+            self._beside["_loss_weights"] = "float32"
+        self.endings = [".bin", ".idx", ".keys.jsonl"]
+        self.endings += [name + end for name in self._beside for end in (".bin", ".idx")]
+
+    def write(self, files: list[Path], rows: Rows, tally: Counter[str]) -> None:
+        encode, position = msgspec.json.Encoder().encode_lines, 0
         with ExitStack() as stack:
             ids = stack.enter_context(_indexed(files[0], files[1], self._type))
             keys = stack.enter_context(files[2].open("wb"))
-            if self._loss_mask:
-                masks = stack.enter_context(_indexed(files[3], files[4], "uint8"))
-            for batch in batched(rows, lambda row: len(row[text] or "")):
-                found = self._tokenizer.encode([row[text] or "" for row in batch], self._loss_mask)
-                for row, encoding in zip(batch, found, strict=True):
-                    key = {name: row[place] for name, place in fields.items()}
-                    if self._loss_mask:
-                        masks.add(self._mask(encoding.offsets, key.get("masked_spans") or []))
-                    elif key.get("masked_spans"):
-                        raise CurateError(
-                            f"id {key['id']} has masked spans, and Megatron would train on them; "
-                            "--loss-mask writes them beside the tokens, for a job that reads them"
-                        )
-                    body = encoding.ids
-                    self._ended_early += self._end in body
-                    tokens = ids.add([*self._start, *body, self._end])
-                    keys.write(encode(key | {"start": position, "tokens": tokens}) + b"\n")
+            beside = {
+                kind: stack.enter_context(_indexed(data, index, kind))
+                for kind, data, index in zip(
+                    self._beside.values(), files[3::2], files[4::2], strict=True
+                )
+            }
+            for batch in self._sequencer.documents(rows, tally):
+                lines = []
+                for document in batch:
+                    tokens = len(document.ids)
+                    lines.append(self._key(document) | {"start": position, "tokens": tokens})
                     position += tokens
-        self._tokens += position
-        return position
+                keys.write(encode(lines))
+                ids.add([document.ids for document in batch])
+                for kind, values in beside.items():
+                    weights = [
+                        np.ones(len(d.ids)) if d.weights is None else d.weights for d in batch
+                    ]
+                    values.add([each > 0 for each in weights] if kind == "uint8" else weights)
 
-    def _mask(self, offsets: Any, spans: list[list[int]]) -> NDArray[np.uint8]:
-        """Return 0 for each token that overlaps a span, and 1 for the others."""
-        starts, ends = np.array(offsets, dtype=np.int64).reshape(-1, 2).T
-        mask = np.ones(len(self._start) + len(offsets) + 1, dtype=np.uint8)
-        body = mask[len(self._start) : -1]
-        for start, end in spans:
-            body[ends.searchsorted(start, "right") : starts.searchsorted(end)] = 0
-        self._masked_tokens += len(mask) - int(mask.sum())
-        return mask
+    def _key(self, document: Document) -> dict[str, Any]:
+        key = {name: document.row[place] for name, place in self._fields.items()}
+        if document.weights is not None and not self._asked_for_mask:
+            for column in filter(key.get, _SPANS):
+                raise CurateError(
+                    f"id {key['id']} has {_SPANS[column]} spans, which Megatron would ignore; "
+                    "--loss-mask writes them beside the tokens, for a job that reads them"
+                )
+        return key
 
-    def finish(self) -> dict[str, Any]:
-        if self._ended_early:
+    def finish(self, tally: Counter[str]) -> dict[str, Any]:
+        if tally["chats"] and not self._asked_for_mask:
             note(
-                f"{self._description['end_token']} is also inside the text of "
-                f"{counted(self._ended_early, 'row')}; --split-special-tokens takes it for text"
+                "Megatron trains on every turn of a chat, unless your job reads the files of "
+                "the loss mask, which mark the assistant's tokens"
             )
-        return {
-            "tokens": self._tokens,
-            "masked_tokens": self._masked_tokens if self._loss_mask else None,
-            "tokenizer": self._description,
-        }
+        masked = tally["masked"] if self._beside else None
+        return self._sequencer.finish(tally, self._type) | {"masked_tokens": masked}
 
 
 class _Sequences:
@@ -113,10 +98,9 @@ class _Sequences:
         self._data, self._lengths = data, lengths
         self._code, self._type = _TYPE_CODES[kind], np.dtype(kind).newbyteorder("<")
 
-    def add(self, values: Sequence[int] | NDArray[np.uint8]) -> int:
-        self._data.write(np.asarray(values, dtype=self._type).tobytes())
-        self._lengths.write(struct.pack("<i", len(values)))
-        return len(values)
+    def add(self, sequences: list[NDArray[Any]]) -> None:
+        self._data.write(np.concatenate(sequences, dtype=self._type, casting="unsafe").data)
+        self._lengths.write(np.array(list(map(len, sequences)), "<i4").data)
 
     def write_index(self, index: BinaryIO) -> None:
         count = self._lengths.tell() // 4

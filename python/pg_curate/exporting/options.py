@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ExportOptions:
-    shards: int = 1
+    shards: int | None = None
+    jobs: int = 1
     shuffle: int | None = None
     allow_changed: bool = False
     id_column: str | None = None
@@ -16,3 +17,5 @@ class ExportOptions:
     end_token: str | None = None
     start_token: str | None = None
     loss_mask: bool = False
+    labels: bool = False
+    chat: str | bool | None = None

@@ -6,12 +6,18 @@ from typing import Any
 
 from psycopg import sql
 
+from pg_curate import timeouts
 from pg_curate.database import Connection, Relation, Selection, one
 from pg_curate.errors import CurateError
-from pg_curate.exporting import times
+from pg_curate.exporting import roles, times
 from pg_curate.exporting.options import ExportOptions
 from pg_curate.files.records import text_hash
 from pg_curate.files.writers import SCALARS
+from pg_curate.tokens.stored_chats import ChatSource, chat_source
+
+CHAT = ""
+"""Stands for a row's chat among the names of its columns, none of which can be empty."""
+_MARKS = ("masked_spans", "weighted_spans", "weights")
 
 _RANGE = "CASE WHEN {0} IS NOT NULL THEN array_remove(ARRAY[lower({0}), upper({0})], NULL) END"
 _PAIRS = "ARRAY(SELECT ARRAY[lower(span), upper(span)] FROM unnest({0}) span)"
@@ -26,42 +32,47 @@ _PLACE = (
 
 
 class Query:
-    """The relation's columns, then `text_hash`, then `facts` and `masked_spans` if there are any.
+    """The relation's columns, then `text_hash`, then facts, masks and weights if there are any.
 
-    With `wanted`, it leaves out the relation's columns other than those, the key and the text.
+    For tokens, it leaves out the columns that those do not need, and adds the row's chat.
     """
 
     def __init__(
         self,
+        conn: Connection,
         relation: Relation,
         steps: list[Selection],
         options: ExportOptions,
-        wanted: tuple[str, ...] | None,
+        for_tokens: bool,
     ) -> None:
         self.relation = relation
-        self.id_column = options.id_column or _usual(relation, steps, "id")
-        self.text_column = options.text_column or _usual(relation, steps, "text")
+        self.id_column = options.id_column or roles.id_column(relation, steps)
+        self.text_column = options.text_column or roles.text_column(relation, steps)
         self.rows_with_facts = 0
-        judged = _usual(relation, steps, "id")
+        judged = roles.id_column(relation, steps)
         self._judged_key = judged if judged in relation.columns else self.id_column
         # Decisions and losses have the hash of a text, and no text.
-        needs_text = options.text_column or options.find_facts or wanted is not None
+        needs_text = options.text_column or options.find_facts or for_tokens
         self._has_text = self.text_column in relation.columns or bool(needs_text)
         if self._has_text or "text_hash" not in relation.columns:
             relation.require(self.text_column)
         relation.require(self.id_column)
         decided = {name for step in steps for name in step.decisions.columns}
         self._has_masks = self._has_text and "masked_spans" in decided
-        self._has_copies = "copies" in decided
+        self.has_copies = "copies" in decided
 
         self.types: dict[str, str] = {}
         """Each column's PostgreSQL type."""
         self.kinds: dict[str, str] = {}
         """Each column's kind, for the writers."""
         self._values: list[sql.Composable] = []
+        # An export that was loaded again has its masks and weights as columns.
+        marks = _MARKS if "weighted_spans" in relation.columns else _MARKS[:1]
         for name, kind in relation.columns.items():
-            if wanted is None or name in (self.id_column, self.text_column, *wanted):
-                self._add(name, kind, sql.Identifier("r", name))
+            if not for_tokens or name in (self.id_column, self.text_column, *marks):
+                is_pairs = (name, kind) == ("weighted_spans", "int4range[]")
+                written = ("integer[][]", _RANGES) if is_pairs else None
+                self._add(name, kind, sql.Identifier("r", name), written)
         if self._has_text:
             self._add("text_hash", "uuid", sql.SQL("NULL"))
         if options.find_facts:
@@ -70,6 +81,12 @@ class Query:
             self._add("facts", "int4range[]", facts, ("integer[][]", _PAIRS))
         if self._has_masks:
             self._add("masked_spans", "int4multirange", sql.SQL("coalesce(m.masked_spans, '{}')"))
+        self.chats: ChatSource | None = None
+        if for_tokens:
+            self.chats = chat_source(conn, relation, steps, options.chat, self.text_column)
+        if self.chats:
+            self.kinds[CHAT] = "json"
+            self._values.append(sql.SQL("({})::text").format(self.chats.sql("r")))
 
     def _add(
         self, name: str, kind: str, value: sql.Composable, written: tuple[str, str] | None = None
@@ -84,13 +101,13 @@ class Query:
         self._values.append(sql.SQL(conversion).format(value))
 
     def place(self, column: str) -> int:
-        return list(self.types).index(column)
+        return list(self.kinds).index(column)
 
     def _source(self, masks: bool) -> sql.Composed:
         source, key = "{relation} r", '{key}::text COLLATE "default"'
         if masks:
             source += f" LEFT JOIN curate.masks({{oid}}::oid, {{id}}, {{text}}) m ON m.id = {key}"
-        if self._has_copies:
+        if self.has_copies:
             source += f" LEFT JOIN curate.copies({{oid}}::oid, {{id}}) c ON c.id = {key}"
         return sql.SQL(source).format(
             relation=self.relation.identifier,
@@ -102,9 +119,7 @@ class Query:
 
     def count(self, conn: Connection) -> tuple[int, int]:
         """Return the number of rows, without and with their copies."""
-        # Estimates for views and functions can be far too low.
-        conn.execute("SET LOCAL enable_nestloop = off")
-        total = "coalesce(sum(coalesce(c.copies, 1)), 0)" if self._has_copies else "count(*)"
+        total = "coalesce(sum(coalesce(c.copies, 1)), 0)" if self.has_copies else "count(*)"
         query = sql.SQL(f"SELECT count(*), {total}::bigint FROM {{}}")
         distinct, with_copies = one(conn, query.format(self._source(masks=False)))
         return distinct, with_copies
@@ -113,7 +128,7 @@ class Query:
         source = self._source(self._has_masks)
         is_text = self.types[self.id_column] in ("text", "character varying")
         order = '{key} COLLATE "C"' if is_text else "{key}"
-        if seed is not None and self._has_copies:
+        if seed is not None and self.has_copies:
             source += sql.SQL(", generate_series(1, coalesce(c.copies, 1)) copies (copy)")
             order = f"{_PLACE}, {order}"
         elif seed is not None:
@@ -133,14 +148,13 @@ class Query:
         """
         sent = ["text" if k == "json" else k.replace("[][]", "[]") for k in self.kinds.values()]
         statement = sql.SQL("COPY ({}) TO STDOUT (FORMAT binary)").format(self._select(seed))
+        # The statement lasts for as long as the files take to write.
+        timeouts.lift(conn, timeouts.STREAMING)
         with conn.cursor() as cursor:
             times.register(cursor.adapters)
             with cursor.copy(statement) as copy:
                 copy.set_types(sent)
-                rows = self._completed(copy.rows())
-                yield rows
-                if next(rows, None) is not None:
-                    raise CurateError(f"{self.relation.label} gave more rows than it had counted")
+                yield self._completed(copy.rows())
 
     def _completed(self, rows: Iterator[tuple[Any, ...]]) -> Iterator[list[Any]]:
         if not self._has_text:
@@ -152,19 +166,6 @@ class Query:
             row[hashed] = None if row[text] is None else str(text_hash(row[text]))
             self.rows_with_facts += facts is not None and bool(row[facts])
             yield row
-
-
-def _usual(relation: Relation, steps: list[Selection], role: str) -> str:
-    """Return the column that is the "id" or the "text". A user's view may have renamed it."""
-    if not steps:
-        return role
-    judged: str = getattr(steps[-1], f"{role}_column")
-    is_output = steps[-1].output.oid == relation.oid
-    return (
-        judged
-        if is_output or (role not in relation.columns and judged in relation.columns)
-        else role
-    )
 
 
 def _as_written(kind: str) -> tuple[str, str]:

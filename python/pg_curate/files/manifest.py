@@ -39,10 +39,12 @@ class Manifest(msgspec.Struct, omit_defaults=True):
     """Where `rows` counts copies, the number without them."""
     tokens: int | None = None
     masked_tokens: int | None = None
+    chats: int | None = None
+    """How many of the rows a chat template rendered."""
     tokenizer: dict[str, Any] | None = None
 
-    def write(self, path: Path) -> None:
-        path.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+    def encoded(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
 
 def path_for(data: Path) -> Path:
@@ -55,8 +57,12 @@ def path_for(data: Path) -> Path:
 
 
 def read(path: Path) -> Manifest:
+    return parse(path.read_bytes(), str(path))
+
+
+def parse(content: bytes, path: str) -> Manifest:
     try:
-        fields = msgspec.json.decode(path.read_bytes(), type=dict)
+        fields = msgspec.json.decode(content, type=dict)
         if fields.get("format", FORMAT) != FORMAT:
             raise CurateError(f"{path} has format {fields['format']}; upgrade pg_curate to read it")
         manifest = msgspec.convert(fields, Manifest)

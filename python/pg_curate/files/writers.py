@@ -4,7 +4,6 @@ import gzip
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
@@ -43,16 +42,16 @@ class Unwritable(Exception):
         self.row, self.column = row, column
 
 
-def writer_for(path: Path) -> tuple[str, Writer]:
+def writer_for(path: str) -> tuple[str, Writer]:
     """Return the extension of `path`, and the writer that it asks for."""
-    writers: dict[str, Writer] = {".parquet": _write_parquet}
+    writers: dict[str, Writer] = {".parquet": write_parquet}
     for name in (".jsonl", ".json", ".ndjson"):
         writers[name] = partial(_write_lines, nullcontext)
         writers[f"{name}.gz"] = partial(_write_lines, _gzip)
         writers[f"{name}.zst"] = partial(_write_lines, _zstd)
     for extension, writer in writers.items():
-        if path.name.lower().endswith(extension):
-            return path.name[-len(extension) :], writer
+        if path.lower().endswith(extension):
+            return path[-len(extension) :], writer
     raise CurateError(f"{path} must end in .jsonl, .jsonl.gz, .jsonl.zst, .parquet or .bin")
 
 
@@ -81,7 +80,7 @@ def _write_lines(
                 raise
 
 
-def _write_parquet(file: BinaryIO, kinds: dict[str, str], rows: Rows) -> None:
+def write_parquet(file: BinaryIO, kinds: dict[str, str], rows: Rows) -> None:
     import pyarrow as pa  # Arrow is slow to import.
     import pyarrow.parquet as pq
 
@@ -117,7 +116,7 @@ def _row_groups(rows: Rows) -> Iterator[list[Sequence[Any]]]:
     group, size = [], 0
     for row in rows:
         group.append(row)
-        size += sum(64 + len(value) if isinstance(value, str | list) else 64 for value in row)
+        size += 64 * len(row) + sum(len(value) for value in row if hasattr(value, "__len__"))
         if size >= _ROW_GROUP_BYTES:
             yield group
             group, size = [], 0

@@ -41,18 +41,18 @@ def add_chat_options(add: Any) -> None:
 
 def _options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("table", metavar="TABLE")
+    add("table", metavar="TABLE", help="a table, or an output for only the rows that it keeps")
     add_tokenizer_options(add, required=True)
     add("--column", default="tokens", metavar="NAME", help='added if absent (default: "tokens")')
-    add("--text-column", default="text", metavar="NAME", help='default: "text"')
+    add("--text-column", metavar="NAME", help='default: "text"')
     add("--recount", action="store_true", help="also count the rows that have a count")
+    add_chat_options(add)
 
 
 def _tokens(args: argparse.Namespace) -> None:
-    from pg_curate.tokens.count import count_tokens
+    from pg_curate.tokens.count import CountOptions, count_tokens
     from pg_curate.tokens.tokenizer import Tokenizer
 
     tokenizer = Tokenizer(args.tokenizer, args.split_special_tokens)
-    print(
-        count_tokens(args.dsn, args.table, tokenizer, args.column, args.text_column, args.recount)
-    )
+    options = CountOptions(args.column, args.text_column, args.chat, args.recount)
+    print(count_tokens(args.dsn, args.table, tokenizer, options))

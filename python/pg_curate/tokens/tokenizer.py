@@ -156,6 +156,9 @@ class Tokenizer:
             raise CurateError("--split-special-tokens would spell out a chat template's own tokens")
         return Templates(self.name, self._definition.settings.get("chat_template"), self._named)
 
+    def require_template(self) -> None:
+        assert self.templates
+
     def encode_chats(self, chats: Sequence[Chat], offsets: bool = False) -> list[Tokens]:
         """Return the ids of the model's own template, and which of them the assistant wrote."""
         rendered = []
