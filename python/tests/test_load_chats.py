@@ -6,6 +6,9 @@ import json
 import random
 from contextlib import suppress
 
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet as pq
 import pytest
 
 from pg_curate import chat_turns, database
@@ -59,6 +62,34 @@ def test_paths_go_through_a_list_turn_by_turn(command, write, table):
 def test_a_chat_of_another_name_is_found(command, write, table, options):
     command("load", "docs", write("a.jsonl", [{"dialog": CHAT}]), *options)
     assert table(columns="text, meta->'messages'") == [(TEXT, CHAT)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "chats"),
+    [
+        ("a.jsonl", [CHAT, SHAREGPT], 2),
+        ("a.json", [CHAT, SHAREGPT], 2),
+        ("a.jsonl", [CHAT], 1),
+        ("a.json", json.dumps([CHAT, SHAREGPT], indent=1), 2),
+    ],
+)
+def test_a_list_of_turns_is_one_chat(command, write, table, name, content, chats):
+    command("load", "docs", write(name, content))
+    assert stored(table) == [(TEXT, CHAT)] * chats
+
+
+def test_one_array_of_records_with_roles_is_no_chat(command, write, table):
+    command("load", "docs", write("a.json", json.dumps(CHAT)))
+    assert table(columns="count(*)") == [(4,)]
+
+
+@pytest.mark.parametrize("save", [pq.write_table, pyarrow.feather.write_feather])
+def test_turns_that_are_values_of_json(command, table, save):
+    turns = pa.array(map(json.dumps, CHAT), pa.json_())
+    lists = pa.ListArray.from_arrays([0, len(CHAT)], turns)
+    save(pa.table({"messages": lists, "tools": lists}), "a")
+    command("load", "docs", "a")
+    assert table() == [(1, TEXT, {"messages": CHAT, "tools": CHAT})]
 
 
 def as_csv(cell):

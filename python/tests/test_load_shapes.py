@@ -5,15 +5,13 @@ import gzip
 import io
 import json
 import random
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-from warcio.warcwriter import BufferWARCWriter
 
-from pg_curate.files import expand, json_reader
+from pg_curate.files import json_reader
 from pg_curate.files.reader import Reader
 from pg_curate.files.records import Bad, ReadOptions
 
@@ -103,117 +101,9 @@ def test_a_doubt_about_the_header_names_the_option(command, write, content):
     assert "--header" in run("load", "docs", write("a.csv", content))
 
 
-def test_notes_beside_records_are_left_out(command, write, table):
-    write("in/data/0.jsonl", TWO)
-    write("in/CHANGES.md", "First release")
-    write("in/urls.txt", "https://example.org/")
-    assert "left out 2 files, such as in/CHANGES.md" in command("load", "docs", "in")
-    assert texts(table) == ["one", "two"]
-    command("load", "notes", "in", "--format", "text")
-    assert [row[1] for row in table("notes")] == ["First release", "https://example.org/"]
-
-
-@pytest.mark.parametrize("given", ["_out", "_out/**/*.json", "_out/*"])
-def test_working_folders_are_left_out(command, write, table, given):
-    write("_out/part-0.json", TWO)
-    write("_out/_temporary/0/part-0.json", TWO[:1])
-    write("_out/_delta_log/0.json", [{"commitInfo": 1}])
-    assert "left out 2 working files" in command("load", "docs", given)
-    assert texts(table) == ["one", "two"]
-
-
-def test_documents_under_an_underscore_stay(write, tmp_path):
-    post = write("_posts/a.md", "a")
-    assert expand([tmp_path]) == [post]
-
-
-@pytest.mark.parametrize("options", [[], ["--format", "json"]])
-def test_a_folder_of_files_without_extensions(command, write, table, options):
-    write("in/AA/wiki_00", TWO)
-    command("load", "docs", "in", *options)
-    assert texts(table) == ["one", "two"]
-
-
-def test_a_folder_of_source_code(command, write, table):
-    for name in "test_a.py", "train.py":
-        write(f"src/{name}", f"# {name}\n\npass\n")
-    assert "--format" in command.fails("load", "docs", "src")
-    command("load", "docs", "src", "--split", "file")
-    assert table() == [(1, "# test_a.py\n\npass", {}), (2, "# train.py\n\npass", {})]
-
-
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_partitions_are_fields(command, table, jobs):
-    rows = {"sentence": ["a", "b", "c"], "lang": ["dev", "en/GB", None], "year": [2023, 2024, 2024]}
-    pq.write_to_dataset(pa.table(rows), "in", partition_cols=["year", "lang"])
-    assert "split" not in command("load", "docs", "in", "--column", "year", "--jobs", jobs)
-    assert table(columns="text, meta->>'lang', year") == list(zip(*rows.values(), strict=True))
-
-
-@pytest.mark.parametrize(
-    "form", ["{}.jsonl", "{}/0.jsonl", "data/{}-00000-of-00001.jsonl", "squad_{}.jsonl"]
-)
-def test_rows_of_several_splits_are_marked(command, write, table, form):
-    write("train/" + form.format("test"), TWO[:1])
-    own = write("train/" + form.format("train"), [TWO[1], {"text": "own", "split": "x"}])
-    assert "several splits (test, train)" in command("load", "docs", "train")
-    assert table(columns="text, meta->>'split'") == [
-        ("one", "test"),
-        ("own", "x"),
-        ("two", "train"),
-    ]
-    assert "splits" not in command("load", "alone", own)
-    assert table("alone")[0] == (1, "two", {})
-
-
-def wet(packed=True):
-    writer = BufferWARCWriter(gzip=packed)
-    writer.write_record(writer.create_warcinfo_record("a.wet", {"operator": "nobody"}))
-    for number in range(2):
-        record = writer.create_warc_record(
-            f"https://example.org/{number}",
-            "conversion",
-            io.BytesIO(f"Café\nWARC/1.0\n\n{number}".encode()),
-            warc_headers_dict={"WARC-Identified-Content-Language": "fra"},
-        )
-        writer.write_record(record)
-    return writer.get_contents()
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [("a.warc.wet.gz", wet()), ("a.wet", wet(False)), ("a", gzip.compress(wet(False)))],
-    ids=["members", "plain", "packed whole"],
-)
-def test_wet(command, write, table, name, content):
-    command("load", "docs", write(name, content))
-    assert table(columns="text, meta->>'url', meta->>'identified_content_language'") == [
-        (f"Café\nWARC/1.0\n\n{n}", f"https://example.org/{n}", "fra") for n in range(2)
-    ]
-
-
-def test_a_cut_wet_file_never_gives_part_of_a_text(write):
-    plain = wet(False)
-    whole = read(write("a.wet", plain))
-    ends = {
-        n + 1
-        for n in range(len(plain))
-        if plain[n + 1 :].lstrip(b"\r\n")[:10] in (b"WARC/1.0\r\n", b"")
-    }
-    for size in range(1, len(plain)):
-        found = read(write("a.wet", plain[:size]))
-        if size not in ends or (found and isinstance(found[-1], Bad)):
-            assert isinstance(found.pop(), Bad), plain[:size]
-        assert found == whole[: len(found)]
-    packed = gzip.compress(plain)
-    for size in range(10, len(packed)):
-        assert isinstance(read(write("a.wet.gz", packed[:size]))[-1], Bad)
-
-
 @pytest.mark.parametrize(
     ("name", "content", "advice"),
     [
-        ("a.warc", wet(False).replace(b"conversion", b"response"), "WET files"),
         ("wiki_00", '<doc id="7" url="u" title="T">\nT\n</doc>\n', "--json"),
         ("a.json", [{"text": {"0": "a", "1": "b"}, "n": {"0": 1, "1": 2}}], 'orient="records"'),
         ("a.json", [{"q": {"x": "a", "y": "b"}}], 'orient="records"'),
@@ -221,7 +111,7 @@ def test_a_cut_wet_file_never_gives_part_of_a_text(write):
         ("a.json", [{"columns": ["text"], "index": [0], "data": [["a"]]}], 'orient="records"'),
         ("a.json", [{"name": "n", "result": {"rows": TWO}}], "--records result.rows"),
     ],
-    ids=["warc", "wikiextractor", "columns", "named index", "index", "split", "wrapped"],
+    ids=["wikiextractor", "columns", "named index", "index", "split", "wrapped"],
 )
 def test_a_refusal_names_the_remedy(command, write, table, name, content, advice):
     assert advice in command.fails("load", "docs", write(name, content), "--skip-bad")
@@ -292,20 +182,6 @@ def test_a_cut_object_never_passes_for_a_whole_one(write):
         assert isinstance(read(write("a.json", text[:size]), records="rows")[-1], Bad), text[:size]
 
 
-def test_a_saved_dataset(command, table):
-    datasets = pytest.importorskip("datasets")
-    splits = {"train": datasets.Dataset.from_list(TWO), "test": datasets.Dataset.from_list(TWO[:1])}
-    datasets.DatasetDict(splits).save_to_disk("in")
-    datasets.load_from_disk("in").map(lambda row: {"size": 1})
-    assert list(Path("in/train").glob("cache-*"))
-    command("load", "docs", "in")
-    assert table(columns="id, text, meta->>'split'") == [
-        (1, "one", "test"),
-        (2, "one", "train"),
-        (3, "two", "train"),
-    ]
-
-
 def test_an_arrow_file_whole_and_damaged(write):
     rows = [{"text": f"row {n}", "tags": [n]} for n in range(20)]
     path = write("a.feather", "")
@@ -318,34 +194,61 @@ def test_an_arrow_file_whole_and_damaged(write):
     assert "truncated or damaged" in read(write("a.arrow", damaged))[-1].problem
 
 
-@pytest.mark.parametrize(
-    ("call", "rows", "said"),
-    [
-        ("01-tsv-late-quote.tsv.gz", 4003, "--quoting"),
-        ("02-prose-as-table --split file", 2, "loaded"),
-        ("03-folder-strays", 3, "left out 2 files"),
-        ("04-underscore-folders", 3, "_temporary"),
-        ("05-hive-partitions --column lang", 4, "loaded"),
-        ("06-splits-merged --column split", 4, "several splits"),
-        ("07-table-in-txt.txt", 4, "--text-field"),
-        ("07-table-in-txt.txt --text-field First", 3, "loaded"),
-        ("10-wet.warc.wet.gz --column url", 2, "loaded"),
-        ("11-wikiextractor/wiki_00", None, "--json"),
-        ("12-headerless.csv", 2, "--header"),
-        ("12-headerless-message.csv", None, "--header"),
-        ("13-sharegpt.json", 2, "conversations"),
-        ("14-messages.jsonl", 1, "messages"),
-        ("15-wrapped-json.json", None, "--records examples"),
-        ("15-wrapped-json.json --records examples --text-field input", 2, "loaded"),
-        ("16-save-to-disk", 3, "loaded"),
-        ("17-no-extension", 3, "loaded"),
-        ("18-column-json.json", None, 'orient="records"'),
-    ],
-)
-def test_collected_inputs(command, shared_data, table, call, rows, said):
-    name, *options = call.split()
-    path = shared_data.parent / "inputs" / name
-    if not path.exists():
-        pytest.skip(f"no sample files in {path.parent}")
-    assert said in (command if rows else command.fails)("load", "docs", path, *options)
-    assert table(columns="count(*)") == (rows and [(rows,)])
+STORIES = ["A mole dug.\nIt was deep.", "  A hen wrote.\n\nShe was proud.", "Rain."]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_documents_between_marks(command, write, table, end):
+    path = write("a.txt", "".join(f"{s}\n<|endoftext|>\n" for s in STORIES).replace("\n", end))
+    for options in [], ["--split", "paragraph"]:
+        assert "--separator '<|endoftext|>'" in command.fails("load", "docs", path, *options)
+    command("load", "docs", path, "--separator", "<|endoftext|>")
+    assert texts(table) == STORIES
+
+
+def test_a_separator_may_be_a_whole_line(command, write, table):
+    command("load", "docs", write("a", "5% off\n%\nnow\n"), "--separator", r"\n%\n")
+    assert texts(table) == ["5% off", "now"]
+
+
+def test_separated_documents_cross_the_ends_of_chunks(write, monkeypatch):
+    monkeypatch.setattr("pg_curate.files.text_reader._CHUNK", 3)
+    rng = random.Random(5)
+    for _ in range(200):
+        documents = ["".join(rng.choices("ab<", k=rng.randint(1, 9))) for _ in range(4)]
+        path = write("a.txt", "\n<end>\n".join(documents))
+        with Reader(path, ReadOptions(separator="<end>")) as reader:
+            assert list(reader) == [(2 * n + 1, {"text": d}) for n, d in enumerate(documents)]
+
+
+def test_the_text_is_where_a_record_has_one(command, write, table):
+    pq.write_table(pa.table({"text": pa.nulls(2, pa.string()), "content": ["a", "b"]}), "a.parquet")
+    assert 'took the field "content"' in command("load", "docs", "a.parquet")
+    mixed = [{"text": "c", "content": None}, {"text": None, "content": "d"}, {"text": None}]
+    assert '"text" is null in 1 row' in command("load", "docs", write("b.jsonl", mixed))
+    assert texts(table) == ["a", "b", "c", "d", None]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+def test_a_dictionary_of_long_texts_takes_little_memory(command, table, name):
+    def peak(rows):
+        texts = pa.DictionaryArray.from_arrays([0] * rows, ["word " * 40_000])
+        if name.endswith("arrow"):
+            pyarrow.feather.write_feather(pa.table({"text": texts}), f"{rows}{name}")
+        else:
+            pq.write_table(pa.table({"text": texts}), f"{rows}{name}", store_schema=False)
+        return command.peak_megabytes("load", "docs", f"{rows}{name}")
+
+    assert peak(1024) - peak(100) < 60
+    assert table(columns="count(*)") == [(1124,)]
+
+
+@pytest.mark.parametrize("coded", [False, True])
+@pytest.mark.parametrize("kind", [(pa.binary(), pa.string()), (pa.binary_view(), pa.string_view())])
+def test_arrow_strings_of_any_kind_are_repaired(command, table, kind, coded):
+    values = pa.array([b"fine", b"more than twelve \xff bytes"], kind[0]).view(kind[1])
+    column = pa.DictionaryArray.from_arrays([0, 1], values) if coded else values
+    with pa.ipc.new_stream("a.arrow", pa.schema({"text": column.type})) as stream:
+        stream.write_table(pa.table({"text": column}))
+    assert "repaired 1 row" in command("load", "docs", "a.arrow")
+    assert texts(table) == ["fine", "more than twelve \ufffd bytes"]

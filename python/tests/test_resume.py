@@ -59,6 +59,18 @@ def test_an_emptied_table_starts_again(command, shards, db, table, statement):
     assert table(columns="id, text") == NUMBERED
 
 
+def test_starts_again_under_a_publication(command, write, db, table):
+    path = write("a.jsonl", '{"text": "a"}\nbad\n')
+    db.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    command("load", "docs", path, "--skip-bad")
+    db.execute("DELETE FROM docs_rejects")
+    # As earlier releases made it.
+    db.execute("ALTER TABLE docs_rejects REPLICA IDENTITY DEFAULT")
+    db.execute("TRUNCATE docs")
+    command("load", "docs", path, "--skip-bad")
+    assert [len(table(name)) for name in ("docs", "docs_loads", "docs_rejects")] == [1, 1, 1]
+
+
 def test_never_takes_over_a_table_of_the_users(command, shards, db, table):
     db.execute("CREATE TABLE docs_loads AS SELECT 1")
     assert "needs the name docs_loads" in command.fails("load", "docs", "in")

@@ -2,15 +2,25 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pg_curate.files.records import Bad, Entries
 from pg_curate.files.streams import MARK_INVALID
 
 _BATCH_BYTES = 4 << 20
+# Every row may be the longest value of a dictionary, though that is rare.
+_WORST_BATCH_BYTES = 16 << 20
+_BINARY = {
+    "string": pa.binary(),
+    "large_string": pa.large_binary(),
+    "string_view": pa.binary_view(),
+}
 
 
 def read_parquet(stream: Any) -> Entries:
@@ -21,19 +31,36 @@ def read_arrow(stream: Any, head: bytes) -> Entries:
     return _records(_arrow_batches(stream, head), "Arrow")
 
 
-def _rows_at_once(rows: int, size: int) -> int:
-    return min(max(rows * _BATCH_BYTES // (size + 1), 1), 1024)
+def _rows_at_once(rows: int, size: int, coded: Any) -> int:
+    """`size` is that of all rows as stored, and `coded` a batch with their dictionaries."""
+    longest = sum(map(_longest_coded, coded.columns))
+    return max(min(rows * _BATCH_BYTES // (size + 1), _WORST_BATCH_BYTES // (longest + 1), 1024), 1)
+
+
+def _longest_coded(column: Any) -> int:
+    if pa.types.is_struct(column.type):
+        return sum(map(_longest_coded, column.flatten()))
+    if pa.types.is_nested(column.type) and hasattr(column, "values"):
+        return _longest_coded(column.values)
+    if pa.types.is_dictionary(column.type) and _is_text(column.type.value_type):
+        return pc.max(pc.binary_length(column.dictionary.cast(pa.large_binary()))).as_py() or 0
+    return 0
 
 
 def _parquet_batches(stream: Any) -> Iterator[Any]:
     # Without a buffer size, Arrow reads a row group's whole column at once.
-    file = pq.ParquetFile(
-        stream, buffer_size=1 << 20, pre_buffer=False, arrow_extensions_enabled=True
-    )
+    options = {"buffer_size": 1 << 20, "pre_buffer": False}
+    file = pq.ParquetFile(stream, arrow_extensions_enabled=True, **options)
+    leaves = list(range(file.metadata.num_columns))
+    coded = pq.ParquetFile(stream, metadata=file.metadata, read_dictionary=leaves, **options)
     for group in range(file.num_row_groups):
         size = file.metadata.row_group(group)
-        rows = _rows_at_once(size.num_rows, size.total_byte_size)
-        yield from file.iter_batches(rows, row_groups=[group], use_threads=False)
+        if size.num_rows:
+            chunks = map(size.column, leaves)
+            names = [chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page]
+            first = next(coded.iter_batches(1, [group], names, use_threads=False))
+            rows = _rows_at_once(size.num_rows, size.total_byte_size, first)
+            yield from file.iter_batches(rows, [group], use_threads=False)
 
 
 def _arrow_batches(stream: Any, head: bytes) -> Iterator[Any]:
@@ -43,10 +70,22 @@ def _arrow_batches(stream: Any, head: bytes) -> Iterator[Any]:
     else:
         batches = pa.ipc.open_stream(stream)
     for batch in batches:
-        # Arrow trusts a file's offsets, and would crash on damaged ones.
-        batch.validate(full=True)
-        rows = _rows_at_once(batch.num_rows, batch.get_total_buffer_size())
+        # Arrow trusts a file's offsets, and would crash on damaged ones. Bad UTF-8 is repaired.
+        batch.validate()
+        for column in batch.columns:
+            _as_binary(column).validate(full=True)
+        rows = _rows_at_once(batch.num_rows, batch.get_total_buffer_size(), batch)
         yield from (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
+
+
+def _as_binary(column: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        return pa.DictionaryArray.from_arrays(column.indices, _as_binary(column.dictionary))
+    return column.view(_BINARY[str(column.type)]) if str(column.type) in _BINARY else column
+
+
+def _is_text(kind: Any) -> bool:
+    return str(kind) in _BINARY or kind in _BINARY.values()
 
 
 def _records(batches: Iterator[Any], kind: str) -> Entries:
@@ -65,34 +104,58 @@ def _records(batches: Iterator[Any], kind: str) -> Entries:
 
 
 def _values(column: Any) -> list[Any]:
-    if isinstance(column.type, pa.JsonType):
-        return [None if text is None else json.loads(text) for text in _values(column.storage)]
     try:
-        return _as_list(column, pa.large_string())
+        values = _as_list(column, pa.large_string())
     except (UnicodeDecodeError, pa.ArrowInvalid):
-        return [_decode(value) for value in _as_list(column, pa.large_binary())]
+        values = [_decode(value) for value in _as_list(column, pa.large_binary())]
+    has_json = "arrow.json" in str(column.type)
+    return [_parsed(value, column.type) for value in values] if has_json else values
+
+
+def _parsed(value: Any, kind: Any) -> Any:
+    """Read the JSON in a value, at whatever depth its type has some."""
+    if value is None:
+        return None
+    if isinstance(kind, pa.JsonType):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    elif pa.types.is_struct(kind):
+        return {field.name: _parsed(value[field.name], field.type) for field in kind}
+    elif pa.types.is_map(kind):
+        return {key: _parsed(item, kind.item_type) for key, item in value.items()}
+    elif _is_list(kind):
+        return [_parsed(item, kind.value_type) for item in value]
+    return value
 
 
 def _as_list(column: Any, string: Any) -> list[Any]:
+    if "_view" in str(column.type):
+        # Arrow cannot look values up in a dictionary of views.
+        column = column.cast(_plain(column.type, string, coded=True))
     # Asking for dictionaries slows every column, so only those with a map ask.
     maps = "lossy" if "map<" in str(column.type) else None
     return list(column.cast(_plain(column.type, string)).to_pylist(maps_as_pydicts=maps))
 
 
-def _plain(kind: Any, string: Any) -> Any:
+def _is_list(kind: Any) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _plain(kind: Any, string: Any, coded: bool = False) -> Any:
     """Return `kind` with times as text, since Python's lack nanoseconds, and text as `string`."""
-    types = pa.types
+    types, inner = pa.types, partial(_plain, string=string, coded=coded)
     if types.is_dictionary(kind):
-        return _plain(kind.value_type, string)
+        values = inner(kind.value_type)
+        return pa.dictionary(kind.index_type, values) if coded else values
     if types.is_struct(kind):
-        return pa.struct([field.with_type(_plain(field.type, string)) for field in kind])
+        return pa.struct([field.with_type(inner(field.type)) for field in kind])
     if types.is_map(kind):
-        return pa.map_(_plain(kind.key_type, string), _plain(kind.item_type, string))
-    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        return pa.large_list(_plain(kind.value_type, string))
+        return pa.map_(inner(kind.key_type), inner(kind.item_type))
+    if _is_list(kind):
+        return pa.large_list(inner(kind.value_type))
     if types.is_temporal(kind):
         return pa.large_string()
-    return string if types.is_string(kind) or types.is_large_string(kind) else kind
+    return string if isinstance(kind, pa.JsonType) or str(kind) in _BINARY else kind
 
 
 def _decode(value: Any) -> Any:

@@ -48,19 +48,14 @@ class Layout:
     quoted: bool
 
     @property
-    def is_spaced(self) -> bool:
-        """Sentences and Markdown's tables have a space after each comma or bar."""
-        return self.delimiter != "\t" and any(name[:1] == " " for name in self.header)
-
-    @property
-    def is_tabular(self) -> bool:
-        """Whether this could be a table although the file's name does not say so."""
-        shaped = not self.titled and len(self.header) > 1 and self.regular > 0.9
-        return shaped and (self.named or not self.is_spaced)
-
-    @property
     def is_evident(self) -> bool:
-        return self.is_tabular and self.named and not self.is_spaced
+        """Whether this is a table whatever the file's name says.
+
+        Sentences and Markdown's tables have a space after each comma or bar.
+        """
+        spaced = self.delimiter != "\t" and any(name[:1] == " " for name in self.header)
+        shaped = not self.titled and len(self.header) > 1 and self.regular > 0.9
+        return shaped and self.named and not spaced
 
     def reader(self, lines: Iterable[str]) -> Any:
         return csv.reader(

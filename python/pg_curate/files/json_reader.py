@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 import msgspec
 
+from pg_curate import chat_turns
 from pg_curate.files.nested import MAX_INHERITED, as_record
 from pg_curate.files.records import MAX_RECORD_CHARS, TOO_LONG, Bad, Entries, Record, too_long
 from pg_curate.files.streams import DAMAGE, MARK_INVALID
@@ -26,8 +27,8 @@ def looks_like_json(head: str) -> bool:
     return bool(re.match(r'\s*(\[\s*)?\{\s*"(\\.|[^"\\\n])*"\s*:', head))
 
 
-def read_json(stream: TextIO, head: str) -> Entries:
-    if _ignores_lines(head.lstrip()):
+def read_json(stream: TextIO, head: str, named_lines: bool) -> Entries:
+    if _ignores_lines(head.lstrip()) and not _has_chat_lines(head.lstrip(), named_lines):
         return _read_values(stream)
     # msgspec parses UTF-8, so decoding it first would double the work.
     as_bytes = stream.encoding.startswith("utf-8") and ("\n" in head or "\r" not in head)
@@ -35,13 +36,27 @@ def read_json(stream: TextIO, head: str) -> Entries:
 
 
 def _ignores_lines(head: str) -> bool:
-    if re.match(r'\[\s*[{"\]]|\{[ \t]*[\r\n]', head):
+    if re.match(r'\[\s*[\[{"\]]|\{[ \t]*[\r\n]', head):
         return True
     try:
         end = _lenient(head)[1]
     except _INVALID:
         return False
     return "\n" in head[:end]
+
+
+def _has_chat_lines(head: str, named_lines: bool) -> bool:
+    """Tell lines that are each a list of turns from one array of records that have a role."""
+    line, ended, rest = head.replace("\r", "\n").partition("\n")
+    if not re.match(r"\[ *\{", line):
+        return False
+    try:
+        first = _lenient(line, line.index("{"))[0]
+        if ended:
+            _lenient(line)
+    except _INVALID:
+        return False
+    return chat_turns.is_chat([first]) and (named_lines or rest.lstrip().startswith("["))
 
 
 def _skip_space(text: str, position: int) -> int:
@@ -74,20 +89,25 @@ def _read_lines(readline: Callable[[int], Any]) -> Entries:
 
 def _parse_odd_line(line: str) -> list[Record] | list[Bad]:
     """A line may be blank, or hold several objects where files without a final newline met."""
-    records, position = [], 0
+    records: list[Any] = []
+    position = 0
     try:
         while (position := _skip_space(line, position)) < len(line):
             record, position = _lenient(line, position)
             records.append(record)
     except _INVALID as error:
         return [Bad(_problem(error), line.rstrip("\r\n"), torn=not line.endswith(("\r", "\n")))]
+    records = [as_record(value) if isinstance(value, list) else value for value in records]
     if not all(isinstance(record, dict) for record in records):
         return [Bad("expected a JSON object", line.rstrip("\r\n"))]
     return records
 
 
 class _Scanner:
-    """Takes JSON values off a stream while holding little more than one of them."""
+    """Feeds `json` one value of a stream at a time, and holds little more than that.
+
+    ijson refuses the NaN that Python writes, and reads a lone surrogate as another character.
+    """
 
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream

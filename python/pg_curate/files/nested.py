@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from pg_curate import chat_turns
 from pg_curate.files.records import TEXT_NAMES, Bad, Entries, Record, listed
 
 MAX_INHERITED = 10_000
@@ -21,6 +22,8 @@ def as_record(value: Any) -> Record | Bad:
         return value
     if isinstance(value, str):
         return {"text": value}
+    if chat_turns.is_chat(value):
+        return {chat_turns.FIELDS[0]: value}
     return Bad("expected a JSON object", json.dumps(value, default=str))
 
 

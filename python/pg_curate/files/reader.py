@@ -1,10 +1,11 @@
-"""Chooses a file's format, by the options and then by its name, and reads it."""
+"""Chooses a file's format, by the options, a signature or its name, and reads it."""
 
 import json
 import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from io import TextIOWrapper
 from pathlib import Path
 from types import TracebackType
 from typing import Any, TextIO
@@ -13,17 +14,19 @@ from pg_curate.errors import CurateError
 from pg_curate.files.csv_reader import HEADER_HINT, find_layout, find_quoting, read_csv
 from pg_curate.files.json_reader import find_shell, looks_like_json, read_json, read_wrapped
 from pg_curate.files.nested import unnest
-from pg_curate.files.paths import extension, format_by_name
+from pg_curate.files.pages import MAX_PAGE_BYTES, looks_like_html, page
+from pg_curate.files.paths import DOCUMENT_FORMATS, extension, format_by_name
 from pg_curate.files.records import Bad, Entries, ReadOptions, Record, repair
 from pg_curate.files.streams import DAMAGE, MARK_INVALID, decoded, read_head, unpacked
-from pg_curate.files.text_reader import read_text
+from pg_curate.files.text_reader import end_mark, read_separated, read_text
 
 _HEAD_BYTES = 1 << 18
 _SIGNATURES = {
     rb"PAR1[\x00-\x09\x0b\x0c\x0e-\x1f]": "parquet",
     rb"ARROW1\0|\xff\xff\xff\xff": "arrow",
-    rb"WARC/1\.\d\r?\n": "wet",
+    rb"WARC/1\.\d\r?\n": "warc",
 }
+_UNITS = {"parquet": "row", "arrow": "row", "warc": "record", "wet": "record", "html": "page"}
 _FOREIGN = {
     rb"PK\x03\x04": "a ZIP archive or a spreadsheet; unpack it, or save it as CSV",
     rb"(?s).{257}ustar[\0 ]": "a tar archive; unpack it",
@@ -80,7 +83,7 @@ class Reader:
         return self._path.stat().st_size if self._file.closed else self._file.tell()
 
     def place(self, number: int) -> str:
-        unit = {"parquet": "row", "arrow": "row", "wet": "record"}.get(self.format, "line")
+        unit = _UNITS.get(self.format, "line")
         return f"{unit} {number}"
 
     def error(self, number: int, problem: str) -> CurateError:
@@ -98,38 +101,28 @@ class Reader:
                 "or load the tags as text with --format text"
             )
         # One command may read files of several kinds, so the options of one spare the others.
-        if options.split and named in ("text", None):
+        as_text = "--separator" if options.separator else options.split and "--split"
+        if as_text and named in (*DOCUMENT_FORMATS, None):
             return "text"
-        if options.split:
-            self.notes.append("--split is for text files; --format text reads this one as such")
+        if as_text:
+            self.notes.append(f"{as_text} is for text files; --format text reads this one as such")
         if looks_like_json(self._head):
             return "json"
+        if named == "html" or (named is None and looks_like_html(self._bytes)):
+            return "html"
         if extension(self._path) == ".md":
             return "text"
-        if named == "csv" or options.header:
+        plain = named in ("text", None)
+        if named == "csv" or options.header or (plain and (options.delimiter or options.quoting)):
             return "csv"
-        if named not in ("text", None):
-            return "csv" if find_layout(self._head, options).is_evident else named
-        return self._find_unnamed_format(named)
-
-    def _find_unnamed_format(self, named: str | None) -> str:
-        """Choose for a file that neither its name nor its start marks as one of records."""
-        options = self._options
-        if options.records:
-            return "json"
-        layout = find_layout(self._head, options)
-        if (
-            options.delimiter
-            or options.quoting
-            or (options.text_fields and layout.is_tabular and layout.named)
-        ):
-            return "csv"
-        if layout.is_evident:
+        if find_layout(self._head, options).is_evident:
             self.notes.append("read as CSV; --format chooses otherwise")
             return "csv"
-        if named is None and any(map(looks_like_json, self._head.splitlines()[:10])):
-            return "json"  # Its first line is malformed, which is no reason to load it as prose.
-        if layout.is_tabular and options.fallback == "text":
+        # A malformed first line is no reason to load records as prose.
+        lines = self._head.splitlines()[:10] if named is None else []
+        if (plain and options.records) or any(map(looks_like_json, lines)):
+            return "json"
+        if plain and options.fallback == "text" and "\t" in self._head.partition("\n")[0].strip():
             self.notes.append(
                 f"read as text; if it is a table, use --text-field, and {HEADER_HINT}"
             )
@@ -148,20 +141,35 @@ class Reader:
                 from pg_curate.files.arrow_reader import read_arrow
 
                 yield from read_arrow(stream, self._bytes)
-            elif self.format == "wet":
-                from pg_curate.files.wet_reader import read_wet
+            elif self.format in ("warc", "wet"):
+                from pg_curate.files.warc_reader import read_warc
 
-                yield from read_wet(stream, self._options.encoding or "utf-8")
+                yield from read_warc(stream, self._options, self.notes)
+            elif self.format == "html":
+                yield (
+                    1,
+                    page(stream.read(MAX_PAGE_BYTES + 1), "", {"url": self.label}, self._options),
+                )
             else:
                 with decoded(stream, self._encoding) as text:
                     yield from self._text_entries(text)
 
-    def _text_entries(self, text: TextIO) -> Entries:
+    def _text_entries(self, text: TextIOWrapper) -> Entries:
+        if self.format == "text" and self._options.separator:
+            text.reconfigure(newline=None)
+            return read_separated(text, self._options.separator)
         if self.format == "text":
+            if self._options.split != "file" and (mark := end_mark(self._head)):
+                raise CurateError(
+                    f"{self.label} has documents that end in {mark}; use --separator '{mark}'"
+                )
             return read_text(text, self._options.split or "line")
         if self.format == "json":
             shell = self._scan(find_shell, self._inside) if self._inside else None
-            return read_wrapped(text, self._inside, shell) if shell else read_json(text, self._head)
+            if shell:
+                return read_wrapped(text, self._inside, shell)
+            named_lines = extension(self._path) in (".jsonl", ".ndjson", ".jsonlines")
+            return read_json(text, self._head, named_lines)
         layout = find_layout(self._head, self._options)
         if layout.titled:
             self.notes.append(f"took line {layout.header_line} as the header; {HEADER_HINT}")

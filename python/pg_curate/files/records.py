@@ -20,6 +20,10 @@ TEXT_NAMES = (("text",), ("content", "contents", "raw_content", "body"))
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
+class Page(dict[str, Any]):
+    """The record of a web page. One without a main text makes no row."""
+
+
 @dataclass(frozen=True)
 class Bad:
     """Stands for a record that could not be read."""
@@ -49,6 +53,9 @@ class ReadOptions:
     """The fields of a CSV file whose first row is data."""
     quoting: str | None = None
     split: str | None = None
+    separator: str | None = None
+    extractor: str | None = "resiliparse"
+    """None only counts or surveys pages, and leaves their texts empty."""
     records: str | None = None
     """The path to the records inside each object."""
     fallback: str = "text"

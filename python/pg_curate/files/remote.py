@@ -1,5 +1,6 @@
 """Opens s3:// and hf://, and says on one line why that failed."""
 
+import errno
 import os
 import re
 from collections.abc import Iterator
@@ -14,6 +15,10 @@ _CREDENTIALS = {
     "hf": "HF_TOKEN",
 }
 _DENIED = r"ACCESS_DENIED|ACCESS_KEY|SIGNATURE|Token|Gated|\b40[13]\b"
+
+
+class Refused(CurateError):
+    """The server denied access."""
 
 
 def is_remote(name: object) -> bool:
@@ -57,17 +62,17 @@ def _s3(bucket: str, endpoint: str | None) -> Any:
 @contextmanager
 def explained(url: str) -> Iterator[None]:
     """Turn the failure of a request into an error that names its cause, and has no secret."""
-    scheme, path = split(url)
+    scheme, _, path = url.partition("://")
     try:
         yield
     except OSError as error:
-        if error.filename:
-            raise  # A local file.
+        if error.filename or error.errno == errno.ENOSPC:
+            raise  # It is this machine's.
         said = re.sub(r"(https?://)(?:[^/\s]*@)?([^?\s]*)\S*", r"\1\2", str(error))
         if re.search("NO_SUCH_BUCKET|Bucket .* not found", said):
             said = f'there is no bucket "{path.partition("/")[0]}"'
         elif re.search(_DENIED, said.replace(path, "")):
-            said = f"access was refused; check {_CREDENTIALS[scheme]}"
+            raise Refused(f"{url}: access was refused; check {_CREDENTIALS[scheme]}") from None
         elif isinstance(error, FileNotFoundError):
             said = "no such file"
         raise CurateError(f"{url}: {said}") from None

@@ -7,8 +7,11 @@ from typing import Any
 
 from pg_curate.commands import add_command, positive
 
-_FILES_HELP = 'a file, folder, quoted glob or export manifest, or "-" for standard input'
-_FORMATS = ("json", "parquet", "arrow", "csv", "wet", "text")
+_FILES_HELP = (
+    "a file, folder, quoted glob or export manifest, also at s3:// or hf://, "
+    'or "-" for standard input'
+)
+_FORMATS = ("json", "parquet", "arrow", "csv", "warc", "wet", "html", "text")
 
 
 def add_commands(subparsers: Any) -> None:
@@ -35,6 +38,8 @@ def _load_options(parser: argparse.ArgumentParser) -> None:
     add("--records", metavar="PATH", help="where the records are inside a JSON object, as in a.b")
     add("--column", metavar="FIELD", help="give this field a column of its own", **many)
     add("--set", metavar="NAME=VALUE", type=_setting, help="fill a column with one value", **many)
+    add("--file-column", metavar="NAME", type=_own_column, help="a column with each row's file")
+    add("--dataset-split", metavar="NAME", help='load this split, such as train, or "all"', **many)
     add("--jobs", type=positive, default=1, metavar="N", help="load N files at once")
     add("--skip-bad", action="store_true", help="save bad records in TABLE_rejects, and go on")
     add("--format", choices=_FORMATS, help="default: told by the file's name")
@@ -45,6 +50,19 @@ def _load_options(parser: argparse.ArgumentParser) -> None:
         "--quoting", choices=("none", "double"), help="for CSV; with none, quotation marks are text"
     )
     add(
+        "--extractor",
+        choices=("resiliparse", "trafilatura"),
+        default="resiliparse",
+        help="what finds a page's main text (default: resiliparse)",
+    )
+    documents = parser.add_mutually_exclusive_group().add_argument
+    documents(
+        "--separator",
+        metavar="TEXT",
+        type=_separator,
+        help=r"read text, with a document between such marks; \n is a line's end",
+    )
+    documents(
         "--split",
         choices=("line", "paragraph", "file"),
         help="read text, in which this is one document (default for text files: line)",
@@ -56,6 +74,7 @@ def _load(args: argparse.Namespace) -> None:
     from pg_curate.loading.documents import load
     from pg_curate.loading.fields import LoadOptions
 
+    filled = {*dict(args.set), args.file_column}
     options = LoadOptions(
         read=ReadOptions(
             format=args.format,
@@ -64,14 +83,18 @@ def _load(args: argparse.Namespace) -> None:
             header=args.header,
             quoting=args.quoting,
             split=args.split,
+            separator=args.separator,
+            extractor=args.extractor,
             records=args.records,
             text_fields=tuple(args.text_field),
         ),
         id_field=args.id_field,
         no_id=args.no_id,
         id_prefix=args.id_prefix,
-        columns=tuple(name for name in args.column if name not in dict(args.set)),
+        columns=tuple(name for name in args.column if name not in filled),
         constants=dict(args.set),
+        file_column=args.file_column,
+        dataset_splits=tuple(name.lower() for name in args.dataset_split),
         skip_bad=args.skip_bad,
         jobs=args.jobs,
     )
@@ -113,6 +136,8 @@ def _losses(args: argparse.Namespace) -> None:
 
 def _table(text: str) -> str:
     """With TABLE forgotten, a shell's glob would put the first file in its place."""
+    if "://" in text:
+        raise argparse.ArgumentTypeError("this is an address; name the table first")
     if os.path.exists(text) and ("/" in text or "." in text):
         raise argparse.ArgumentTypeError(f'"{text}" is a file or folder; name the table first')
     return text
@@ -127,6 +152,18 @@ def _setting(text: str) -> tuple[str, str]:
     if not equals or name in ("", "id", "text", "meta"):
         raise argparse.ArgumentTypeError("expected NAME=VALUE, where NAME is not id, text or meta")
     return name, value
+
+
+def _own_column(name: str) -> str:
+    if name in ("", "id", "text", "meta"):
+        raise argparse.ArgumentTypeError("expected a name other than id, text and meta")
+    return name
+
+
+def _separator(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("expected at least one character")
+    return text.replace(r"\n", "\n").replace(r"\t", "\t").replace(r"\0", "\0")
 
 
 def _encoding(text: str) -> str:

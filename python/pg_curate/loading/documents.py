@@ -1,7 +1,7 @@
 """`pg-curate load`: readies the table, and sees the files through."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import psycopg
 from psycopg import sql
@@ -10,51 +10,48 @@ from pg_curate import database
 from pg_curate.console import counted, note, progress
 from pg_curate.database import Connection, Relation
 from pg_curate.errors import CurateError
-from pg_curate.files import path_fields
+from pg_curate.files.downloads import Downloads, discard
 from pg_curate.files.paths import Input, inputs
-from pg_curate.loading import fields, jobs, ledger, table, values
-from pg_curate.loading.fields import ABSENT, LoadOptions
-from pg_curate.loading.ledger import Counts
-from pg_curate.loading.one_file import Destination, NeedsWiderColumn, survey
+from pg_curate.loading import jobs, ledger, splits, table
+from pg_curate.loading.column_types import column_types
+from pg_curate.loading.fields import LoadOptions
+from pg_curate.loading.ledger import Counts, Pending
+from pg_curate.loading.one_file import Destination, NeedsWiderColumn
 from pg_curate.loading.turns import turn
 
 
 def load(dsn: str | None, name: str, patterns: list[str], options: LoadOptions) -> str:
     """Load the files into the table `name`, and return a line that sums it up."""
-    with database.connect(dsn) as conn, inputs(patterns, options.read) as found:
-        files = _with_splits(found, options)
+    with (
+        database.connect(dsn) as conn,
+        inputs(patterns, options.read) as found,
+        Downloads(ahead=options.jobs + 1) as fetch,
+    ):
+        files = splits.choose(found, options)
         # After waiting for its turn, a load must see what the other one committed.
         conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         with turn(conn, database.parse_name(conn, name)[-1]):
             existing = database.find(conn, name)
-            to = _prepare(conn, name, existing, files, options)
+            to = _prepare(conn, name, existing, files, options, fetch)
         try:
-            return _load_files(conn, dsn, to, files, options)
+            return _load_files(conn, dsn, to, files, options, fetch)
         except BaseException:
             if existing is None:
                 _drop_if_empty(conn, to)
             raise
 
 
-def _with_splits(files: list[Input], options: LoadOptions) -> list[Input]:
-    """Mark the rows of test.jsonl where they join those of train.jsonl."""
-    if options.read.split == "file":
-        return files  # These are the names of documents, such as test_parser.py.
-    splits = path_fields.splits([file.path for file in files])
-    if names := sorted(set(filter(None, splits))):
-        note(f'the files are of several splits ({", ".join(names)}), so rows get the field "split"')
-    return [
-        replace(file, fields={"split": split} | file.fields) if split else file
-        for file, split in zip(files, splits, strict=True)
-    ]
-
-
 def _prepare(
-    conn: Connection, name: str, relation: Relation | None, files: list[Input], options: LoadOptions
+    conn: Connection,
+    name: str,
+    relation: Relation | None,
+    files: list[Input],
+    options: LoadOptions,
+    fetch: Downloads,
 ) -> Destination:
     guessed: frozenset[str] = frozenset()
     if relation is None:
-        types = _column_types(conn, files, options)
+        types = column_types(conn, files, options, fetch)
         relation = table.create(conn, name, types)
         guessed = frozenset(types) - {"text", "meta", *options.constants}
     relation.require("id", "text", *options.constants)
@@ -63,8 +60,9 @@ def _prepare(
             f"--id-prefix needs a key of type text; first run "
             f"ALTER TABLE {relation.label} ALTER id TYPE text"
         )
-    if any({c, c.rpartition(".")[2]}.isdisjoint(relation.columns) for c in options.columns):
-        guessed |= _add_columns(conn, relation, _column_types(conn, files, options), options)
+    wanted = filter(None, (*options.columns, options.file_column))
+    if any({c, c.rpartition(".")[2]}.isdisjoint(relation.columns) for c in wanted):
+        guessed |= _add_columns(conn, relation, column_types(conn, files, options, fetch), options)
         relation = table.current(conn, relation)
 
     loads = table.side_table(conn, relation, "loads", create=True)
@@ -81,7 +79,11 @@ def _add_columns(
     conn: Connection, relation: Relation, types: dict[str, str], options: LoadOptions
 ) -> frozenset[str]:
     asked = {name if name in types else name.rpartition(".")[2] for name in options.columns}
-    new = [column for column in types if column in asked and column not in relation.columns]
+    new = [
+        column
+        for column in types
+        if column in {*asked, options.file_column} and column not in relation.columns
+    ]
     for column in new:
         table.add_column(conn, relation, column, types[column])
         if not table.is_empty(conn, relation):
@@ -89,44 +91,35 @@ def _add_columns(
     return frozenset(new)
 
 
-def _column_types(conn: Connection, files: list[Input], options: LoadOptions) -> dict[str, str]:
-    types = {"id": "text" if options.id_prefix else "bigint", "text": "text", "meta": "jsonb"}
-    surveys = (survey(file, options) for file in files)
-    first = next((found for found in surveys if found.sample), None)
-    if first is None:
-        return types | dict.fromkeys([*options.columns, *options.constants], "text")
-    for name in options.columns:
-        if not fields.spelled(first.sample, name):
-            raise fields.no_such_field(first.sample, name)
-    exported = first.export.columns if first.export else {}
-    for column, name in {"id": first.fields.id or "", **first.fields.columns}.items():
-        found = [v for record in first.sample if (v := fields.lookup(record, name)) is not ABSENT]
-        if column == "id" and options.id_prefix:
-            continue
-        if name in exported and column != "meta":
-            types[column] = table.known_type(conn, exported[name])
-        elif column not in types:
-            types[column] = values.infer(found)
-        elif column == "id" and name and first.format != "csv":
-            # CSV has only strings. There the ids start as numbers, and widen if they must.
-            types["id"] = "text" if any(isinstance(value, str) for value in found) else "bigint"
-    return types | dict.fromkeys(options.constants, "text")
-
-
 def _load_files(
-    conn: Connection, dsn: str | None, to: Destination, files: list[Input], options: LoadOptions
+    conn: Connection,
+    dsn: str | None,
+    to: Destination,
+    files: list[Input],
+    options: LoadOptions,
+    fetch: Downloads,
 ) -> str:
-    todo = ledger.pending(conn, to.ledger, files, options)
-    total, done, said = Counts(), set(), set()
-    while rest := [file for file in todo if file not in done]:
+    candidates, todo = ledger.pending(conn, to.ledger, files, options, fetch)
+    total, said = Counts(), set()
+    taken: list[Pending] = []
+    done: set[Input] = set()
+
+    def rest() -> Iterator[Pending]:
+        yield from [file for file in taken if file.input not in done]
+        for file in todo:
+            taken.append(file)
+            yield file
+
+    while sizes := [file.size for file in candidates if file not in done]:
         try:
-            with progress("loading", sum(file.bytes for file in rest), "B") as bar:
-                if options.jobs > 1 and len(rest) > 1:
-                    results = jobs.at_once(conn, dsn, to, rest, options, bar.update)
+            with progress("loading", sum(sizes), "B") as bar:
+                if options.jobs > 1 and len(sizes) > 1:
+                    results = jobs.at_once(conn, dsn, to, rest(), options, bar.update)
                 else:
-                    results = jobs.in_turn(conn, to, rest, options, bar.update)
+                    results = jobs.in_turn(conn, to, rest(), options, bar.update)
                 for file, counts, notes in results:
-                    done.add(file)
+                    done.add(file.input)
+                    discard(file.input)
                     total.add(counts)
                     for text in [text for text in notes if text not in said]:
                         note(f"{file.input.label}: {text}")
@@ -141,6 +134,8 @@ def _load_files(
     parts = [f"loaded {rows} from {count} into {to.table.label}"]
     if len(done) < len(files):
         parts.append(f"skipped {counted(len(files) - len(done), 'file')} already loaded")
+    if total.blank_pages:
+        parts.append(f"left out {counted(total.blank_pages, 'page')} without a main text")
     if total.repaired:
         parts.append(
             f"repaired {counted(total.repaired, 'row')} with U+FFFD for NUL or invalid Unicode "

@@ -8,6 +8,7 @@ from pg_curate import chat_turns
 from pg_curate.errors import CurateError
 from pg_curate.files.manifest import Manifest
 from pg_curate.files.nested import holds_objects
+from pg_curate.files.paths import Input
 from pg_curate.files.records import TEXT_NAMES, ReadOptions, Record, listed
 
 ABSENT: Any = object()
@@ -21,8 +22,14 @@ class LoadOptions:
     id_prefix: str = ""
     columns: tuple[str, ...] = ()
     constants: dict[str, str] = field(default_factory=dict)
+    file_column: str | None = None
+    dataset_splits: tuple[str, ...] = ()
     skip_bad: bool = False
     jobs: int = 1
+
+    def constants_of(self, file: Input) -> dict[str, str]:
+        """Return the columns that have one value in all rows of a file."""
+        return self.constants | ({self.file_column: file.address} if self.file_column else {})
 
     def shaping(self) -> dict[str, Any]:
         """Return the options that were given and decide what a row holds, by their flags."""
@@ -36,6 +43,9 @@ class LoadOptions:
             "quoting": read.quoting,
             "column": sorted(self.columns),
             "set": self.constants,
+            "file-column": self.file_column,
+            "separator": read.separator,
+            "extractor": read.extractor != ReadOptions.extractor and read.extractor,
             "format": read.format,
             "encoding": read.encoding,
             "delimiter": read.delimiter,
@@ -53,6 +63,8 @@ class Fields:
     id: str | None
     columns: dict[str, str]
     """The field that fills each further column."""
+    spares: tuple[str, ...] = ()
+    """Where the text is in a record that has none in the usual field."""
 
 
 def lookup(record: Record, name: str) -> Any:
@@ -93,7 +105,9 @@ def choose(sample: Sequence[Record], options: LoadOptions, export: Manifest | No
         if column in ("id", "text", "meta"):
             raise CurateError(f'--column {name}: every table has a column "{column}" already')
         columns[column] = spelled(sample, name) or name
-    return Fields(text, id_field, columns)
+    spares = [name for name in sum(TEXT_NAMES, ()) if name not in text]
+    guessed = not wanted and text[0] in sum(TEXT_NAMES, ())
+    return Fields(text, id_field, columns, tuple(spares) if guessed else ())
 
 
 def merged_items(sample: Sequence[Record], text: tuple[str, ...]) -> str | None:
@@ -157,6 +171,10 @@ def _require(sample: Sequence[Record], name: str) -> str:
 
 
 def _obvious_text(sample: Sequence[Record], id_field: str | None) -> str:
+    # Beside a field that may be the text and is filled, one that is always null is not the text.
+    filled = [{name: v for name, v in record.items() if v is not None} for record in sample]
+    if any(spelled(filled, name) for name in sum(TEXT_NAMES, chat_turns.FIELDS)):
+        sample = filled
     for group in TEXT_NAMES:
         if found := [field for name in group if (field := spelled(sample, name))]:
             break

@@ -4,15 +4,17 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from dataclasses import replace
-from itertools import accumulate, groupby, islice
+from itertools import groupby, islice
 from typing import Any
 
 from pg_curate import database
 from pg_curate.database import Connection
 from pg_curate.errors import CurateError
+from pg_curate.files.downloads import discard
 from pg_curate.files.paths import Input
 from pg_curate.loading import ledger, table
 from pg_curate.loading.fields import LoadOptions
@@ -22,6 +24,7 @@ from pg_curate.loading.turns import turn
 from pg_curate.loading.values import INTEGER_BITS
 
 Results = Iterator[tuple[Pending, Counts, list[str]]]
+_Tasks = Iterator[tuple[Pending, Future[Any]]]
 
 _progress: Any = None
 
@@ -29,7 +32,7 @@ _progress: Any = None
 def in_turn(
     conn: Connection,
     to: Destination,
-    files: list[Pending],
+    files: Iterable[Pending],
     options: LoadOptions,
     advance: Callable[[int], object],
 ) -> Results:
@@ -39,6 +42,7 @@ def in_turn(
         with turn(conn, to.table.name):
             to = replace(to, table=table.current(conn, to.table))
             if ledger.has(conn, to.ledger, file):
+                discard(file.input)
                 continue
             if not found.fields.id:
                 # Finding the highest of text ids takes a scan, which is repeated only if some
@@ -46,10 +50,11 @@ def in_turn(
                 scans = to.table.columns["id"] not in INTEGER_BITS
                 loads = ledger.size(conn, to.ledger) if scans else None
                 if loads is None or loads != expected:
-                    number = table.next_number(conn, to.table, options.id_prefix)
+                    number = max(number, table.next_number(conn, to.table, options.id_prefix))
                 expected = None if loads is None else loads + 1
             counts, notes = load_file(conn, to, file, found, options, number, advance)
-        number += counts.rows
+        if not found.fields.id:
+            number += counts.rows + counts.blank_pages
         yield file, counts, notes
 
 
@@ -57,7 +62,7 @@ def at_once(
     conn: Connection,
     dsn: str | None,
     to: Destination,
-    files: list[Pending],
+    files: Iterable[Pending],
     options: LoadOptions,
     advance: Callable[[int], object],
 ) -> Results:
@@ -78,21 +83,32 @@ def at_once(
         # workers for it, in a circle that the server cannot see.
         with conn.transaction(force_rollback=True):
             to = replace(to, table=table.current(conn, to.table))
-            files = [file for file in files if not ledger.has(conn, to.ledger, file)]
-        # Counting first gives the rows the numbers that one job would. For the same reason,
-        # files that need numbers wait for those before them that bring ids.
-        counting = ((file, _submit(pool, _count, file.input, options)) for file in files)
-        sizes = dict(_drain(counting, options.jobs, tick))
-        for numbered, group in groupby(files, lambda file: sizes[file] > 0):
-            batch = list(group)
+
+        def counted() -> Iterator[tuple[Pending, int]]:
+            """Counting first gives the rows the numbers that one job would."""
+            counting: deque[tuple[Pending, Future[int]]] = deque()
+            for file in files:
+                with conn.transaction(force_rollback=True):
+                    loaded = ledger.has(conn, to.ledger, file)
+                if loaded:
+                    discard(file.input)
+                    continue
+                counting.append((file, _submit(pool, _count, file.input, options)))
+                if len(counting) == options.jobs:
+                    first, count = counting.popleft()
+                    yield first, count.result()
+            yield from ((file, count.result()) for file, count in counting)
+
+        def tasks(batch: Iterator[tuple[Pending, int]], number: int) -> _Tasks:
+            for file, size in batch:
+                yield file, _submit(pool, _load, dsn, to, file, options, number)
+                number += size
+
+        # For the same reason, files that need numbers wait for those before them that bring ids.
+        for numbered, batch in groupby(counted(), lambda pair: pair[1] > 0):
             with conn.transaction(force_rollback=True):
                 start = table.next_number(conn, to.table, options.id_prefix) if numbered else 0
-            firsts = accumulate((sizes[file] for file in batch), initial=start)
-            tasks = (
-                (file, _submit(pool, _load, dsn, to, file, options, first))
-                for file, first in zip(batch, firsts, strict=False)
-            )
-            for file, (counts, notes) in _drain(tasks, options.jobs, tick):
+            for file, (counts, notes) in _drain(tasks(batch, start), options.jobs, tick):
                 yield file, counts, notes
 
 
@@ -105,16 +121,16 @@ def _submit(pool: ProcessPoolExecutor, *call: Any) -> Future[Any]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _drain(
-    tasks: Iterator[tuple[Pending, Future[Any]]], jobs: int, tick: Callable[[], None]
-) -> Iterator[tuple[Pending, Any]]:
+def _drain(tasks: _Tasks, jobs: int, tick: Callable[[], None]) -> Iterator[tuple[Pending, Any]]:
     """Keep `jobs` tasks going. After a failure none starts, and those that have started finish."""
     running: dict[Future[Any], Pending] = {}
     failure: BaseException | None = None
     while True:
-        running |= {
-            task: file for file, task in islice(tasks, 0 if failure else jobs - len(running))
-        }
+        try:
+            for file, task in islice(tasks, 0 if failure else jobs - len(running)):
+                running[task] = file
+        except CurateError as error:  # A download failed.
+            failure = error
         if not running:
             break
         for done in wait(running, 0.2, FIRST_COMPLETED).done:

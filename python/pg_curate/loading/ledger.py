@@ -1,7 +1,7 @@
 """Tells from TABLE_loads which files are still to load."""
 
-import os
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -13,6 +13,7 @@ from psycopg.types.json import Jsonb
 from pg_curate.console import note, progress
 from pg_curate.database import Connection, Relation, one
 from pg_curate.errors import CurateError
+from pg_curate.files.downloads import Downloads, discard
 from pg_curate.files.paths import Input
 from pg_curate.files.records import repair
 from pg_curate.loading.fields import LoadOptions
@@ -36,17 +37,23 @@ class Counts:
     rows: int = 0
     repaired: int = 0
     rejected: int = 0
+    blank_pages: int = 0
 
     def add(self, other: "Counts") -> None:
         self.rows += other.rows
         self.repaired += other.repaired
         self.rejected += other.rejected
+        self.blank_pages += other.blank_pages
 
 
 def pending(
-    conn: Connection, ledger: Relation, files: list[Input], options: LoadOptions
-) -> list[Pending]:
-    """Leave out the files that are loaded. Content decides, so moving a file changes nothing."""
+    conn: Connection, ledger: Relation, files: list[Input], options: LoadOptions, fetch: Downloads
+) -> tuple[list[Input], Iterator[Pending]]:
+    """Leave out the files that are loaded. Content decides, so moving a file changes nothing.
+
+    Return the files that may be new, and those that are. Local files are judged at once, and
+    remote ones as the iterator reaches them, since that takes their download.
+    """
     query = sql.SQL("SELECT path, bytes, modified_ns, checksum, copy, options FROM {}")
     loaded = conn.execute(query.format(ledger.identifier)).fetchall()
     by_path = {row[0]: row[1:4] for row in loaded if row[2] is not None}
@@ -54,35 +61,39 @@ def pending(
     for path, _, _, checksum, copy, _ in loaded:
         by_content[checksum].append((path, copy))
 
-    given = {_path(file) for file in files if not file.piped}
-    moved: Counter[UUID] = Counter()
-    todo, skipped = [], set()
-    for file in files:
-        path, status = _path(file), file.path.stat()
-        known = by_path.get(path)
-        untouched = known and known[:2] == (status.st_size, status.st_mtime_ns)
-        checksum = known[2] if known and untouched else _checksum(file)
-        if known and known[2] != checksum:
-            raise CurateError(
-                f"{file.label} has changed since it was loaded; to add its rows again, "
-                f"first delete its row from {ledger.label}"
-            )
-        twins = by_content[checksum]
-        elsewhere = [other for other, _ in twins if other not in given]
-        if known:
+    stamps = {file: (file.size, _modified(file)) for file in files}
+    touched = [file for file in files if by_path.get(file.address, ())[:2] != stamps[file]]
+    skipped = {by_path[file.address][2] for file in set(files) - set(touched)}
+    given = {file.address for file in files if not file.piped}
+
+    def new() -> Iterator[Pending]:
+        moved: Counter[UUID] = Counter()
+        for file in fetch.each(touched):
+            path, checksum = file.address, _checksum(file)
+            known, twins = by_path.get(path), by_content[checksum]
+            if known and known[2] != checksum:
+                raise CurateError(
+                    f"{file.label} has changed since it was loaded; to add its rows again, "
+                    f"first delete its row from {ledger.label}"
+                )
+            elsewhere = [other for other, _ in twins if other not in given]
+            if not known and moved[checksum] >= len(elsewhere):
+                copy = 1 + max((copy for _, copy in twins), default=0)
+                twins.append((path, copy))
+                given.add(path)
+                yield Pending(file, path, *stamps[file], checksum, copy)
+                continue
+            if not known:
+                note(f"{file.label}: already loaded from {elsewhere[moved[checksum]]}")
+                moved[checksum] += 1
             skipped.add(checksum)
-        elif moved[checksum] < len(elsewhere):
-            note(f"{file.label}: already loaded from {elsewhere[moved[checksum]]}")
-            moved[checksum] += 1
-            skipped.add(checksum)
-        else:
-            copy = 1 + max((copy for _, copy in twins), default=0)
-            twins.append((path, copy))
-            given.add(path)
-            modified = None if file.piped else status.st_mtime_ns
-            todo.append(Pending(file, path, status.st_size, modified, checksum, copy))
-    _note_other_options([row[5] for row in loaded if row[3] in skipped], options.shaping())
-    return todo
+            discard(file)
+        _note_other_options([row[5] for row in loaded if row[3] in skipped], options.shaping())
+
+    if any(file.remote for file in touched):
+        return touched, new()
+    todo = list(new())
+    return [file.input for file in todo], iter(todo)
 
 
 def has(conn: Connection, ledger: Relation, file: Pending) -> bool:
@@ -117,9 +128,10 @@ def record(
     conn.execute(sql.SQL("INSERT INTO {} VALUES ({})").format(ledger.identifier, literals))
 
 
-def _path(file: Input) -> str:
-    path = file.label if file.piped else os.path.abspath(file.path)
-    return path.encode(errors="backslashreplace").decode()
+def _modified(file: Input) -> int | None:
+    if file.remote:
+        return file.remote.version
+    return None if file.piped else file.path.stat().st_mtime_ns
 
 
 def _checksum(file: Input) -> UUID:

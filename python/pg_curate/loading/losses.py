@@ -10,12 +10,19 @@ from pg_curate import database
 from pg_curate.console import counted, note, progress
 from pg_curate.database import Connection, Relation
 from pg_curate.errors import CurateError, describe
+from pg_curate.files.downloads import Downloads, discard
 from pg_curate.files.paths import Input, inputs
 from pg_curate.files.reader import Reader
 from pg_curate.files.records import Bad, ReadOptions
 from pg_curate.loading.copy import copy_rows
 from pg_curate.loading.loss_rows import LogFormat, LossRows
-from pg_curate.loss_table import add_start, columns_of, read_starts_beside, resolve_loss_table
+from pg_curate.loss_table import (
+    add_start,
+    columns_of,
+    read_starts_beside,
+    resolve_loss_table,
+    starts_path,
+)
 
 _STAGED = sql.Identifier("pg_temp", "pg_curate_losses")
 _NO_STEP = 2**63 - 1
@@ -24,7 +31,11 @@ _NO_STEP = 2**63 - 1
 def load_losses(dsn: str | None, name: str, patterns: list[str], log: LogFormat) -> str:
     """Add the files' losses to the table `name`, and return a line that sums it up."""
     options = ReadOptions(fallback="json", text_fields=(log.fields.get("loss", "loss"),))
-    with database.connect(dsn) as conn, inputs(patterns, options) as files:
+    with (
+        database.connect(dsn) as conn,
+        inputs(patterns, options, starts_path) as files,
+        Downloads(ahead=1) as fetch,
+    ):
         table = resolve_loss_table(conn, name)
         maker = LossRows(table, log)
         conn.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
@@ -36,7 +47,8 @@ def load_losses(dsn: str | None, name: str, patterns: list[str], log: LogFormat)
             for file in files:
                 try:
                     starts = read_starts_beside(file.path)
-                    read += _stage(conn, file, options, maker)
+                    read += _stage(conn, fetch.one(file), options, maker)
+                    discard(file)
                 except CurateError as error:
                     failure = error
                     break

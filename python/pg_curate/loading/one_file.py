@@ -5,17 +5,18 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import psycopg
 
+from pg_curate.console import counted
 from pg_curate.database import Connection, Relation
 from pg_curate.errors import CurateError, describe
 from pg_curate.files import manifest
 from pg_curate.files.csv_reader import HEADER_HINT
 from pg_curate.files.paths import Input
 from pg_curate.files.reader import Reader
-from pg_curate.files.records import Bad, Record, repair
+from pg_curate.files.records import Bad, Page, Record, repair
 from pg_curate.loading import fields, ledger, values
 from pg_curate.loading.copy import copy_rows
 from pg_curate.loading.fields import Fields, LoadOptions
@@ -52,9 +53,14 @@ class NeedsWiderColumn(Exception):
     """Its arguments are the column and the type."""
 
 
+def _skimmed(file: Input, options: LoadOptions) -> Reader:
+    """Open a file for its fields or its length, which need no page's text."""
+    return Reader(file.path, replace(options.read, extractor=None), file.label)
+
+
 def survey(file: Input, options: LoadOptions) -> Survey:
     sample: list[Record] = []
-    with Reader(file.path, options.read, file.label) as reader:
+    with _skimmed(file, options) as reader:
         for number, entry in reader:
             if not isinstance(entry, Bad):
                 sample.append(entry)
@@ -94,7 +100,7 @@ def count_unnumbered(file: Input, options: LoadOptions) -> int:
     """Return how many ids the file will need."""
     if survey(file, options).fields.id:
         return 0
-    with Reader(file.path, options.read, file.label) as reader:
+    with _skimmed(file, options) as reader:
         return sum(not isinstance(entry, Bad) for _, entry in reader)
 
 
@@ -108,17 +114,24 @@ def load_file(
     advance: Callable[[int], object],
 ) -> tuple[Counts, list[str]]:
     """Return the counts and any notes. `advance` is told of the bytes read, as they are."""
-    chosen, types, notes = _match_columns(found, to, options)
-    maker = RowMaker(chosen, options, types, first_number)
+    constants = options.constants_of(file.input)
+    chosen, types, notes = _match_columns(found, to, options, constants)
+    maker = RowMaker(chosen, options, constants, types, first_number)
     counts = Counts()
     from_path = file.input.fields
 
     def rows(reader: Reader, rejects: IO[bytes]) -> Iterator[Sequence[Any]]:
         reported = 0
         for number, entry in reader:
-            if number % 256 == 0:
+            is_page = type(entry) is Page
+            if is_page or number % 256 == 0:
                 advance(reader.bytes_read - reported)
                 reported = reader.bytes_read
+            if is_page and not cast(Page, entry)["text"].strip():
+                # It uses up a number, since parallel jobs count pages without extracting them.
+                counts.blank_pages += 1
+                maker.number += 1
+                continue
             if not isinstance(entry, Bad):
                 try:
                     yield maker(_add_fields(entry, from_path) if from_path else entry)
@@ -158,11 +171,13 @@ def load_file(
         return load_file(conn, to, file, found, options, first_number, advance)
     except psycopg.Error as error:
         raise CurateError(f"{file.input.label}: {_explain(error)}") from None
+    if maker.textless:
+        notes.append(f'"{chosen.text[0]}" is null in {counted(maker.textless, "row")}')
     return counts, notes + reader.notes
 
 
 def _match_columns(
-    found: Survey, to: Destination, options: LoadOptions
+    found: Survey, to: Destination, options: LoadOptions, constants: dict[str, str]
 ) -> tuple[Fields, dict[str, str], list[str]]:
     """Return the fields to use, the type of each column to fill, and notes for the user."""
     chosen, table = found.fields, to.table
@@ -171,10 +186,12 @@ def _match_columns(
         name = fields.spelled(found.sample, column)
         if not to.defaults.get(column) and (name or column not in to.defaults):
             columns[column] = name or column
-    columns = {column: name for column, name in columns.items() if column not in options.constants}
-    filled = {"text", "meta", *columns, *options.constants}
+    columns = {column: name for column, name in columns.items() if column not in constants}
+    filled = {"text", "meta", *columns, *constants}
     if chosen.id or "id" not in to.defaults:
         filled.add("id")
+
+    spares = tuple(name for name in chosen.spares if name not in columns.values())
 
     notes = [] if found.sample else ["has no records"]
     if chosen.text != ("text",) and not options.read.text_fields:
@@ -187,7 +204,7 @@ def _match_columns(
     if "meta" not in table.columns and others - {"text_hash"}:
         notes.append(f'{table.label} has no column "meta" for {", ".join(sorted(others))}')
     types = {column: kind for column, kind in table.columns.items() if column in filled}
-    return replace(chosen, columns=columns), types, notes
+    return replace(chosen, columns=columns, spares=spares), types, notes
 
 
 def _explain(error: psycopg.Error) -> str:

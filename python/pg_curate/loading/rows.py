@@ -30,13 +30,14 @@ class RowMaker:
         self,
         fields: Fields,
         options: LoadOptions,
+        constants: dict[str, str],
         types: dict[str, str],
         first_number: int,
     ) -> None:
         self.binary = all(kind in values.BINARY for kind in types.values())
-        self.repaired = 0
+        self.repaired = self.textless = 0
+        self.number = first_number
         self._fields = fields
-        self._number = first_number
         self._prefix = options.id_prefix
         self._taken = {fields.id, *fields.text, *fields.columns.values()}
         self._only_text = set(fields.text) - {fields.id, *fields.columns.values()}
@@ -46,7 +47,7 @@ class RowMaker:
             "text": self._text,
             "meta": self._meta,
             **{column: _field(name, types[column]) for column, name in fields.columns.items()},
-            **{column: _constant(value) for column, value in options.constants.items()},
+            **{column: _constant(value) for column, value in constants.items()},
         }
         self._columns = [
             (column, kind, getters[column], self._conversion(kind))
@@ -61,6 +62,8 @@ class RowMaker:
         repaired = False
         for name in self._may_be_encoded:
             _decode_chat(record, name)
+        if self._fields.spares and record.get(self._fields.text[0]) is None:
+            self._take_spare(record)
         for column, kind, get, convert in self._columns:
             value = get(record)
             try:
@@ -74,13 +77,19 @@ class RowMaker:
                 fraction = kind == "bigint" and column != "id" and isinstance(value, float)
                 problem = f'{reprlib.repr(value)} does not fit column "{column}", of type {kind}'
                 raise Misfit(problem, column, "double precision" if fraction else "text") from None
-        self._number += 1
+        self.number += 1
         self.repaired += repaired
         return row
 
+    def _take_spare(self, record: Record) -> None:
+        for name in self._fields.spares:
+            if isinstance(record.get(name), str):
+                record[self._fields.text[0]] = record.pop(name)
+                return
+
     def _id(self, record: Record) -> Any:
         if self._fields.id is None:
-            return self._number
+            return self.number
         value = lookup(record, self._fields.id)
         if value is ABSENT or value is None or value == "":
             raise BadRow(f'no "{self._fields.id}", which other rows have; --no-id numbers all rows')
@@ -95,6 +104,12 @@ class RowMaker:
         names = self._fields.text
         if len(names) == 1 and type(text := record.get(names[0])) is str:
             return text
+        text = self._joined(record)
+        self.textless += text is None
+        return text
+
+    def _joined(self, record: Record) -> str | None:
+        names = self._fields.text
         found = [lookup(record, name) for name in names]
         if found == [None]:
             return None
@@ -116,7 +131,7 @@ class RowMaker:
             chat = lookup(record, names[0])
             if type(chat) is list and chat_turns.is_chat(chat):
                 meta.setdefault(chat_turns.FIELDS[0], chat)  # Training looks for it there.
-        if "text_hash" in meta and _is_hash_of(meta["text_hash"], self._text(record)):
+        if "text_hash" in meta and _is_hash_of(meta["text_hash"], self._joined(record)):
             del meta["text_hash"]  # An export added it, and it would go stale.
         # A file's own "meta" is not nested inside ours, unless that would overwrite a field.
         inner = meta.get("meta", ABSENT)

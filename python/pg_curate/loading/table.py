@@ -67,14 +67,24 @@ def side_table(conn: Connection, table: Relation, kind: str, create: bool) -> Re
             sql.SQL("CREATE TABLE {} ({})").format(identifier, sql.SQL(_SIDE_TABLES[kind]))
         )
         conn.execute(sql.SQL("COMMENT ON TABLE {} IS {}").format(identifier, mark))
-        return database.find(conn, identifier.as_string(conn))
+        side = database.find(conn, identifier.as_string(conn))
     if side and one(conn, "SELECT pg_catalog.obj_description(%s, 'pg_class')", [side.oid]) != (
         mark,
     ):
         if not create:
             return None
         raise CurateError(f"the loader needs the name {side.label}, but did not make that table")
+    if side and kind == "rejects":
+        _allow_deletes(conn, side)
     return side
+
+
+def _allow_deletes(conn: Connection, keyless: Relation) -> None:
+    """A table without a key needs a replica identity, or a publication forbids DELETE on it."""
+    query = """SELECT relreplident = 'd' AND pg_catalog.pg_has_role(relowner, 'USAGE')
+               FROM pg_catalog.pg_class WHERE oid = %s"""
+    if one(conn, query, [keyless.oid])[0]:
+        conn.execute(sql.SQL("ALTER TABLE {} REPLICA IDENTITY FULL").format(keyless.identifier))
 
 
 def add_column(conn: Connection, table: Relation, column: str, kind: str) -> None:
