@@ -1,8 +1,11 @@
 """The package's own error, and how any failure reads on one line."""
 
-_EXTRAS = {"tokenizers": "tokens"} | dict.fromkeys(
-    ("accelerate", "peft", "torch", "transformers"), "training"
-)
+_EXTRAS = {
+    "tokenizers": "tokens",
+    "huggingface_hub": "hub",
+    **dict.fromkeys(("resiliparse", "trafilatura"), "pages"),
+    **dict.fromkeys(("accelerate", "peft", "torch", "transformers"), "training"),
+}
 
 
 class CurateError(Exception):

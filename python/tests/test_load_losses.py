@@ -158,3 +158,11 @@ def test_the_model_of_a_run_comes_with_its_losses(command, write, db):
     for _ in range(2):
         command("load-losses", "losses", path)
     assert db.execute("SELECT run, model FROM losses_runs").fetchall() == [("r", "tiny")]
+
+
+def test_a_log_may_have_its_own_name_for_correct(command, write, db, table):
+    db.execute("CREATE TABLE questions (id bigint PRIMARY KEY, text text)")
+    db.execute("SELECT curate.create_loss_table('questions', 'answers')")
+    log = write("a.jsonl", [{"run": "r", "step": 1, "id": 7, "loss": 1.5, "exact": True}])
+    command("load-losses", "answers", log, "--correct-field", "exact")
+    assert table("answers", "id, correct") == [(7, True)]

@@ -12,6 +12,7 @@ _FILES_HELP = (
     'or "-" for standard input'
 )
 _FORMATS = ("json", "parquet", "arrow", "csv", "warc", "wet", "html", "text")
+_LOSS_FIELDS = ("step", "id", "loss", "tokens", "correct")
 
 
 def add_commands(subparsers: Any) -> None:
@@ -108,7 +109,7 @@ def _losses_options(parser: argparse.ArgumentParser) -> None:
     add("--run", metavar="NAME", help='the run of all rows (default: the field "run")')
     step = parser.add_mutually_exclusive_group().add_argument
     step("--step", type=int, metavar="N", help="the step of all rows")
-    for column in ("step", "id", "loss", "tokens"):
+    for column in _LOSS_FIELDS:
         (step if column == "step" else add)(
             f"--{column}-field", metavar="FIELD", default=column, help=f'default: "{column}"'
         )
@@ -125,7 +126,7 @@ def _losses(args: argparse.Namespace) -> None:
     from pg_curate.loading.losses import load_losses
 
     log = LogFormat(
-        fields={name: getattr(args, f"{name}_field") for name in ("step", "id", "loss", "tokens")},
+        fields={name: getattr(args, f"{name}_field") for name in _LOSS_FIELDS},
         constants={
             name: value for name in ("run", "step") if (value := getattr(args, name)) is not None
         },
