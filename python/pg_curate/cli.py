@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from pg_curate import __version__
+from pg_curate.classifiers import commands as classifiers
 from pg_curate.console import note
 from pg_curate.errors import describe
 from pg_curate.exporting import commands as exporting
@@ -58,7 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"pg-curate {__version__}")
     parser.add_argument("--dsn", help=dsn_help)
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for commands in (loading, tokens, exporting, reporting, training):
+    for commands in (loading, classifiers, tokens, exporting, reporting, training):
         commands.add_commands(subparsers)
     for command in subparsers.choices.values():
         # Without a default here, --dsn works on either side of the command's name.

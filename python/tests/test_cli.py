@@ -82,6 +82,7 @@ def test_every_public_name_imports():
     [
         (["load", "a.jsonl", "b.jsonl"], "name the table first"),
         (["load-losses", "a.jsonl", "b.jsonl"], "name the table first"),
+        (["load-classifier", "a.ftz", "model"], "name the table first"),
         (["report", "docs", "a.jsonl"], "must end in .html"),
     ],
 )
