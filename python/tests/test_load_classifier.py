@@ -28,6 +28,14 @@ def test_loads_under_any_name(command, write, db):
     assert value(db, """SELECT count(*) FROM curate.predict('"My models"."a; b"', '', 9)""") == 2
 
 
+def test_from_s3(command, s3, db):
+    s3.put("models/a.bin", MODEL)
+    for name in ("models", "models/b.bin"):
+        assert "no such file" in command.fails("load-classifier", "model", f"{s3.url}/{name}")
+    command("load-classifier", "model", f"{s3.url}/models/a.bin")
+    assert column(db, LABELS) == ["hq", "lq"]
+
+
 def test_replace_keeps_the_table_and_its_grants(command, write, db):
     command("load-classifier", "model", write("a.bin", MODEL))
     db.execute("GRANT SELECT ON model TO PUBLIC")

@@ -14,7 +14,11 @@ def add_commands(subparsers: Any) -> None:
 def _options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("name", metavar="NAME", type=_table_name, help="the table to make")
-    add("file", metavar="FILE", help="a supervised fastText model, .bin or .ftz")
+    add(
+        "file",
+        metavar="FILE",
+        help="a supervised fastText model, .bin or .ftz; may be s3:// or hf://",
+    )
     add("--replace", action="store_true", help="put the model in place of a classifier's own")
 
 

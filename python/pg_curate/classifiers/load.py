@@ -1,7 +1,10 @@
 """Storing a model in a table, in one transaction."""
 
 import hashlib
+import tempfile
+import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from psycopg import sql
@@ -9,9 +12,11 @@ from psycopg import sql
 from pg_curate import database
 from pg_curate.classifiers.fasttext_file import Model, ModelError
 from pg_curate.classifiers.stored_form import MAGIC, StoredForm
-from pg_curate.console import counted, progress
+from pg_curate.console import counted, progress, waiting
 from pg_curate.database import Connection, Relation, one
 from pg_curate.errors import CurateError
+from pg_curate.files.remote import is_remote
+from pg_curate.files.stores import open_store
 from pg_curate.loading.copy import copy_rows
 
 _CHUNK_SIZE = 1 << 20
@@ -20,7 +25,7 @@ _CHUNK_SIZE = 1 << 20
 def load_classifier(dsn: str | None, name: str, path: str, replace: bool) -> str:
     """Return a line that says what was stored."""
     try:
-        with Path(path).open("rb") as file:
+        with _local_file(path) as local, local.open("rb") as file:
             form = StoredForm(Model(file))
             with database.connect(dsn) as conn, conn.transaction():
                 table = _empty_table(conn, name, replace)
@@ -28,6 +33,21 @@ def load_classifier(dsn: str | None, name: str, path: str, replace: bool) -> str
     except ModelError as error:
         raise CurateError(f"{path}: {error}") from None
     return f"loaded {table.label}: {counted(form.labels, 'label')}, {form.size / 1e6:,.1f} MB"
+
+
+@contextmanager
+def _local_file(path: str) -> Iterator[Path]:
+    """A remote model is downloaded first, since its end is needed before its middle."""
+    if not is_remote(path):
+        yield Path(path)
+        return
+    store = open_store(path)
+    if (entry := store.find(path)) is None or entry.is_folder:
+        raise CurateError(f"{path}: no such file")
+    with tempfile.TemporaryDirectory() as folder:
+        with waiting("downloading"):
+            store.download(entry, Path(folder, "model"), threading.Event())
+        yield Path(folder, "model")
 
 
 def _empty_table(conn: Connection, name: str, replace: bool) -> Relation:
