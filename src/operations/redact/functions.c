@@ -1,0 +1,162 @@
+/*
+ * The SQL function that finds what is private in a row.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "operations/redact/json.h"
+#include "operations/redact/patterns.h"
+#include "util/arguments.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/rangetypes.h"
+
+static const char *const kind_names[BUILT_IN_KINDS] = {"email", "ip",	"phone",
+													   "card",	"iban", "secret"};
+
+typedef struct Wanted
+{
+	uint32 kinds;
+	Pattern patterns[MAX_PATTERNS];
+	int npatterns;
+} Wanted;
+
+static uint32
+read_kinds(ArrayType *array)
+{
+	uint32 kinds = 0;
+	Datum *names;
+	bool *nulls;
+	int count;
+
+	deconstruct_array(array, TEXTOID, -1, false, TYPALIGN_INT, &names, &nulls, &count);
+	for (int i = 0; i < count; i++)
+	{
+		const char *name = nulls[i] ? "NULL" : TextDatumGetCString(names[i]);
+		int kind = 0;
+
+		while (kind < BUILT_IN_KINDS && strcmp(name, kind_names[kind]) != 0)
+			kind++;
+		if (kind == BUILT_IN_KINDS)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("unknown kind of private data \"%s\"", name),
+					errhint("The kinds are email, ip, phone, card, iban and secret. Give others as "
+							"patterns."));
+		kinds |= 1U << kind;
+	}
+	return kinds;
+}
+
+static Datum
+range_datum(int32 start, int32 end)
+{
+	TypeCacheEntry *type = lookup_type_cache(INT4RANGEOID, TYPECACHE_RANGE_INFO);
+	RangeBound lower = {.val = Int32GetDatum(start), .inclusive = true, .lower = true};
+	RangeBound upper = {.val = Int32GetDatum(end)};
+
+#if PG_VERSION_NUM >= 160000
+	return RangeTypePGetDatum(range_serialize(type, &lower, &upper, false, NULL));
+#else
+	return RangeTypePGetDatum(range_serialize(type, &lower, &upper, false));
+#endif
+}
+
+static int32
+count_characters(const char *text, int32 size)
+{
+	const uint64 ones = UINT64CONST(0x0101010101010101);
+	int32 count = size;
+	int32 i = 0;
+
+	/* Takes off the bytes that start with the bits 10, eight at a time. */
+	for (uint64 bytes; i + 8 <= size; i += 8)
+	{
+		memcpy(&bytes, text + i, sizeof(bytes));
+		count -= (int32) ((bytes >> 7 & ~bytes >> 6 & ones) * ones >> 56);
+	}
+	for (; i < size; i++)
+		count -= (text[i] & 0xC0) == 0x80;
+	return count;
+}
+
+/* In JSON a number becomes a string, and keys are numbered, since equal ones would lose values. */
+static Datum
+placeholder(const char *kind, JsonRole role, int32 *nkeys)
+{
+	const char *quote = role == JSON_ROLE_NUMBER		 ? "\""
+						: role == JSON_ROLE_INNER_NUMBER ? "\\\""
+														 : "";
+	char *name = pstrdup(kind);
+
+	for (char *letter = name; *letter != '\0'; letter++)
+		*letter = (char) pg_ascii_toupper(*letter);
+	if (role == JSON_ROLE_KEY)
+		return CStringGetTextDatum(psprintf("[%s %d]", name, ++*nkeys));
+	return CStringGetTextDatum(psprintf("%s[%s]%s", quote, name, quote));
+}
+
+/* Fills three columns: the spans in characters, their kinds and their placeholders. */
+static void
+put_spans(const Search *search, const JsonRole *roles, const Wanted *wanted, Datum *columns)
+{
+	int32 count = search->nspans;
+	Datum *values = palloc(3 * sizeof(Datum) * count);
+	int32 byte = 0;
+	int32 end = 0;
+	int32 nkeys = 0;
+
+	for (int32 i = 0; i < count; i++)
+	{
+		PrivateSpan span = search->spans[i];
+		int32 start = end + count_characters(search->text + byte, span.start - byte);
+		const char *kind = span.kind < BUILT_IN_KINDS
+							   ? kind_names[span.kind]
+							   : wanted->patterns[span.kind - BUILT_IN_KINDS].name;
+
+		CHECK_FOR_INTERRUPTS();
+		end = start + count_characters(search->text + span.start, span.end - span.start);
+		byte = span.end;
+		values[i] = range_datum(start, end);
+		values[count + i] = CStringGetTextDatum(kind);
+		values[2 * count + i] = placeholder(kind, roles ? roles[i] : JSON_ROLE_STRING, &nkeys);
+	}
+	for (int i = 0; i < 3; i++, values += count)
+		columns[i] = PointerGetDatum(construct_array(values, count, i == 0 ? INT4RANGEOID : TEXTOID,
+													 -1, false, TYPALIGN_INT));
+}
+
+/* Takes a text, a JSON document, kinds and patterns. Any may be NULL: for kinds, that means all. */
+PG_FUNCTION_INFO_V1(curate_private_spans);
+Datum
+curate_private_spans(PG_FUNCTION_ARGS)
+{
+	Bytes text = PG_ARGISNULL(0) ? (Bytes){"", 0} : GETARG_BYTES(0);
+	Wanted wanted = {PG_ARGISNULL(2) ? ~0U : read_kinds(PG_GETARG_ARRAYTYPE_P(2))};
+	Search searches[2];
+	PlainJson json;
+	const JsonRole *roles;
+	Datum columns[6];
+	bool nulls[6] = {false};
+
+	if (!PG_ARGISNULL(3))
+		wanted.npatterns = read_patterns(PG_GETARG_JSONB_P(3), wanted.patterns);
+	read_plain_json(PG_ARGISNULL(1) ? (Bytes){"", 0} : GETARG_BYTES(1), &json);
+	searches[0] = (Search){text.data, (int32) text.size, wanted.kinds};
+	searches[1] = (Search){json.plain, json.size, wanted.kinds};
+
+	search_built_in(&searches[0]);
+	search_built_in(&searches[1]);
+	search_patterns(&searches[0], 0, searches[0].size, wanted.patterns, wanted.npatterns);
+	/* A pattern as wide as [a-z]+ must not rename the fields of a chat. */
+	for (int32 i = 0; i < json.nscalars; i++)
+		if (json.scalars[i].role != JSON_ROLE_KEY)
+			search_patterns(&searches[1], json.scalars[i].start, json.scalars[i].end,
+							wanted.patterns, wanted.npatterns);
+	search_repeats(searches, lengthof(searches));
+
+	roles = move_spans_to_source(&json, &searches[1]);
+	put_spans(&searches[0], NULL, &wanted, columns);
+	put_spans(&searches[1], roles, &wanted, columns + 3);
+	return one_row(fcinfo, columns, nulls);
+}
