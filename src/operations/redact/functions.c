@@ -8,9 +8,9 @@
 #include "operations/redact/json.h"
 #include "operations/redact/patterns.h"
 #include "util/arguments.h"
+#include "util/ranges.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/rangetypes.h"
 
 static const char *const kind_names[BUILT_IN_KINDS] = {"email", "ip",	"phone",
 													   "card",	"iban", "secret"};
@@ -46,20 +46,6 @@ read_kinds(ArrayType *array)
 		kinds |= 1U << kind;
 	}
 	return kinds;
-}
-
-static Datum
-range_datum(int32 start, int32 end)
-{
-	TypeCacheEntry *type = lookup_type_cache(INT4RANGEOID, TYPECACHE_RANGE_INFO);
-	RangeBound lower = {.val = Int32GetDatum(start), .inclusive = true, .lower = true};
-	RangeBound upper = {.val = Int32GetDatum(end)};
-
-#if PG_VERSION_NUM >= 160000
-	return RangeTypePGetDatum(range_serialize(type, &lower, &upper, false, NULL));
-#else
-	return RangeTypePGetDatum(range_serialize(type, &lower, &upper, false));
-#endif
 }
 
 static int32
@@ -101,7 +87,9 @@ static void
 put_spans(const Search *search, const JsonRole *roles, const Wanted *wanted, Datum *columns)
 {
 	int32 count = search->nspans;
-	Datum *values = palloc(3 * sizeof(Datum) * count);
+	int32 *bounds = palloc(2 * sizeof(int32) * count);
+	Datum *kinds = palloc(2 * sizeof(Datum) * count);
+	Datum *placeholders = kinds + count;
 	int32 byte = 0;
 	int32 end = 0;
 	int32 nkeys = 0;
@@ -117,13 +105,15 @@ put_spans(const Search *search, const JsonRole *roles, const Wanted *wanted, Dat
 		CHECK_FOR_INTERRUPTS();
 		end = start + count_characters(search->text + span.start, span.end - span.start);
 		byte = span.end;
-		values[i] = range_datum(start, end);
-		values[count + i] = CStringGetTextDatum(kind);
-		values[2 * count + i] = placeholder(kind, roles ? roles[i] : JSON_ROLE_STRING, &nkeys);
+		bounds[2 * i] = start;
+		bounds[2 * i + 1] = end;
+		kinds[i] = CStringGetTextDatum(kind);
+		placeholders[i] = placeholder(kind, roles ? roles[i] : JSON_ROLE_STRING, &nkeys);
 	}
-	for (int i = 0; i < 3; i++, values += count)
-		columns[i] = PointerGetDatum(construct_array(values, count, i == 0 ? INT4RANGEOID : TEXTOID,
-													 -1, false, TYPALIGN_INT));
+	columns[0] = range_array_of(bounds, 2 * count);
+	columns[1] = PointerGetDatum(construct_array(kinds, count, TEXTOID, -1, false, TYPALIGN_INT));
+	columns[2] =
+		PointerGetDatum(construct_array(placeholders, count, TEXTOID, -1, false, TYPALIGN_INT));
 }
 
 /* Takes a text, a JSON document, kinds and patterns. Any may be NULL: for kinds, that means all. */
