@@ -85,6 +85,7 @@ def _training(parser: argparse.ArgumentParser) -> None:
     add("--weight-decay", type=_amount, help="(default: 0.01)")
     add("--accumulate", type=positive, metavar="N", help="batches in a step")
     add("--lora-rank", type=positive, metavar="N", help="train and save a LoRA adapter alone")
+    add("--allow-changed", action="store_true", help="train on an output that is out of date")
 
     add = parser.add_argument_group("watching").add_argument
     add("--log-every", type=positive, metavar="N", help="steps between lines (default: 50)")

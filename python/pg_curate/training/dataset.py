@@ -30,9 +30,9 @@ class CorpusDataset(Dataset[Row]):
 
     `corpus` is a relation, one or more files, or an export that `datasets` has opened. Facts come
     from curate.find_facts, from `spans_column` or else from markup. If there are any, losses are
-    per fact, unless `facts` is False. `answer_after` and `chat` are as for the command. With
-    `shard`, each rank keeps a different share of the rows, which takes the place of a
-    DistributedSampler.
+    per fact, unless `facts` is False. `answer_after`, `chat` and `allow_changed` are as for
+    `pg-curate train`. With `shard`, each rank keeps a different share of the rows, which takes the
+    place of a DistributedSampler.
     """
 
     def __init__(
@@ -48,6 +48,7 @@ class CorpusDataset(Dataset[Row]):
         find_facts: bool = False,
         answer_after: str | None = None,
         chat: bool | str | None = None,
+        allow_changed: bool = False,
     ) -> None:
         given: Any = corpus
         many = isinstance(corpus, Sequence) and not isinstance(corpus, str)
@@ -57,6 +58,8 @@ class CorpusDataset(Dataset[Row]):
         wanted = Corpus(
             names, dsn, id_column, text_column, spans_column, facts, find_facts, answer_after, chat
         )
+        if not is_opened(corpus):
+            sources.require_fresh(wanted, allow_changed, "allow_changed=True")
         rank, shards = (ranks.rank(), ranks.world_size()) if shard else (0, 1)
         with _opened(wanted, corpus) as source:
             self._share = Share(source.share(rank, shards))

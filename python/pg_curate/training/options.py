@@ -92,6 +92,7 @@ class TrainOptions(JobOptions):
     eval_every: int | None = None
     report_to: str | None = None
     final_score: bool = True
+    allow_changed: bool = False
 
     prune: str = "off"
     rule: Rule = Rule()

@@ -8,7 +8,7 @@ from typing import Any
 
 from psycopg import sql
 
-from pg_curate import database
+from pg_curate import database, freshness
 from pg_curate.tokens.stored_chats import chat_source
 from pg_curate.training.corpus import Corpus, names_files
 from pg_curate.training.facts import MARKS
@@ -106,6 +106,15 @@ def _join(function: str, relation: database.Relation, *columns: str) -> sql.Comp
         sql.SQL(", ").join(columns),
         sql.Identifier(columns[0]),
     )
+
+
+def require_fresh(corpus: Corpus, allow_changed: bool, option: str = "--allow-changed") -> None:
+    """Refuse an output that is out of date. Files were checked when they were exported."""
+    if names_files(corpus.names):
+        return
+    with database.connect(corpus.dsn) as conn, database.reading(conn, str(corpus)) as relation:
+        for step in database.chain(conn, relation) if database.has_extension(conn) else ():
+            freshness.require_fresh(conn, step, allow_changed, option)
 
 
 def files_of(corpus: Corpus) -> list[Path]:

@@ -7,7 +7,7 @@ import torch
 
 from pg_curate.console import counted
 from pg_curate.errors import CurateError
-from pg_curate.training import ranks
+from pg_curate.training import ranks, sources
 from pg_curate.training.checkpoints import Checkpoints, State
 from pg_curate.training.job import Job, announce
 from pg_curate.training.loop import Training
@@ -59,6 +59,7 @@ def _settings(options: TrainOptions) -> dict[str, object]:
 
 def _job(options: TrainOptions, device: torch.device, state: State | None) -> Job:
     corpus = options.corpus
+    ranks.on_first(lambda: sources.require_fresh(corpus, options.allow_changed))
     share = read_share(corpus)
     if not all(ranks.gather(len(share.rows))):
         raise CurateError(f"{corpus} has too few rows for {ranks.world_size()} ranks")

@@ -191,3 +191,14 @@ def test_copies_are_trained_on_but_scored_once(docs, repeated, cli):
     query = "SELECT id, count(*) FROM losses WHERE (step = %s) = %s GROUP BY 1"
     assert dict(docs.execute(query, [steps, False])) == repeated
     assert dict(docs.execute(query, [steps, True])) == dict.fromkeys(repeated, 1)
+
+
+def test_an_output_whose_rows_have_changed_is_refused(docs, cli):
+    docs.execute("SELECT curate.dedup('docs', 'a'); SELECT curate.sample('a', 'b', keep => 1)")
+    docs.execute("UPDATE docs SET text = 'other' WHERE id = 1")
+    train = "train b --losses losses --save out --steps 1"
+    assert "docs has changed since a was made (1 changed" in cli(train, status=1)
+    assert "scored 22 rows" in cli(f"{train} --allow-changed")
+    with pytest.raises(CurateError, match="allow_changed=True"):
+        CorpusDataset("b")
+    assert len(CorpusDataset("b", allow_changed=True)) == 22
