@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import ne
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from pg_curate.files.writers import Rows
 from pg_curate.tokens.chats import BadChat, Chat
 from pg_curate.tokens.tokenizer import Tokenizer, Tokens, batched
 from pg_curate.tokens.unknown import count_unknown, note_unknown
-from pg_curate.training.facts import has_markup, strip_markup
+from pg_curate.training.facts import strip_markup
 
 Row = Sequence[Any]
 
@@ -71,8 +72,8 @@ class Sequencer:
         found: dict[int, Document] = {}
         for numbers in plain, marked:
             texts = [rows[n][self._text] or "" for n in numbers]
-            tally["markup"] += sum(map(has_markup, texts))
             seen = [strip_markup(text, ())[0] for text in texts]
+            tally["markup"] += sum(map(ne, seen, texts))
             encoded = self.tokenizer.encode(seen, numbers is marked, self._start, self._end)
             for n, tokens in zip(numbers, encoded, strict=True):
                 tally["ended early"] += self._end in tokens.ids[slice(*tokens.body)]

@@ -4,6 +4,7 @@ It walks the table by ranges of pages, with a transaction for each. So it needs 
 holds no long snapshot, and loses little work when it is stopped.
 """
 
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -217,6 +218,8 @@ class _Counter:
                  c (relation, place, size, tokens)
             WHERE t.ctid = ANY ({places}::tid[]) AND t.tableoid = c.relation AND t.ctid = c.place
               AND octet_length(t.{text}) IS NOT DISTINCT FROM c.size AND c.tokens IS NOT NULL"""
-        columns = map(list, zip(*counts, strict=True))
+        # psycopg takes longer to write a list than the tokenizer takes for a short row.
+        columns = (json.dumps(column) for column in zip(*counts, strict=True))
+        columns = (f"{{{column[1:-1]}}}" for column in columns)
         values = dict(zip(("tables", "places", "sizes", "counts"), columns, strict=True))
         return self._conn.execute(self._query(query, **values)).rowcount
