@@ -85,9 +85,12 @@ def test_tokens_that_only_the_settings_add(model):
 
 def test_a_vocabulary_with_merges_and_no_tokenizer_json(model, tmp_path):
     (tmp_path / "vocab.json").write_text(json.dumps(KINDS["bytes"]["model"]["vocab"]))
-    (tmp_path / "merges.txt").write_text("\ufeff#version: 0.2\r\n" + "\r\n".join(MERGES))
+    (tmp_path / "merges.txt").write_text("\ufeff#version: 0.2\r\n" + " \r\n".join(MERGES))
     tokenizer = model(None, tokenizer_class="GPT2Tokenizer")
     assert spelled(tokenizer, "the hen.<end>") == ["the", "Ġhen", ".", "<end>"]
+    (tmp_path / "merges.txt").write_text("")
+    with pytest.raises(CurateError, match="is empty"):
+        model(None)
 
 
 def test_an_end_token_from_another_vocabulary_is_refused(model):

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-import psycopg
-
-from pg_curate import __version__, database, timeouts
+from pg_curate import __version__, database, freshness, timeouts
 from pg_curate.console import counted, note, progress, waiting
 from pg_curate.database import Connection, Selection
-from pg_curate.errors import CurateError, describe
+from pg_curate.errors import CurateError
 from pg_curate.exporting import shards
 from pg_curate.exporting.destination import Destination
 from pg_curate.exporting.folder import Folder
@@ -118,27 +116,6 @@ def _summary(record: manifest.Manifest) -> str:
     return f"{line} to {counted(len(record.files), 'file')}"
 
 
-def _check_source(conn: Connection, step: Selection, allow_changed: bool) -> dict[str, int] | None:
-    """Return how the source has moved, or None if the caller may read only the output."""
-    try:
-        with conn.transaction(), waiting(f"checking {step.output.label} against its source"):
-            drift = database.drift(conn, step)
-    except psycopg.errors.InsufficientPrivilege as error:
-        if allow_changed:
-            return None
-        raise CurateError(
-            f"cannot tell whether {step.source.label} has changed ({describe(error)}); "
-            "--allow-changed exports without knowing"
-        ) from None
-    if any(drift.values()):
-        counts = ", ".join(f"{drift[kind]:,} {kind}" for kind in ("changed", "missing", "new"))
-        problem = f"{step.source.label} has changed since {step.output.label} was made ({counts})"
-        if not allow_changed:
-            raise CurateError(f"{problem}; run curate.refresh, or pass --allow-changed")
-        note(f"{problem}; those rows are left out")
-    return drift
-
-
 def _operation(conn: Connection, step: Selection, allow_changed: bool) -> dict[str, Any]:
     arguments = step.arguments
     if arguments and isinstance(arguments.get("patterns"), dict):
@@ -153,5 +130,5 @@ def _operation(conn: Connection, step: Selection, allow_changed: bool) -> dict[s
         "created_at": step.created_at,
         "extension_version": step.extension_version,
         "icu_version": step.icu_version,
-        "source_changes": _check_source(conn, step, allow_changed),
+        "source_changes": freshness.require_fresh(conn, step, allow_changed),
     }

@@ -110,7 +110,9 @@ def _gpt2(vocabulary: dict[str, int], merges: Path, settings: dict[str, Any]) ->
     space = bool(settings.get("add_prefix_space"))
     step = {"type": "ByteLevel", "add_prefix_space": space, "trim_offsets": False}
     lines = merges.read_text(encoding="utf-8-sig").splitlines()
-    pairs = [line for line in lines if line and not line.startswith("#version")]
+    pairs = [line for line in map(str.strip, lines) if line and not line.startswith("#version")]
+    if not lines:
+        raise CurateError(f"{merges} is empty")
     model = {"type": "BPE", "vocab": vocabulary, "merges": pairs}
     parts = {"added_tokens": [], "pre_tokenizer": step, "decoder": step, "model": model}
     return json.dumps({"version": "1.0"} | parts).encode()
