@@ -68,7 +68,8 @@ def _write(
     seed = 0 if options.shuffle is None and total != distinct else options.shuffle
     expected = (steps[-1].summary or {}).get("rows_out") if total is None else total
     with progress("exporting", expected) as bar, query.rows(conn, seed) as rows:
-        files, tally = shards.write(writer, count, options.jobs, _shown(rows, bar), total)
+        shown = rows if bar.disable else _shown(rows, bar)
+        files, tally = shards.write(writer, count, options.jobs, shown, total)
     described: dict[str, Any] = {"id_column": query.id_column, "columns": query.types}
     return manifest.Manifest(
         format=manifest.FORMAT,

@@ -17,13 +17,12 @@ from pg_curate.console import note
 from pg_curate.errors import CurateError
 from pg_curate.exporting.options import ExportOptions
 from pg_curate.exporting.query import Query
-from pg_curate.exporting.sequences import Document, Sequencer
+from pg_curate.exporting.sequences import SPANS, Document, Sequencer
 from pg_curate.files.writers import Rows
 
 _TYPE_CODES = {"uint8": 1, "int32": 4, "float32": 7, "uint16": 8}
 _LARGEST_UINT16_VOCABULARY = 65_499
 _INDEX_ROWS = 1 << 16
-_SPANS = {"masked_spans": "masked", "weighted_spans": "weighted"}
 
 
 class Megatron:
@@ -74,9 +73,9 @@ class Megatron:
     def _key(self, document: Document) -> dict[str, Any]:
         key = {name: document.row[place] for name, place in self._fields.items()}
         if document.weights is not None and not self._asked_for_mask:
-            for column in filter(key.get, _SPANS):
+            for column in filter(key.get, SPANS):
                 raise CurateError(
-                    f"id {key['id']} has {_SPANS[column]} spans, which Megatron would ignore; "
+                    f"id {key['id']} has {SPANS[column]} spans, which Megatron would ignore; "
                     "--loss-mask writes them beside the tokens, for a job that reads them"
                 )
         return key

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import xxhash
 from psycopg import sql
 
 from pg_curate import timeouts
@@ -11,7 +12,6 @@ from pg_curate.database import Connection, Relation, Selection, one
 from pg_curate.errors import CurateError
 from pg_curate.exporting import roles, times
 from pg_curate.exporting.options import ExportOptions
-from pg_curate.files.records import text_hash
 from pg_curate.files.writers import SCALARS
 from pg_curate.tokens.stored_chats import ChatSource, chat_source
 
@@ -163,9 +163,15 @@ class Query:
         text, hashed = self.place(self.text_column), self.place("text_hash")
         facts = self.place("facts") if "facts" in self.types else None
         for row in map(list, rows):
-            row[hashed] = None if row[text] is None else str(text_hash(row[text]))
+            row[hashed] = None if row[text] is None else _written_hash(row[text])
             self.rows_with_facts += facts is not None and bool(row[facts])
             yield row
+
+
+def _written_hash(text: str) -> str:
+    """Return curate.text_hash as text. Making a UUID would take longer than a short row's hash."""
+    digits = xxhash.xxh3_128_hexdigest(text.encode())
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def _as_written(kind: str) -> tuple[str, str]:

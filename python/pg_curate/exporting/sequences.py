@@ -19,6 +19,7 @@ from pg_curate.tokens.unknown import count_unknown, note_unknown
 from pg_curate.training.facts import strip_markup
 
 Row = Sequence[Any]
+SPANS = {"masked_spans": "masked", "weighted_spans": "weighted"}
 
 
 class Document(NamedTuple):
@@ -56,29 +57,19 @@ class Sequencer:
             yield documents
 
     def _size(self, row: Row) -> int:
-        return len(row[self._text] or "") + len(self._value(row, CHAT) or "")
+        size = len(row[self._text] or "")
+        return size + len(self._value(row, CHAT) or "") if self._chats else size
 
     def _encode(self, rows: list[Row], tally: Counter[str]) -> list[Document]:
         """Finding tokens' places takes time, so rows without spans are tokenized apart."""
-        plain, marked, chats = [], [], {}
-        for n, row in enumerate(rows):
-            has_spans = self._value(row, "masked_spans") or self._value(row, "weighted_spans")
-            if chat := self._chat(row, bool(has_spans)):
-                chats[n] = chat
-            elif has_spans:
-                marked.append(n)
-            else:
-                plain.append(n)
-        found: dict[int, Document] = {}
-        for numbers in plain, marked:
-            texts = [rows[n][self._text] or "" for n in numbers]
-            seen = [strip_markup(text, ())[0] for text in texts]
-            tally["markup"] += sum(map(ne, seen, texts))
-            encoded = self.tokenizer.encode(seen, numbers is marked, self._start, self._end)
-            for n, tokens in zip(numbers, encoded, strict=True):
-                tally["ended early"] += self._end in tokens.ids[slice(*tokens.body)]
-                weights = self._weights(rows[n], tokens) if numbers is marked else None
-                found[n] = Document(rows[n], tokens.ids, weights)
+        places = [self._places[column] for column in SPANS if column in self._places]
+        marked = {n: row for place in places for n, row in enumerate(rows) if row[place]}
+        chats = {}
+        if self._chats:
+            chats = {n: c for n, row in enumerate(rows) if (c := self._chat(row, n in marked))}
+        plain = {n: row for n, row in enumerate(rows) if n not in marked and n not in chats}
+        found = dict(zip(plain, self._texts(list(plain.values()), False, tally), strict=True))
+        found |= zip(marked, self._texts(list(marked.values()), True, tally), strict=True)
         try:
             encoded = self.tokenizer.encode_chats(list(chats.values()))
         except BadChat as bad:
@@ -90,6 +81,21 @@ class Sequencer:
         for weights in (each.weights for each in found.values() if each.weights is not None):
             tally["masked"] += len(weights) - int(np.count_nonzero(weights))
         return [found[n] for n in range(len(rows))]
+
+    def _texts(self, rows: list[Row], have_spans: bool, tally: Counter[str]) -> list[Document]:
+        stored = [row[self._text] or "" for row in rows]
+        texts = [strip_markup(text, ())[0] for text in stored]
+        encoded = self.tokenizer.encode(texts, have_spans, self._start, self._end)
+        end = self.tokenizer.token_of(self._end)
+        tally["markup"] += sum(map(ne, texts, stored))
+        tally["ended early"] += sum(
+            end in text and self._end in tokens.ids[slice(*tokens.body)]
+            for text, tokens in zip(texts, encoded, strict=True)
+        )
+        return [
+            Document(row, tokens.ids, self._weights(row, tokens) if have_spans else None)
+            for row, tokens in zip(rows, encoded, strict=True)
+        ]
 
     def _chat(self, row: Row, has_spans: bool) -> Chat | None:
         try:

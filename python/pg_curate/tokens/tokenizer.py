@@ -143,11 +143,8 @@ class Tokenizer:
         found = self._encode(texts, offsets)
         if start is None and end is None:
             return [Tokens(ids, (0, len(ids)), places) for ids, places in found]
-        ending = "" if end is None else self.token_of(end)
-        return [
-            _framed(ids, places, start, end, text[-_CONTEXT:].rstrip().endswith(ending))
-            for text, (ids, places) in zip(texts, found, strict=True)
-        ]
+        framed = _Framing(start, end, "" if end is None else self.token_of(end)).around
+        return [framed(text, *each) for text, each in zip(texts, found, strict=True)]
 
     @cached_property
     def templates(self) -> Templates:
@@ -221,22 +218,24 @@ class Tokenizer:
         yield first, len(text), repeated
 
 
-def _framed(
-    ids: Array, places: Array | None, start: int | None, end: int | None, spells_end: bool
-) -> Tokens:
-    first = int(len(ids) > 0 and ids[0] == start)
-    last = len(ids)
-    # White space may follow the end token, as in the text of a chat template.
-    if end is not None and spells_end and len(ends := np.flatnonzero(ids[first:] == end)):
-        last = first + int(ends[-1])
-    before = int(start is not None and not first)
-    after = int(end is not None and last == len(ids))
-    framed = np.empty(before + len(ids) + after, np.int64)
-    framed[before : before + len(ids)] = ids
-    framed[:before], framed[before + len(ids) :] = start or 0, end or 0
-    return Tokens(
-        framed, (before + first, before + last), None if places is None else places[first:last]
-    )
+class _Framing:
+    def __init__(self, start: int | None, end: int | None, ending: str) -> None:
+        self._start, self._end, self._ending = start, end, ending
+        self._before, self._after, self._nothing = (
+            np.array([] if token is None else [token], np.int64) for token in (start, end, None)
+        )
+
+    def around(self, text: str, ids: Array, places: Array | None) -> Tokens:
+        first, last, before, after = 0, len(ids), self._before, self._after
+        if self._start is not None and last and ids[0] == self._start:
+            first, before = 1, self._nothing
+        # White space may follow the end token, as in the text of a chat template.
+        is_ended = self._ending and text[-_CONTEXT:].rstrip().endswith(self._ending)
+        if is_ended and len(ends := np.flatnonzero(ids[first:] == self._end)):
+            last, after = first + int(ends[-1]), self._nothing
+        body = len(before) + first, len(before) + last
+        places = None if places is None else places[first:last]
+        return Tokens(np.concatenate((before, ids, after)), body, places)
 
 
 def batched(rows: Iterable[Row], size_of: Callable[[Row], int]) -> Iterator[list[Row]]:
