@@ -31,7 +31,7 @@ CREATE FUNCTION curate_internal.receive_classifier(key anyelement, message bytea
     LANGUAGE c IMMUTABLE;
 
 -- A text's likeliest label under the open classifier with this header, and the probability of the
--- label numbered scored, unless that is negative.
+-- label numbered scored, or of the likeliest if that is negative.
 CREATE FUNCTION curate_internal.classify_text(
     text text, header bytea, scored integer,
     OUT text_hash uuid, OUT label text, OUT confidence float8, OUT score float8)

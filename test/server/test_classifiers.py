@@ -1,6 +1,7 @@
 """A classifier as a relation, and the one copy of it that a server's processes share."""
 
 import hashlib
+import json
 import os
 import struct
 import time
@@ -11,6 +12,7 @@ import psycopg
 import pytest
 
 from support.classifiers import create_classifier, model_bytes, stored_form
+from support.server import ROOT
 from support.sql import create, rows, value, wait_until
 
 PREDICT = "SELECT * FROM curate.predict('model', 'w1 w2 other', 9)"
@@ -30,6 +32,14 @@ def test_nulls_and_unknown_words(db):
     assert [value(db, query, text) for text in (None, "", "other", "known")] == [0, 0, 0, 2]
     with pytest.raises(psycopg.errors.InvalidParameterValue, match="k must be at least 1, not 0"):
         db.execute("SELECT curate.predict('model', 'known', 0)")
+
+
+def test_format_1_stays_readable(db):
+    stored = json.loads((ROOT / "test/fixtures/classifier_1.json").read_text())
+    create(
+        db, "model", "chunk integer, data bytea", enumerate(map(bytes.fromhex, stored["chunks"]))
+    )
+    assert dict(rows(db, PREDICT)) == pytest.approx(stored["fasttext"], abs=1e-6)
 
 
 def test_each_row_may_name_its_own_classifier(db):
@@ -182,8 +192,11 @@ def test_temp_file_limit(db, files):
     with pytest.raises(psycopg.errors.ConfigurationLimitExceeded, match="temp_file_limit"):
         db.execute(PREDICT)
     assert files() == []
-    db.execute("SET temp_file_limit = '1MB'")
-    assert len(rows(db, PREDICT)) == 2
+    db.execute("SET temp_file_limit = '500kB'")
+    for seed in range(2):
+        create_classifier(db, "model", bucket=100_000, seed=seed)
+        assert len(rows(db, PREDICT)) == 2
+        assert len(files()) == 1
 
 
 @pytest.mark.parametrize("piece", ["x", "x "])

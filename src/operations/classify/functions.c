@@ -163,9 +163,8 @@ curate_classify_text(PG_FUNCTION_ARGS)
 
 		values[1] = CStringGetTextDatum(classifier_label(model, best));
 		values[2] = Float8GetDatum(probabilities[best]);
-		values[3] = Float8GetDatum(scored < 0 ? 0 : probabilities[scored]);
-		nulls[1] = nulls[2] = false;
-		nulls[3] = scored < 0;
+		values[3] = Float8GetDatum(probabilities[scored < 0 ? best : (uint32) scored]);
+		nulls[1] = nulls[2] = nulls[3] = false;
 	}
 	return one_row(fcinfo, values, nulls);
 }

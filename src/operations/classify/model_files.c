@@ -140,7 +140,14 @@ close_incomplete_files(void *unused)
 	}
 }
 
-/* Closes what is no longer recent, and returns the bytes of the files that stay open. */
+static bool
+exceeds_limit(uint64 size)
+{
+	return temp_file_limit >= 0 && size > (uint64) temp_file_limit * 1024;
+}
+
+/* Closes what is no longer recent or has no room, and returns the bytes of the files that stay
+ * open. */
 static uint64
 close_old_files(void)
 {
@@ -152,7 +159,7 @@ close_old_files(void)
 	{
 		ModelFile *file = dlist_container(ModelFile, node, each.cur);
 
-		if (++count > RECENT_FILES &&
+		if ((++count > RECENT_FILES || exceeds_limit(size + full_size(file))) &&
 			file->last_transaction != GetCurrentTransactionStartTimestamp())
 			close_file(file);
 		else
@@ -249,11 +256,11 @@ use_file(const ClassifierHeader *header)
 	file = add_file(header);
 	file->last_transaction = GetCurrentTransactionStartTimestamp();
 	session_size = close_old_files();
-	if (temp_file_limit >= 0 && session_size > (uint64) temp_file_limit * 1024)
+	if (exceeds_limit(session_size))
 		ereport(
 			ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("temporary files of classifiers exceed temp_file_limit (%dkB)", temp_file_limit),
-			errdetail("The classifiers that this session has open need %llu kB.",
+			errdetail("The classifiers in use need %llu kB.",
 					  (unsigned long long) (session_size + 1023) / 1024));
 	complete = lock_file(file);
 	check_call(complete || ftruncate(file->descriptor, 0) == 0, "truncate", file->path);
