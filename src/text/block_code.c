@@ -6,9 +6,6 @@
 #include "miscadmin.h"
 #include "text/block_steps.h"
 
-/* Each search for a terminator that is not there reads the rest of the text. */
-#define MOST_UNTERMINATED 8
-
 /* Is this a line that only prose has? */
 static inline bool
 is_sentence(const Line *line)

@@ -1,9 +1,8 @@
 /*
- * What in a text is not prose, and where a text may be cut.
+ * What in a text is not prose.
  *
  * One walk over the text finds the lines, their signs and the fences. Each later step walks over
- * the lines, or searches for a rare mark, and gives a kind to some lines that are still prose. The
- * last one places the cuts.
+ * the lines, or searches for a rare mark, and gives a kind to some lines that are still prose.
  */
 #include "postgres.h"
 
@@ -22,9 +21,6 @@
 
 /* How many bytes a step of a calculation may take. */
 #define LONGEST_STEP 400
-
-/* Fewer short lines than this are a title and its subtitle. */
-#define SHORTEST_MENU 3
 
 /* Lines whose end is marked, whatever they hold. */
 typedef struct Enclosure
@@ -78,7 +74,8 @@ opened_by(Stretch line, uint16 signs)
 			(*line.start == '`' || size <= 4))
 			return (Enclosure){*line.start == '`' ? "```" : "~~~", LINE_FENCED, size};
 	}
-	if (starts_with(line, "$$") && !ends_with(line, ";") && count_in(line, "$$") == 1)
+	if (starts_with(line, "$$") && (stretch_size(line) == 2 || signs & SIGN_CODE) &&
+		!ends_with(line, ";") && count_in(line, "$$") == 1)
 		return (Enclosure){"$$", LINE_FENCED};
 	if (starts_with(line, "\\[") && count_in(line, "\\]") == 0)
 		return (Enclosure){"\\]", LINE_FENCED};
@@ -86,6 +83,8 @@ opened_by(Stretch line, uint16 signs)
 		return (Enclosure){"\\end{", LINE_FENCED};
 	if (starts_with(line, "/*") && count_in(line, "*/") == 0)
 		return (Enclosure){"*/", LINE_CODE};
+	if (starts_with(line, "(*") && count_in(line, "*)") == 0)
+		return (Enclosure){"*)", LINE_CODE};
 	if (starts_with(line, "=head") || starts_with(line, "=pod") || starts_with(line, "=item"))
 		return (Enclosure){"=cut", LINE_CODE};
 	if (starts_with(line, "__DATA__") && stretch_size(line) == 8)
@@ -114,12 +113,37 @@ closes(const Enclosure *enclosure, Stretch line)
 	return count_in(line, enclosure->closer) > 0;
 }
 
+/*
+ * Is this mark an opener? "$$" also means money, and "~~~" is an ornament, so it takes a closer
+ * further on. Backticks mean nothing else, and their closer may have been cut off.
+ */
+static bool
+is_closed(const Enclosure *enclosure, Stretch rest, int *unclosed)
+{
+	if (*enclosure->closer == '`' || strcmp(enclosure->closer, "__END__") == 0 ||
+		strcmp(enclosure->closer, "=cut") == 0 || *unclosed == MOST_UNTERMINATED)
+		return true;
+	while (rest.start < rest.end)
+	{
+		const char *newline = memchr(rest.start, '\n', stretch_size(rest));
+		const char *end = newline ? newline + 1 : rest.end;
+
+		CHECK_FOR_INTERRUPTS();
+		if (closes(enclosure, trim_line(rest.start, end)))
+			return true;
+		rest.start = end;
+	}
+	++*unclosed;
+	return false;
+}
+
 /* Finds the lines and their signs, and the kinds of those that are blank or enclosed. */
 static Document
 read_lines(const char *text, int32 size)
 {
 	Document document = {.text = text};
 	Enclosure enclosure = {0};
+	int unclosed = 0;
 
 	scratch_trim(&line_space);
 	for (int32 start = 0;; document.count++)
@@ -150,6 +174,9 @@ read_lines(const char *text, int32 size)
 		{
 			line->signs = line_signs(text + line->start, trimmed);
 			enclosure = opened_by(trimmed, line->signs);
+			if (enclosure.closer != NULL &&
+				!is_closed(&enclosure, (Stretch){text + start, text + size}, &unclosed))
+				enclosure.closer = NULL;
 			line->kind = enclosure.closer != NULL ? enclosure.kind
 						 : has(line, SIGN_CODE)	  ? LINE_CODE
 												  : LINE_PROSE;
@@ -243,6 +270,15 @@ find_lists(Document *document)
 	}
 }
 
+/* A question that is all on its label's line, and has no labelled answer, is only a heading. */
+static void
+join_question(Line *question, Line *last, bool answered)
+{
+	if (question != NULL &&
+		(answered || !has(question, SIGN_ASKS) || last - question <= LONGEST_QUESTION))
+		join(question, last, LINE_EXERCISE);
+}
+
 /*
  * A labelled question runs to the next one, since nothing else marks the end of its answers. An
  * answer's label without such a question reaches back to the nearest line that asks.
@@ -263,8 +299,7 @@ find_exercises(Document *document)
 		if (has(line, SIGN_QUESTION) &&
 			(question == NULL || answered || line - question > LONGEST_QUESTION))
 		{
-			if (question != NULL)
-				join(question, previous, LINE_EXERCISE);
+			join_question(question, previous, answered);
 			question = line;
 			answered = false;
 		}
@@ -289,8 +324,7 @@ find_exercises(Document *document)
 																			: LINE_PROSE);
 		previous = line;
 	}
-	if (question != NULL)
-		join(question, previous, LINE_EXERCISE);
+	join_question(question, previous, answered);
 }
 
 static bool
@@ -393,93 +427,8 @@ find_word_problems(Document *document)
 	}
 }
 
-/* Does a sentence run on from this line to the next? */
-static inline bool
-runs_on(const Line *line)
-{
-	return line->kind != LINE_BLANK && !has(line, SIGN_CLOSES | SIGN_ASKS) &&
-		   has(line + 1, SIGN_LOWER);
-}
-
-static bool
-has_equation(const Document *document, const Line *line)
-{
-	return memchr(document->text + line->start, '=', line_size(line)) != NULL;
-}
-
-/* May a cut fall between a line and the last one before it that is not blank? */
-static bool
-may_cut(const Document *document, const Line *previous, const Line *line)
-{
-	bool apart = line - previous > 1;
-
-	if (has(line, SIGN_JOINED | SIGN_ANSWER) || !has(line, SIGN_OPENS | SIGN_QUESTION))
-		return false;
-	/* Code, tables and lists stay with the words that introduce them. */
-	if (line->kind != LINE_PROSE && line->kind != LINE_EXERCISE)
-		return false;
-	if (has(previous, SIGN_ASKS | SIGN_LEADS_ON) ||
-		(has(previous, SIGN_ANSWER) && !has(previous, SIGN_CLOSES) && !has(line, SIGN_QUESTION)))
-		return false;
-	/* What is no longer indented has left the list. */
-	if (previous->kind == LINE_LIST && has(previous, SIGN_INDENTED))
-		return true;
-	if (previous->kind != LINE_PROSE)
-		return apart || has(line, SIGN_QUESTION) ||
-			   (has(previous, SIGN_CLOSES) && line_size(line) > WIDEST_WRAP);
-	if (has(previous, SIGN_COMMENT) && has(line, SIGN_COMMENT))
-		return false;
-	/* The steps of a calculation are sentences too. */
-	if (!apart && (has_equation(document, previous) || has_equation(document, line)))
-		return false;
-	/* A short line that ends no statement is a heading, or part of a wrapped sentence. */
-	if (!has(previous, SIGN_CLOSES))
-		return line_size(previous) > WIDEST_WRAP &&
-			   (apart || line_size(previous) > 3 * WIDEST_WRAP);
-	if (apart || line_size(previous) > WIDEST_WRAP)
-		return true;
-
-	/* In a wrapped paragraph, a line ends with a sentence only by chance. */
-	if (runs_on(line) && line_size(line) <= WIDEST_WRAP)
-		return line_size(previous) * 4 < line_size(line) * 3;
-	if (previous > document->line && runs_on(previous - 1))
-		return line_size(previous) * 4 < line_size(previous - 1) * 3;
-	return true;
-}
-
-/* Is this the heading of a paragraph? It ends a menu above it, though that ends no statement. */
-static bool
-is_heading(const Line *line)
-{
-	const Line *next = line + 1 + (line[1].kind == LINE_BLANK && !line[1].cut_before);
-
-	return line->kind == LINE_PROSE && line[-1].kind == LINE_BLANK &&
-		   (line->signs & ~SIGN_COMMENT) == SIGN_OPENS && next->kind == LINE_PROSE &&
-		   line_size(next) > WIDEST_WRAP;
-}
-
-static void
-place_cuts(Document *document)
-{
-	const Line *previous = NULL;
-	int32 block_lines = 0;
-
-	for (Line *line = document->line; line < document->line + document->count; line++)
-	{
-		if (line->kind == LINE_BLANK)
-			continue;
-		if (previous != NULL)
-			line->cut_before =
-				may_cut(document, previous, line) ||
-				(block_lines >= SHORTEST_MENU &&
-				 !has(previous, SIGN_ASKS | SIGN_LEADS_ON | SIGN_ANSWER) && is_heading(line));
-		block_lines = line->cut_before ? 1 : block_lines + 1;
-		previous = line;
-	}
-}
-
-Lines
-split_lines(const char *text, size_t size)
+Document
+read_document(const char *text, size_t size)
 {
 	Document document = read_lines(text, (int32) size);
 
@@ -487,7 +436,7 @@ split_lines(const char *text, size_t size)
 	if (is_source(&document))
 	{
 		join(document.line, document.line + document.count - 1, LINE_CODE);
-		return (Lines){document.line, document.count};
+		return document;
 	}
 	if (document.signs & (SIGN_CODE | SIGN_SETTING))
 		find_code(&document);
@@ -503,6 +452,5 @@ split_lines(const char *text, size_t size)
 	if (document.signs & SIGN_RESULT)
 		find_solutions(&document);
 	find_word_problems(&document);
-	place_cuts(&document);
-	return (Lines){document.line, document.count};
+	return document;
 }

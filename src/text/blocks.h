@@ -29,10 +29,11 @@ typedef enum LineKind
 
 typedef struct Line
 {
-	int32 start;	 /* in bytes; the line runs to the next one's start, with its newline */
-	uint8 kind;		 /* a LineKind */
-	bool cut_before; /* does a block start here? True for the first line. */
-	uint16 signs;	 /* private */
+	int32 start;		 /* in bytes; the line runs to the next one's start, with its newline */
+	uint8 kind;			 /* a LineKind */
+	bool resumes : 1;	 /* may the block that starts here stay, if the one before it goes? */
+	bool cut_before : 1; /* does a block start here? True for the first line. */
+	uint16 signs;		 /* private */
 } Line;
 
 /*

@@ -35,7 +35,7 @@ is_space(char c)
 
 /* Takes off white space, no-break and ideographic spaces, and a byte order mark. */
 Stretch
-trim_line(const char *start, const char *end)
+trim_spaces(const char *start, const char *end)
 {
 	Stretch line = {start, end};
 
@@ -198,6 +198,8 @@ item_number(Stretch line)
 	const char *at = line.start + (*line.start == '(');
 	int number = 0;
 
+	if (is_letter(*line.start) && stretch_size(line) > 1 && is_letter(line.start[1]))
+		return -1;
 	switch (first_char(line))
 	{
 		case '-':
@@ -253,6 +255,10 @@ label_signs(Stretch line)
 		line.start++;
 	if (!IS_HIGHBIT_SET(*line.start) && !is_label_initial[(uint8) *line.start])
 		return 0;
+	/* A label is all of its line, or a mark soon follows it. */
+	if (stretch_size(line) > CHUNK_BYTES &&
+		read_chunk(line, line.start, line.start + CHUNK_BYTES).marks == 0)
+		return 0;
 	for (int answer = 0; answer < 2; answer++)
 	{
 		for (const char *const *label = answer ? answers : questions; *label != NULL; label++)
@@ -284,6 +290,66 @@ groups_digits(const char *comma, Stretch line)
 		   (line.end - comma == 4 || !is_digit(comma[4]));
 }
 
+/* Notes a mark, or a space after another. So many single spaces come before it. */
+static inline void
+read_mark(Middle *middle, Stretch line, const char *at, int spaces)
+{
+	char before = (char) (at > line.start ? at[-1] : '\n');
+	char after = (char) (at + 1 < line.end ? at[1] : ' ');
+
+	switch (*at)
+	{
+		case ' ':
+			middle->gaps += after != ' ' && at[-2] != '.';
+			break;
+
+		case '|':
+			middle->bars++;
+			break;
+		case ',':
+		case ';':
+			if (after != ' ' && !groups_digits(at, line))
+			{
+				middle->separators++;
+				middle->early_separator |= spaces < 3;
+			}
+			break;
+		case '(':
+		case '[':
+			middle->calls += is_name(before) && !(*at == '[' && is_digit(after)) &&
+							 !(after == 's' && at + 2 < line.end && at[2] == ')');
+			break;
+		case '$':
+			middle->operators += !is_digit(after);
+			break;
+		case '=':
+			middle->assigns |=
+				spaces <= 1 && at > line.start && middle->operators < 8 && *line.start != '=';
+			middle->operators++;
+			break;
+		case '{':
+		case '}':
+		case '<':
+		case '>':
+		case '_':
+		case '\\':
+		case '^':
+			middle->operators += before != *at;
+			break;
+		default:
+			break;
+	}
+}
+
+static inline int
+count_bits(uint32 bits)
+{
+	bits -= bits >> 1 & 0x5555;
+	bits = (bits & 0x3333) + (bits >> 2 & 0x3333);
+	bits = (bits + (bits >> 4)) & 0x0F0F;
+	return (int) ((bits + (bits >> 8)) & 0x1F);
+}
+
 static Middle
 read_middle(Stretch line, int32 limit)
 {
@@ -293,51 +359,24 @@ read_middle(Stretch line, int32 limit)
 		['>'] = true, ['_'] = true, ['\\'] = true, ['^'] = true, ['$'] = true};
 	const char *end = line.start + Min(stretch_size(line), limit);
 	Middle middle = {0};
+	uint32 after_space = 0;
 
-	for (const char *at = line.start; at < end; at++)
+	for (const char *at = line.start; at < end; at += CHUNK_BYTES)
 	{
-		char before = (char) (at > line.start ? at[-1] : '\n');
-		char after;
+		Chunk chunk = read_chunk(line, at, end);
+		uint32 repeated = chunk.spaces & (chunk.spaces << 1 | after_space);
+		uint32 single = chunk.spaces & ~repeated;
 
-		middle.spaces += *at == ' ';
-		if (!(notable[(uint8) *at] & ((*at != ' ') | (before == ' '))))
-			continue;
-		after = (char) (at + 1 < line.end ? at[1] : ' ');
-		switch (*at)
+		for (uint32 marks = chunk.marks | repeated; marks != 0; marks &= marks - 1)
 		{
-			case ' ':
-				middle.spaces--;
-				middle.gaps += after != ' ' && at[-2] != '.';
-				break;
+			int place = __builtin_ctz(marks);
 
-			case '|':
-				middle.bars++;
-				break;
-			case ',':
-			case ';':
-				if (after != ' ' && !groups_digits(at, line))
-				{
-					middle.separators++;
-					middle.early_separator |= middle.spaces < 3;
-				}
-				break;
-			case '(':
-			case '[':
-				middle.calls += is_name(before) && !(*at == '[' && is_digit(after)) &&
-								!(after == 's' && at + 2 < line.end && at[2] == ')');
-				break;
-			case '$':
-				middle.operators += !is_digit(after);
-				break;
-			case '=':
-				middle.assigns |= middle.spaces <= 1 && at > line.start && middle.operators < 8 &&
-								  *line.start != '=';
-				middle.operators++;
-				break;
-			default:
-				middle.operators += before != *at;
-				break;
+			if (notable[(uint8) at[place]])
+				read_mark(&middle, line, at + place,
+						  middle.spaces + count_bits(single & ((1U << place) - 1)));
 		}
+		middle.spaces += count_bits(single);
+		after_space = chunk.spaces >> (CHUNK_BYTES - 1);
 	}
 	return middle;
 }
@@ -379,7 +418,7 @@ looks_like_code(Stretch line)
 		case ']':
 			return stretch_size(line) < 4;
 		case '(':
-			return ends_with(line, "))") && is_lower(line.start[1]);
+			return starts_with(line, "(*") || (ends_with(line, "))") && is_lower(line.start[1]));
 		case 'e':
 			return starts_with_any(line, ends);
 		case '#':
@@ -501,7 +540,9 @@ line_signs(const char *start, Stretch line)
 	sentence = (signs & SIGN_OPENS) && (signs & (SIGN_CLOSES | SIGN_ASKS)) &&
 			   (size > MIDDLE_BYTES || line.end[-1] != ')');
 	middle = read_middle(line, sentence ? SENTENCE_MIDDLE_BYTES : MIDDLE_BYTES);
-	if (!sentence && reads_like_code(line, signs, &middle))
+	/* In some languages a statement ends in a full stop. */
+	if (sentence ? size <= WIDEST_WRAP && find_mark(line, ":=") != NULL
+				 : reads_like_code(line, signs, &middle))
 		signs |= SIGN_CODE;
 	if (is_setting(line))
 		signs |= SIGN_SETTING;

@@ -4,6 +4,10 @@
 #ifndef CURATE_LINE_SIGNS_H
 #define CURATE_LINE_SIGNS_H
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #define SIGN_INDENTED 0x0001 /* by a tab or two spaces */
 #define SIGN_OPENS 0x0002	 /* starts as a sentence or a heading may */
 #define SIGN_LOWER 0x0004	 /* starts with a small letter */
@@ -31,9 +35,18 @@ typedef struct Stretch
 	const char *end;
 } Stretch;
 
-extern Stretch trim_line(const char *start, const char *end);
+extern Stretch trim_spaces(const char *start, const char *end);
 extern uint16 line_signs(const char *start, Stretch line);
 extern int item_number(Stretch line);
+
+/* As trim_spaces, but quick for a line with nothing around it but its newline. */
+static inline Stretch
+trim_line(const char *start, const char *end)
+{
+	if (end - start > 1 && (int8) *start > ' ' && (int8) end[-2] > ' ' && end[-1] == '\n')
+		return (Stretch){start, end - 1};
+	return trim_spaces(start, end);
+}
 
 static inline int32
 stretch_size(Stretch stretch)
@@ -70,6 +83,12 @@ is_lower(char c)
 }
 
 static inline bool
+is_capital(char c)
+{
+	return (uint8) (c - 'A') < 26;
+}
+
+static inline bool
 is_letter(char c)
 {
 	return is_lower((char) (c | 0x20));
@@ -79,6 +98,45 @@ static inline bool
 is_name(char c)
 {
 	return is_letter(c) || is_digit(c) || c == '_';
+}
+
+/* A bit for each of up to 16 bytes. Most of a line is letters, which the signs then skip. */
+typedef struct Chunk
+{
+	uint32 spaces;
+	uint32 marks; /* the other bytes that are not ASCII letters */
+} Chunk;
+
+#define CHUNK_BYTES 16
+
+/* Reads the bytes of a line from one on, but none from a limit on. */
+static inline Chunk
+read_chunk(Stretch line, const char *at, const char *limit)
+{
+	int size = (int) Min(limit - at, CHUNK_BYTES);
+	Chunk chunk = {0};
+
+#ifdef __SSE2__
+	if (stretch_size(line) >= CHUNK_BYTES)
+	{
+		const char *from = Min(at, line.end - CHUNK_BYTES);
+		__m128i bytes = _mm_loadu_si128((const __m128i *) from);
+		__m128i small = _mm_or_si128(bytes, _mm_set1_epi8(0x20));
+		uint32 letters =
+			_mm_movemask_epi8(_mm_and_si128(_mm_cmpgt_epi8(small, _mm_set1_epi8('a' - 1)),
+											_mm_cmplt_epi8(small, _mm_set1_epi8('z' + 1))));
+		uint32 spaces = _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(' ')));
+		uint32 wanted = (1U << size) - 1;
+
+		return (Chunk){spaces >> (at - from) & wanted, ~(letters | spaces) >> (at - from) & wanted};
+	}
+#endif
+	for (int i = 0; i < size; i++)
+	{
+		chunk.spaces |= (uint32) (at[i] == ' ') << i;
+		chunk.marks |= (uint32) (at[i] != ' ' && !is_letter(at[i])) << i;
+	}
+	return chunk;
 }
 
 /* Does a line that is not empty start with one of some strings? */

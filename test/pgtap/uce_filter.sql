@@ -67,10 +67,10 @@ FROM unnest(ARRAY[$$method => 'greedy'$$, $$method => 'one_shot'$$, $$method => 
                   $$unit => 'passage'$$]) options;
 
 CREATE TABLE essay (id, text) AS VALUES
-    (1, E'\nX y x.\n\nA b c a.\n\n* * *\n\nY y x y.\n\nA a b c.\n'), (2, 'X x y y.');
+    (1, E'\nA b c a.\n\nA a b c.\n\n* * *\n\nY y x y.\n\nX y x.\n'), (2, 'X x y y.');
 SELECT FROM filtered('essay', $$keep => 0.5, unit => 'passage', cut_cost => 0,
                                 tokenizer => 'standard_casefold'$$);
-SELECT is(text, E'A b c a.\n\n* * *\n\nA a b c.\n', 'lines without words go with the passage that they end')
+SELECT is(text, E'\nA b c a.\n\nA a b c.\n\n* * *\n\n', 'lines without words go with the passage that they end')
 FROM essay_out;
 
 CREATE TABLE grouped (id, topic, text) AS VALUES

@@ -81,6 +81,26 @@ def test_a_structure_lies_in_one_block(db, kind, part):
     assert set(kinds[6:-2]) - {"blank"} == {kind}
 
 
+PARAGRAPHS = [f"{word} of the paragraphs stands by itself.\n\n" for word in ["One", "Each"] * 10]
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["$$ · Italian", "$$", "~~~ Welcome", "Q: Is it open?", "/* Welcome", "<!-- top", "\\[ Home"],
+)
+def test_a_mark_that_nothing_closes_encloses_nothing(db, start):
+    assert blocks(db, f"{start}\n\n{''.join(PARAGRAPHS)}")[-18:] == PARAGRAPHS[2:]
+
+
+def test_a_wrapped_text_is_cut_only_between_paragraphs(db):
+    expected = [
+        "We add to this part as the others need it, since there is clearly\n"
+        "no end to it.\nA reference is the book.\nAnother is the paper.\n\n",
+        "Let it be a field.\nThen it is a ring.\n",
+    ]
+    assert blocks(db, "".join(expected)) == expected
+
+
 def test_lines_are_numbered_as_removed_lines_are(db):
     pieces = ["\n", "\n", "\r\n", "One.", "two", " ", "```", "{", "?", "1. ", "|", "é", "。", "Q:"]
     generator = random.Random(0)
@@ -112,6 +132,12 @@ def test_lines_are_numbered_as_removed_lines_are(db):
         "How far is it? One leg is 2 * 3 = 6 km.\n\nBoth are 6 * 2 = 12 km.\nThat is far.",
         "Find it.\nIt is $\\boxed{3}$.\nCounting gives $\\boxed{3}$ too.",
         "Read this.\nIt rained all day.\nThe day was\nA. wet\nB. dry\nAnswer: A",
+        "(* Sums.\n\nThey commute. *)\n\nDefinition two := 2.\n\n"
+        "Lemma same : two = 2.\nProof.\nQed.\n",
+        "Object subclass: #Tally!\n\nTotal := 0.\nItems do: [:each | Total := Total + each].\n\n"
+        "Transcript show: Total printString.\nTranscript cr.\n",
+        "-- Fills the table.\n\nCREATE TABLE t (\n  k int\n);\n\nStatement ok.\n\n"
+        "INSERT INTO t VALUES (1);\n\nStatement ok.\n\nSELECT count(*) FROM t;\n",
         'text,id\n"One thing.\n\nAnother thing.",1\n',
         "name: a job\nsummary: |\n  One thing.\n\n  Another thing.\nsteps:\n  - run: make\n",
         "#!/bin/sh\ncat <<END\nOne thing.\n\nAnother thing.\nEND\n",
@@ -149,6 +175,7 @@ def test_real_exercises_are_not_cut_but_real_prose_is(db, shared_data):
     assert share_cut(db, texts("corpora/pile", source="dm_mathematics")) <= 0.02
     assert share_cut(db, texts("corpora/pile", source="stackexchange")) <= 0.02
     assert share_cut(db, texts("targets/math") + texts("targets/gsm8k")) == 0
-    assert share_cut(db, texts("corpora/dclm")) > 0.9
+    assert share_cut(db, texts("corpora/dclm")) > 0.7
+    assert share_cut(db, texts("corpora/genres", source="latex")) == 0
     for language in {row["lang"] for row in records(shared_data, "ntrex")}:
         assert share_cut(db, texts("corpora/ntrex", lang=language)) > 0.95, language

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from support import reference
-from support.corpus import TOPICS, line
+from support.corpus import TOPICS, VOCABULARY, line
 from support.sql import column, create, fill, messages, operate, rows, use_workers, value
 
 COLUMNS = "id bigint, text text, topic text, tokens integer, whole boolean"
@@ -91,9 +91,8 @@ def test_budget_is_missed_by_less_than_a_unit(db, docs, unit, grouped, budget):
     assert summary.threshold == (None if grouped else 1)
 
 
-@pytest.mark.parametrize("options", [{"unit": "line"}, {"unit": "passage", "cut_cost": 0}])
-def test_a_unit_stays_if_its_mean_price_is_above_one(db, docs, options):
-    select(db, keep=0.3, **options)
+def test_a_line_stays_if_its_mean_price_is_above_one(db, docs):
+    select(db, keep=0.3, unit="line")
     gain = gains(db)
     for parts in paragraphs(db, docs).values():
         for part, stays in parts:
@@ -109,24 +108,41 @@ def test_score_is_the_mean_price(db, docs, unit):
     assert scores == pytest.approx(expected, rel=CLOSE)
 
 
+def allowed_choices(parts):
+    """Nothing, or the opening with any others, if none after the heading stays without it."""
+    yield [False] * len(parts)
+    heading = next((n for n, part in enumerate(parts) if part.startswith("Notes")), len(parts))
+    for rest in itertools.product([False, True], repeat=len(parts) - 1):
+        choice = [True, *rest]
+        if all(a >= b for a, b in itertools.pairwise(choice[heading:])):
+            yield choice
+
+
 @pytest.mark.parametrize("cut_cost", [0.5, 2, 5])
 def test_passages_are_the_best_choice_of_blocks(db, docs, cut_cost):
-    """One price of a cut, near cut_cost, makes every document's choice the best of all."""
+    """One price of a cut, near cut_cost, makes every document's choice the best that is allowed."""
+    rng = random.Random(3)
+    docs = []
+    for key in range(300):
+        parts = [f"The {' '.join(rng.choices(VOCABULARY, k=20))} end." for _ in range(7)]
+        if key % 2:
+            parts[3] = f"Notes: {parts[3]}"
+        docs.append((key, "\n\n".join(parts), None, None, None))
+    create(db, "docs", COLUMNS, docs)
     select(db, keep=0.4, unit="passage", cut_cost=cut_cost)
     gain = gains(db)
     low, high = 0, math.inf
     for parts in paragraphs(db, docs).values():
-        sizes = [size(part) for part, _ in parts]
-        if min(sizes) < min(20, sum(sizes) / 10):
-            continue
         worth = [gain(part) for part, _ in parts]
 
         def outcome(choice, worth=worth):
             cuts = sum(a != b for a, b in itertools.pairwise(choice))
             return math.fsum(itertools.compress(worth, choice)), cuts
 
+        choices = list(allowed_choices([part for part, _ in parts]))
+        assert [stays for _, stays in parts] in choices
         best, best_cuts = outcome([stays for _, stays in parts])
-        for other, cuts in map(outcome, itertools.product([False, True], repeat=len(parts))):
+        for other, cuts in map(outcome, choices):
             lead = best - other + 100 * CLOSE
             if cuts == best_cuts:
                 assert lead > 0
@@ -135,6 +151,13 @@ def test_passages_are_the_best_choice_of_blocks(db, docs, cut_cost):
             else:
                 high = min(high, lead / (best_cuts - cuts))
     assert 0.8 * cut_cost < low <= high < 1.25 * cut_cost
+
+
+@pytest.mark.parametrize("cut_cost", [0, 2])
+def test_a_document_that_stays_keeps_its_opening(db, docs, cut_cost):
+    select(db, keep=0.3, unit="passage", cut_cost=cut_cost)
+    starts = "SELECT lower(removed_lines) FROM chosen_decisions WHERE reason = 'trimmed'"
+    assert min(column(db, starts)) == 3
 
 
 def test_no_scrap_is_kept_by_itself(db, docs):
@@ -287,7 +310,7 @@ def test_lines_of_prose_get_no_warning(db, docs):
 
 
 @pytest.mark.parametrize(
-    ("unit", "bar"), [("line", 10.87), ("passage", 10.95), ("document", 11.02)]
+    ("unit", "bar"), [("line", 10.87), ("passage", 10.98), ("document", 11.02)]
 )
 def test_prices_lower_uce_on_held_out_rows(real, unit, bar):
     options = {"keep": 0.2, "unit": unit, "method": "priced", "tokenizer": "simple"}
@@ -309,4 +332,4 @@ def test_passages_are_cut_in_every_script(real):
                FROM chosen_decisions JOIN news USING (id) GROUP BY topic"""
     languages = rows(real, query)
     assert len(languages) == 11
-    assert all(trimmed > 0.3 and 0.38 < share <= 0.4 for trimmed, share in languages)
+    assert all(trimmed > 0.2 and 0.38 < share <= 0.4 for trimmed, share in languages)

@@ -73,12 +73,6 @@ role_of(const char *text, const Line *line)
 			   : ROLE_FIXED;
 }
 
-static inline bool
-is_capital(char c)
-{
-	return c >= 'A' && c <= 'Z';
-}
-
 /* The end of a wrapped sentence, such as "him.", may be common without being boilerplate. */
 static bool
 is_wrapped(const char *text, const Line *line)

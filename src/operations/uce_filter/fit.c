@@ -35,6 +35,15 @@
 #define LEAST_WORDS 16000.0
 #define LEAST_SHARE 0.1
 
+/*
+ * A target's commonest words are those that make up a third of it. A text in its language has
+ * nearly as many. One in another has next to none, if the two are long enough to tell.
+ */
+#define COMMONEST_SHARE (1.0 / 3)
+#define FOREIGN_SHARE 0.05
+#define SHORTEST_TARGET 1000
+#define SHORTEST_JUDGED 20
+
 /* A unit is taken in so many parts. */
 #define PARTS 256
 
@@ -46,7 +55,8 @@ typedef struct SampleBlock
 {
 	int64 weight;
 	int32 words;
-	int32 ids;
+	uint32 ids : 31;
+	uint32 resumes : 1;
 } SampleBlock;
 
 typedef struct SampleRow
@@ -79,6 +89,7 @@ typedef struct Fit
 	FitBudget budget;
 	double least_share;
 	double cut_cost;
+	bool keep_opening;
 
 	const uint32 *ids;
 	const SampleBlock *blocks;
@@ -154,9 +165,11 @@ sample_add(Sample *sample, Bytes input)
 	row.nblocks = (int32) take_number(&input, (int64) input.size);
 	for (int32 i = 0; i < row.nblocks; i++)
 	{
-		int32 nwords = (int32) take_number(&input, PG_INT32_MAX - end.words);
+		int64 head = take_number(&input, 2 * (int64) (PG_INT32_MAX - end.words));
+		int32 nwords = (int32) (head >> 1);
 
 		wire_check(nwords > 0);
+		((SampleBlock *) sample->blocks.data)[row.first_block + i].resumes = head & 1;
 		end.words += nwords;
 		end.weight = add_counts(end.weight, cost > 0 ? take_number(&input, cost) : nwords);
 		end.ids += take_ids(sample, &input, nwords);
@@ -169,6 +182,36 @@ sample_add(Sample *sample, Bytes input)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("sample of the corpus is far larger than planned"),
 				errhint("Name a unique column in id_column."));
+}
+
+/* The share of a sample's words that are in texts of another language than the target's. */
+double
+foreign_share(const Sample *sample, Counts target)
+{
+	const uint32 *ids = (const uint32 *) sample->ids.data;
+	const SampleBlock *blocks = (const SampleBlock *) sample->blocks.data;
+	const SampleRow *rows = (const SampleRow *) sample->rows.data;
+	uint32 commonest = 0;
+	int64 foreign = 0;
+	int64 all = 0;
+
+	if (target.total < SHORTEST_TARGET)
+		return 0;
+	for (int64 sum = 0; (double) sum < COMMONEST_SHARE * (double) target.total;)
+		sum += target.of[commonest++];
+	for (const SampleRow *row = rows; row < rows + sample->rows.len / sizeof(SampleRow); row++)
+	{
+		SampleBlock from = blocks[row->first_block];
+		SampleBlock to = blocks[row->first_block + row->nblocks];
+		int32 words = to.words - from.words;
+		int32 lacking = (int32) (FOREIGN_SHARE * words) + 1;
+
+		for (const uint32 *id = ids + from.ids; id < ids + to.ids && lacking > 0; id++)
+			lacking -= *id <= commonest;
+		foreign += lacking > 0 && words >= SHORTEST_JUDGED ? words : 0;
+		all += words;
+	}
+	return (double) foreign / (double) Max(all, 1);
 }
 
 static inline int64
@@ -193,8 +236,10 @@ price_rows(Fit *fit, const SampleRow *rows, int32 nrows, int64 cut_price)
 			fit->marks[i + 1] =
 				(Mark){blocks[i + 1].words,
 					   fit->marks[i].price + price_of(fit->prices, fit->ids + blocks[i].ids,
-													  blocks[i + 1].ids - blocks[i].ids)};
-		npassages = find_passages(fit->marks, row->nblocks, cut_price, fit->passages);
+													  blocks[i + 1].ids - blocks[i].ids),
+					   blocks[i + 1].resumes};
+		npassages =
+			find_passages(fit->marks, row->nblocks, cut_price, fit->keep_opening, fit->passages);
 		for (int32 i = 0, first = 0; i < npassages; first = fit->passages[i++].end)
 			*unit++ = (FitUnit){fit->passages[i].level, row->first_block + first,
 								row->first_block + fit->passages[i].end};
@@ -392,6 +437,7 @@ fit_prices(PriceList *list, Counts target, Sample *sample, FitBudget budget, dou
 	double best_bits = INFINITY;
 	int idle_steps = 0;
 
+	fit.keep_opening = list->unit == UNIT_PASSAGE;
 	/* While all prices are zero all units tie, so the counts start as those of a random choice. */
 	take_budgets(&fit);
 	move_counts(&fit, 1);

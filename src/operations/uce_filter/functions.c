@@ -22,7 +22,7 @@ typedef struct CachedPlan
 static void *
 plan_argument(FunctionCallInfo fcinfo, int n, bool priced)
 {
-	CachedPlan *cache = fcinfo->flinfo->fn_extra;
+	CachedPlan *cache = *query_extra(fcinfo);
 	Bytes plan;
 	Bytes header;
 	Hash128 digest;
@@ -41,7 +41,7 @@ plan_argument(FunctionCallInfo fcinfo, int n, bool priced)
 											   ALLOCSET_DEFAULT_SIZES);
 	}
 	cache->prepared = NULL;
-	fcinfo->flinfo->fn_extra = cache;
+	*query_extra(fcinfo) = cache;
 	MemoryContextReset(cache->context);
 
 	caller = MemoryContextSwitchTo(cache->context);

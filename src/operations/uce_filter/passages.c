@@ -5,8 +5,11 @@
  * against the running words, put a tube of cut_price to either side, and pull a string taut through
  * it from end to end: the string's slopes are the levels. The string is
  * found in one walk, as a shortest path is, with a funnel of two chains from its last fixed corner.
+ * Where text may not resume, the tube has no upper side, so that the slope cannot rise there.
  */
 #include "postgres.h"
+
+#include <math.h>
 
 #include "miscadmin.h"
 #include "operations/uce_filter/passages.h"
@@ -54,7 +57,7 @@ fix_corner(Funnel *funnel, Chain *chain)
 {
 	int32 mark = *chain->first++;
 	Mark corner = point_on(funnel, chain, mark);
-	int64 price = Max(corner.price - funnel->apex.price, 0);
+	int64 price = corner.price - funnel->apex.price;
 
 	*funnel->next++ =
 		(Passage){mark, (float) ((double) price / (double) (corner.words - funnel->apex.words))};
@@ -92,10 +95,11 @@ pool(const Mark *marks, int32 start, Passage first, Passage second)
 
 /*
  * A scrap above both its neighbours would be kept by itself, and a footer or a byline might be all
- * that is left of a page. So it joins the higher neighbour. Returns how many passages are left.
+ * that is left of a page. So it joins the higher neighbour. A passage that is above the one before
+ * it, where text may not resume, joins that one. Returns how many passages are left.
  */
 static int32
-pool_scraps(const Mark *marks, Passage *passages, int32 count)
+pool_passages(const Mark *marks, Passage *passages, int32 count, int64 scrap_words)
 {
 	int64 all_words = marks[passages[count - 1].end].words - marks[0].words;
 	int32 done = 0;
@@ -108,13 +112,14 @@ pool_scraps(const Mark *marks, Passage *passages, int32 count)
 		{
 			int32 start = done > 0 ? passages[done - 1].end : 0;
 			int64 words = marks[passage.end].words - marks[start].words;
-			float before = done > 0 ? passages[done - 1].level : -1;
-			float after = next < count ? passages[next].level : -1;
+			float before = done > 0 ? passages[done - 1].level : -INFINITY;
+			float after = next < count ? passages[next].level : -INFINITY;
+			bool stranded = done > 0 && !marks[start].resumes && passage.level > before;
 
-			if (words >= SCRAP_WORDS || 10 * words >= all_words ||
-				passage.level < Max(before, after))
+			if (!stranded && (words >= scrap_words || 10 * words >= all_words ||
+							  passage.level < Max(before, after)))
 				break;
-			if (after > before)
+			if (!stranded && after > before)
 				passage = pool(marks, start, passage, passages[next++]);
 			else
 			{
@@ -128,33 +133,98 @@ pool_scraps(const Mark *marks, Passage *passages, int32 count)
 	return done;
 }
 
-int32
-find_passages(const Mark *marks, int32 nblocks, int64 cut_price, Passage *passages)
+/*
+ * The passages that are better than the opening pay for it: they and it get their common mean. A
+ * passage below that mean takes no part, so the mean rises until none drops out. Returns how many
+ * passages are left.
+ */
+static int32
+raise_opening(const Mark *marks, Passage *passages, int32 count)
 {
-	int32 *space = palloc_extended(2 * ((size_t) nblocks + 1) * sizeof(int32), MCXT_ALLOC_HUGE);
+	double first_words = (double) (marks[passages[0].end].words - marks[0].words);
+	float level = passages[0].level;
+	int32 done = 0;
+
+	for (;;)
+	{
+		double words = first_words;
+		double price = words * passages[0].level;
+
+		CHECK_FOR_INTERRUPTS();
+		for (int32 i = 1; i < count; i++)
+		{
+			double own = (double) (marks[passages[i].end].words - marks[passages[i - 1].end].words);
+
+			words += passages[i].level > level ? own : 0;
+			price += passages[i].level > level ? own * passages[i].level : 0;
+		}
+		if ((float) (price / words) <= level)
+			break;
+		level = (float) (price / words);
+	}
+	passages[0].level = level;
+	for (int32 i = 0; i < count; i++)
+	{
+		Passage passage = {passages[i].end, Max(0, Min(passages[i].level, level))};
+
+		done -= done > 0 && passages[done - 1].level == passage.level;
+		passages[done++] = passage;
+	}
+	return done;
+}
+
+int32
+find_passages(const Mark *marks, int32 nblocks, int64 cut_price, bool keep_opening,
+			  Passage *passages)
+{
+	int32 *space;
 	Funnel funnel = {marks, nblocks, cut_price, marks[0], passages};
 	Chain upper = {.side = 1};
 	Chain lower = {.side = -1};
+	int64 scrap_words = cut_price > 0 ? SCRAP_WORDS : 0;
+	int32 mark = 1;
 	int32 count;
 
+	if (nblocks == 1)
+	{
+		*passages = (Passage){1, (float) ((double) (marks[1].price - marks[0].price) /
+										  (double) (marks[1].words - marks[0].words))};
+		return 1;
+	}
+	space = palloc_extended(2 * ((size_t) nblocks + 1) * sizeof(int32), MCXT_ALLOC_HUGE);
 	upper.first = upper.end = space;
 	lower.first = lower.end = upper.first + nblocks + 1;
-	for (int32 mark = 1; mark <= nblocks; mark++)
+	/* The rest is judged as if the opening stayed, which pins the string to the tube's lower side.
+	 */
+	if (keep_opening && nblocks > 0)
+	{
+		while (mark < nblocks && marks[mark].words - marks[0].words < scrap_words)
+			mark++;
+		*lower.end++ = mark++;
+		fix_corner(&funnel, &lower);
+	}
+	for (; mark <= nblocks; mark++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		/* Where cuts are free, each block stands alone, even beside one of the same level. */
 		if (cut_price == 0)
-			*upper.end++ = mark;
-		else
 		{
-			extend_chain(&funnel, &upper, &lower, mark);
-			if (mark < nblocks)
-				extend_chain(&funnel, &lower, &upper, mark);
+			*upper.end++ = mark;
+			continue;
 		}
+		if (mark == nblocks || marks[mark].resumes)
+			extend_chain(&funnel, &upper, &lower, mark);
+		if (mark < nblocks)
+			extend_chain(&funnel, &lower, &upper, mark);
 	}
 	while (upper.first < upper.end)
 		fix_corner(&funnel, &upper);
 	pfree(space);
 	count = (int32) (funnel.next - passages);
-	return cut_price > 0 && count > 1 ? pool_scraps(marks, passages, count) : count;
+	if (count > 1 && keep_opening)
+	{
+		count = pool_passages(marks, passages, count, scrap_words);
+		count = raise_opening(marks, passages, count);
+	}
+	return count;
 }

@@ -15,6 +15,7 @@ typedef struct Block
 {
 	int32 line; /* its first, from 1 */
 	int32 word; /* its first, from 0 */
+	bool resumes;
 } Block;
 
 /* A document as blocks. It lasts until the next is read. */
@@ -65,10 +66,10 @@ words_before(const Words *words, int32 offset)
 
 /* Starts a block, or marks the end. A block without words goes with the one before it. */
 static inline void
-start_block(Reading *reading, int32 line, int32 word)
+start_block(Reading *reading, int32 line, int32 word, bool resumes)
 {
 	reading->nblocks += reading->blocks[reading->nblocks].word < word;
-	reading->blocks[reading->nblocks] = (Block){line, word};
+	reading->blocks[reading->nblocks] = (Block){line, word, resumes};
 }
 
 static Reading
@@ -76,6 +77,7 @@ read_blocks(const Pricer *pricer, const Document *document)
 {
 	static Scratch ids;
 	static Scratch blocks;
+	static Line one_line[2]; /* a text that cannot be cut is not worth splitting */
 	Unit unit = pricer->list.unit;
 	Bytes text = document->text;
 	Reading reading = {.document = document};
@@ -85,7 +87,12 @@ read_blocks(const Pricer *pricer, const Document *document)
 	int32 nwords = 0;
 
 	if (unit != UNIT_DOCUMENT && text.size > 0)
-		reading.lines = split_lines(text.data, text.size);
+	{
+		one_line[1].start = (int32) text.size;
+		reading.lines = memchr(text.data, '\n', text.size - 1) != NULL
+							? split_lines(text.data, text.size)
+							: (Lines){one_line, 1};
+	}
 	scratch_trim(&ids);
 	scratch_trim(&blocks);
 	reading.blocks = scratch_reserve(&blocks, (reading.lines.count + 2) * sizeof(Block));
@@ -104,11 +111,12 @@ read_blocks(const Pricer *pricer, const Document *document)
 			next++;
 			if (unit == UNIT_LINE || reading.lines.line[line].cut_before)
 				start_block(&reading, line + 1,
-							nwords + words_before(words, (int32) (next - words->text)));
+							nwords + words_before(words, (int32) (next - words->text)),
+							reading.lines.line[line].resumes);
 			line++;
 		}
 	}
-	start_block(&reading, reading.lines.count + 1, nwords);
+	start_block(&reading, reading.lines.count + 1, nwords, false);
 	if (unit != UNIT_LINE)
 		reading.blocks[0].line = 1;
 	reading.ids = ids.data;
@@ -198,7 +206,7 @@ pricer_write_sample(Pricer *pricer, const Document *document, StringInfo output)
 		int32 first = reading.blocks[i].word;
 		int32 nwords = reading.blocks[i + 1].word - first;
 
-		put_number(output, nwords);
+		put_number(output, (uint64) nwords << 1 | reading.blocks[i].resumes);
 		if (start.cost > 0)
 			put_number(output, cost_before(&reading, i + 1) - cost_before(&reading, i));
 		put_ids(output, reading.ids + first, nwords);
@@ -218,10 +226,12 @@ price_blocks(const Pricer *pricer, const Reading *reading, int32 *npassages)
 		int32 first = reading->blocks[i].word;
 		int32 end = reading->blocks[i + 1].word;
 
-		marks[i + 1] = (Mark){end, marks[i].price +
-									   price_of(pricer->prices, reading->ids + first, end - first)};
+		marks[i + 1] = (Mark){
+			end, marks[i].price + price_of(pricer->prices, reading->ids + first, end - first),
+			reading->blocks[i + 1].resumes};
 	}
-	*npassages = find_passages(marks, reading->nblocks, pricer->list.cut_price, passages);
+	*npassages = find_passages(marks, reading->nblocks, pricer->list.cut_price,
+							   pricer->list.unit == UNIT_PASSAGE, passages);
 	pfree(marks);
 	return passages;
 }
