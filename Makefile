@@ -8,16 +8,15 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(SOURCE)pg_cu
 MODULE_big = pg_curate
 OBJS = $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c src/*/*/*.c))
 
-# The install script is these files, in this order. An update keeps the values that users' columns
-# hold, and defines the layer anew.
-VALUES_SQL = sql/schema.sql $(patsubst %,sql/types/%.sql,text unigram imprint) sql/summary.sql
-CORE = keys relations views records job costs shards listings scan claim publish replace only_new \
-	run manage chains
-LAYER_SQL = $(filter-out $(VALUES_SQL),$(call sources,sql/types/*.sql)) $(CORE:%=sql/core/%.sql) \
-	$(call sources,sql/functions/*.sql) $(call sources,sql/operations/*.sql) \
-	sql/updates/signatures.sql
-DATA_built = pg_curate--$(EXTVERSION).sql pg_curate--1.0.0--1.1.0.sql
-DATA = $(call sources,sql/updates/pg_curate--*.sql)
+# The install script is these files, in this order. An update keeps the types of the values that
+# users' columns hold, and defines the layer anew.
+TYPES_1_0 = sql/schema.sql $(patsubst %,sql/types/%.sql,text unigram imprint summary)
+TYPES_1_1 = $(patsubst %,sql/types/%.sql,order quality)
+CORE = keys relations stored_calls effects records job options shards plan listings scan rules \
+	inputs costs scope only_new claim decide view publish run manage
+LAYER_SQL = $(CORE:%=sql/core/%.sql) sql/targets.sql sql/formats.sql \
+	$(call sources,sql/functions/*.sql) $(call sources,sql/operations/*.sql)
+DATA_built = $(patsubst %,pg_curate--%$(EXTVERSION).sql,1.0.0-- 1.1.0--) pg_curate--$(EXTVERSION).sql
 
 REGRESS = $(basename $(notdir $(call sources,test/sql/*.sql)))
 REGRESS_OPTS = --inputdir=$(SOURCE)test --load-extension=pg_curate --encoding=UTF8 --no-locale
@@ -44,11 +43,14 @@ endif
 
 $(OBJS): $(call sources,src/*/*.h src/*/*/*.h)
 
-pg_curate--$(EXTVERSION).sql: $(VALUES_SQL) $(LAYER_SQL) sql/grants.sql
+pg_curate--$(EXTVERSION).sql: $(TYPES_1_0) $(TYPES_1_1) $(LAYER_SQL) sql/grants.sql
 	cat $^ > $@
 
-pg_curate--1.0.0--1.1.0.sql: sql/updates/1.0.0-before.sql $(LAYER_SQL) sql/updates/1.0.0-after.sql
-	sed -E 's/^CREATE (FUNCTION|VIEW) /CREATE OR REPLACE \1 /' $^ > $@
+REPLACING = sed -E 's/^CREATE (FUNCTION|VIEW) /CREATE OR REPLACE \1 /'
+pg_curate--1.0.0--$(EXTVERSION).sql: sql/updates/before.sql $(TYPES_1_1) $(LAYER_SQL) sql/updates/after.sql
+	$(REPLACING) $^ > $@
+pg_curate--1.1.0--$(EXTVERSION).sql: sql/updates/before.sql $(LAYER_SQL) sql/updates/after.sql
+	$(REPLACING) $^ > $@
 
 ifeq ($(SOURCE),./)
 include scripts/tasks.mk

@@ -6,8 +6,11 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
+#include "access/xact.h"
 #include "fmgr.h"
 #include "job/pushdown.h"
+#include "job/version.h"
 
 PG_MODULE_MAGIC;
 
@@ -19,4 +22,7 @@ void
 _PG_init(void)
 {
 	pushdown_install_hook();
+	/* The SQL of an older release may ask for a function that this library no longer has. */
+	if (IsTransactionState() && !IsParallelWorker())
+		check_catalog_version(WARNING);
 }

@@ -9,6 +9,7 @@ import psycopg
 from psycopg import sql
 from psycopg.rows import TupleRow, class_row
 
+from pg_curate import __version__
 from pg_curate.errors import CurateError
 
 Connection = psycopg.Connection[TupleRow]
@@ -46,6 +47,17 @@ class Relation:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """Something that a step does to its source's rows. docs/architecture.md has the kinds."""
+
+    kind: str
+    columns: list[str]
+    """Of the step's decisions."""
+    target: str | None
+    """The column of the view that it adds or edits, or None for the text."""
+
+
+@dataclass(frozen=True)
 class Selection:
     """One row of curate.chain."""
 
@@ -61,6 +73,18 @@ class Selection:
     icu_version: str
     id_column: str
     text_column: str
+    after: list[int]
+    """The steps that feed this one, counted from 1: none for a table, and several for a UNION."""
+    effects: list[Effect]
+
+    @property
+    def only_where(self) -> str | None:
+        return (self.arguments or {}).get("only_where")
+
+    def column(self, kind: str) -> str | None:
+        """Return the first column of the step's effect of this kind on the text, if it has one."""
+        found = (e.columns[0] for e in self.effects if e.kind == kind and e.target is None)
+        return next(found, None)
 
 
 def connect(dsn: str | None = None) -> Connection:
@@ -117,39 +141,44 @@ def has_extension(conn: Connection) -> bool:
 
 
 def require_extension(conn: Connection) -> None:
-    if not has_extension(conn):
-        raise CurateError(f'database "{conn.info.dbname}" needs CREATE EXTENSION pg_curate')
-
-
-def require_current(conn: Connection) -> None:
-    """As `require_extension`, for what release 1.0.0 of the extension lacks."""
-    require_extension(conn)
+    """Fail unless the database has the extension, and of this package's release."""
     query = "SELECT extversion FROM pg_catalog.pg_extension WHERE extname = 'pg_curate'"
-    if one(conn, query) == ("1.0.0",):
+    row = conn.execute(query).fetchone()
+    if row is None:
+        raise CurateError(f'database "{conn.info.dbname}" needs CREATE EXTENSION pg_curate')
+    theirs, ours = (tuple(map(int, version.split(".")[:2])) for version in (row[0], __version__))
+    if theirs != ours:
         raise CurateError(
-            f'database "{conn.info.dbname}" has pg_curate 1.0.0; '
-            "run ALTER EXTENSION pg_curate UPDATE"
+            f'database "{conn.info.dbname}" has pg_curate {row[0]}, and this is {__version__}; '
+            + ("run ALTER EXTENSION pg_curate UPDATE" if theirs < ours else "upgrade this package")
         )
+
+
+require_current = require_extension
 
 
 def chain(conn: Connection, relation: Relation) -> list[Selection]:
     """Return the operations that lead to `relation`, source first. A plain table has none."""
     if relation.kind not in "vm":
         return []
-    require_current(conn)
+    require_extension(conn)
     query = """
         SELECT output::oid, decisions::oid, source::oid, operation, arguments, summary,
                pg_catalog.to_jsonb(created_at), extension_version, icu_version,
-               id_column, text_column
+               id_column, text_column, after, effects
         FROM curate.chain(%s::oid::regclass) ORDER BY step"""
-    return [
-        Selection(_relation(conn, output), _relation(conn, decided), _relation(conn, source), *rest)
-        for output, decided, source, *rest in conn.execute(query, [relation.oid]).fetchall()
-    ]
+    rows = conn.execute(query, [relation.oid]).fetchall()
+    return [_selection(conn, *row) for row in rows]
 
 
-def drift(conn: Connection, step: Selection) -> dict[str, int]:
-    """Count the source's rows that are changed, missing or new since the operation ran."""
+def _selection(conn: Connection, output: int, decisions: int, source: int, *rest: Any) -> Selection:
+    fields = [*rest[:-1], [Effect(**effect) for effect in rest[-1]]]
+    relations = [_relation(conn, oid) for oid in (output, decisions, source)]
+    return Selection(*relations, *fields)
+
+
+def drift(conn: Connection, step: Selection) -> dict[str, Any]:
+    """Return the row of curate.verify: three counts of rows, and the list `stale_inputs`."""
     query = "SELECT pg_catalog.to_jsonb(v) FROM curate.verify(%s::oid::regclass) v"
     return dict(one(conn, query, [step.output.oid])[0])
 

@@ -1,5 +1,6 @@
 -- The start of every job: its corpus is checked, and its output is claimed
 
+-- Refuses a corpus that cannot be used.
 CREATE FUNCTION curate_internal.check_corpus(job curate_internal.job) RETURNS void
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -27,27 +28,20 @@ BEGIN
 
     PERFORM curate_internal.check_key(job.corpus, job.id_column);
     PERFORM curate_internal.check_column(job.corpus, job.text_column, '{text, varchar}');
-    PERFORM curate_internal.check_column(job.corpus, c, NULL) FROM unnest(job.reads) c;
+    PERFORM curate_internal.check_column(job.corpus, job.options ->> 'group_by', NULL)
+    WHERE job.options ->> 'group_by' IS NOT NULL;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.check_corpus(curate_internal.job) IS
-    'refuses a corpus that cannot be used';
 
+-- Makes writers of one name take turns, even before it exists.
 CREATE FUNCTION curate_internal.lock_output(schema_name text, view_name text) RETURNS void
     LANGUAGE sql
     RETURN pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtextextended(
         pg_catalog.format('pg_curate %I.%I',
                           CASE schema_name WHEN 'pg_temp' THEN pg_catalog.pg_backend_pid()::text
                                ELSE schema_name END, view_name), 0));
-COMMENT ON FUNCTION curate_internal.lock_output(text, text) IS
-    'makes writers of one name take turns, even before it exists';
 
-CREATE FUNCTION curate_internal.owns(relation regclass) RETURNS boolean
-    LANGUAGE sql STABLE
-    RETURN EXISTS (SELECT FROM pg_catalog.pg_class c
-                   WHERE c.oid = relation AND pg_catalog.pg_has_role(c.relowner, 'USAGE'));
-COMMENT ON FUNCTION curate_internal.owns(regclass) IS 'has the caller the rights of its owner?';
-
+-- Locks an output, and finds what it replaces.
 CREATE FUNCTION curate_internal.claim_output(job curate_internal.job, replace boolean)
     RETURNS curate_internal.job
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -89,40 +83,49 @@ BEGIN
     -- This mode stops other writers and lets readers by.
     EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', old.decisions);
     -- Each of these fails if the snapshot is older than the last run.
-    IF old.problem ~ 'newer' OR (old.problem IS NULL AND old.view IS NOT NULL) THEN
-        PERFORM curate_internal.sound(old);
+    IF old.view IS NOT NULL
+        AND (old.problem IS NULL OR (curate_internal.read_record(old.record, false)).format > 3)
+    THEN
+        PERFORM curate_internal.checked(old);
     END IF;
     IF curate_internal.owns(old.record) THEN
         EXECUTE format('SELECT FROM %s FOR UPDATE', old.record);
     END IF;
     job.old := old;
-    job.old_decisions := old.decisions;
-    IF old.facts ->> 'operation' = job.operation THEN
+    IF old.metadata ->> 'operation' = job.operation THEN
         job.attachments := old.attachments;
     END IF;
     RETURN job;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.claim_output(curate_internal.job, boolean) IS
-    'locks an output, and finds what it replaces';
 
+-- Gives all the parts of an output one owner.
 CREATE FUNCTION curate_internal.hand_over(output curate_internal.output, owner regrole) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     part regclass;
 BEGIN
-    FOREACH part IN ARRAY ARRAY[output.view, output.decisions, output.record] || output.attachments
+    FOREACH part IN ARRAY ARRAY[output.view, output.decisions, output.record, output.scope]
+                          || output.attachments
     LOOP
-        IF curate_internal.owns(part)
-            AND owner <> (SELECT c.relowner FROM pg_catalog.pg_class c WHERE c.oid = part)
-        THEN
+        IF curate_internal.owns(part) AND owner <> curate_internal.owner_of(part) THEN
             PERFORM curate_internal.lock_views(array_remove(ARRAY[output.view], NULL));
             EXECUTE format('ALTER TABLE %s OWNER TO %s', part, owner);
         END IF;
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.hand_over(curate_internal.output, regrole) IS
-    'gives all the parts of an output one owner';
 
+-- The outputs of the same source and owner that must have the same fit as one, such as the other half
+-- of a split.
+CREATE FUNCTION curate_internal.partners(output curate_internal.output) RETURNS SETOF curate_internal.output
+    LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT o.* FROM curate_internal.view_inputs i, curate_internal.find_output(i.view) o
+    WHERE output.metadata ->> 'partner' IS NOT NULL AND i.input = output.source
+      AND o.source = output.source AND o.metadata -> 'operation' = output.metadata -> 'operation'
+      AND curate_internal.owner_of(o.view) = curate_internal.owner_of(output.view)
+      AND jsonb_strip_nulls(coalesce(o.metadata -> 'implied_arguments', '{}') || (o.metadata -> 'arguments'))
+          = jsonb_strip_nulls(output.metadata -> 'partner')
+$$;

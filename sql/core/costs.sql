@@ -1,7 +1,7 @@
 -- Budgets in a cost of the user's own, such as tokens
 
-CREATE FUNCTION curate_internal.with_costs(job curate_internal.job, budget_name text)
-    RETURNS curate_internal.job
+-- Checks the options cost_column and keep_cost, and returns the first.
+CREATE FUNCTION curate_internal.cost_column(job curate_internal.job, budget_name text) RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -19,24 +19,20 @@ BEGIN
     ELSIF cost_column IS NOT NULL THEN
         PERFORM curate_internal.check_column(job.corpus, cost_column,
                                              '{bigint, integer, smallint, numeric, float8, real}');
-        job.reads := job.reads || cost_column;
-        job.cost_column := cost_column;
-        SELECT c.output INTO editor
-        FROM curate.chain((curate_internal.find_base(job)).base) c
-        WHERE curate_internal.has_column(c.decisions, 'removed_lines') LIMIT 1;
+        SELECT s.view INTO editor FROM curate_internal.steps((job.plan).base) s
+        WHERE (curate_internal.text_edit(s.effects)).kind IS NOT NULL LIMIT 1;
         IF editor IS NOT NULL THEN
             RAISE WARNING USING
                 MESSAGE = format('column "%s" is taken as it is, though %s may have cut the text',
                                  cost_column, editor),
-                DETAIL = 'A cost shrinks with its text only along a chain that has no other view in it.';
+                DETAIL = 'Costs cannot be scaled through your own view.';
         END IF;
     END IF;
-    RETURN job;
+    RETURN cost_column;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.with_costs(curate_internal.job, text) IS
-    'checks the options cost_column and keep_cost';
 
+-- Rejects an invalid cost.
 CREATE FUNCTION curate_internal.refuse_cost(key text, cost numeric) RETURNS numeric
     LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -47,16 +43,33 @@ BEGIN
         HINT = 'Fill the column, as "pg-curate tokens" does.';
 END
 $$;
-COMMENT ON FUNCTION curate_internal.refuse_cost(text, numeric) IS 'reports a cost that cannot be';
 
-CREATE FUNCTION curate_internal.cost_sql(job curate_internal.job, type regtype, text text)
-    RETURNS text
-    LANGUAGE sql STABLE STRICT
-    RETURN pg_catalog.format(
-        '%1$s(b.%2$I::numeric * octet_length(%3$s)
-              / int4larger(octet_length(b.%4$I), 1))::%5$s',
-        CASE WHEN type = ANY ('{bigint, integer, smallint}'::regtype[]) THEN 'ceil' END,
-        (job).cost_column, text, (job).text_column, type);
-COMMENT ON FUNCTION curate_internal.cost_sql(curate_internal.job, regtype, text) IS
-    'SQL for the share of the cost of a row b that falls on what is left of its text';
-
+-- What a byte costs in the base's rows that have a cost, if some rows to judge have none. A scheduled
+-- refresh should not fail because new rows have not been counted yet.
+CREATE FUNCTION curate_internal.estimate_cost(job curate_internal.job) RETURNS numeric
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    cost text := format('s.%I', (job.plan).cost_column);
+    uncounted bigint := curate_internal.evaluate(format(
+        'SELECT count(*) FROM (%s) s WHERE %s IS NULL AND octet_length(%s) > 0',
+        curate_internal.metadata(job), cost, job.text), 0::bigint);
+    per_byte numeric;
+BEGIN
+    IF uncounted > 0 AND curate_internal.has_column((job.plan).base, (job.plan).cost_column) THEN
+        job.corpus := (job.plan).base;
+        job.plan.steps := '{}';
+        per_byte := curate_internal.evaluate(format(
+            'SELECT sum(cost)::numeric / nullif(sum(bytes), 0) FROM (%s) t', curate_internal.scan_total(
+                curate_internal.narrowed(job, NULL, '{}'),
+                format('sum(%s) AS cost, sum(octet_length(%s)) AS bytes', cost, job.text), cost || ' > 0')), 0.0);
+    END IF;
+    IF per_byte IS NOT NULL THEN
+        RAISE NOTICE USING
+            MESSAGE = format('estimating "%s" from the size of the text, for %s rows that have none',
+                             (job.plan).cost_column, uncounted),
+            HINT = 'Fill the column, as "pg-curate tokens" does, and refresh again.';
+    END IF;
+    RETURN per_byte;
+END
+$$;

@@ -1,11 +1,36 @@
--- A job is one run of an operation. An operation NAME supplies three steps, from job to job:
+-- A job is one run of an operation. An operation NAME supplies three steps:
 --
---   NAME_describe   checks and completes the options, and says what the operation reads
---   NAME_fit        makes the state. It is optional, and only_new skips it.
---   NAME_judge      makes the decisions for the rows that scan() returns
+--   NAME_describe(job) returns a description.
+--   NAME_fit(job, outcome) returns the outcome with a state. It is optional, and only_new skips it.
+--   NAME_judge(job, outcome, destination) returns the outcome with decisions for scan()'s rows.
+
+-- A relation other than the corpus on which decisions depend.
+CREATE TYPE curate_internal.input AS (
+    relation text,
+    columns text[],
+    conditions jsonb,           -- which rows count: [[column, "=" or "<=" or ">=", value], ...]
+    key text);                  -- its column of the corpus's keys, if each row is about one of those
+
+CREATE FUNCTION curate_internal.new_input(
+    relation regclass, columns text[], conditions jsonb DEFAULT NULL, key text DEFAULT NULL)
+    RETURNS curate_internal.input
+    LANGUAGE sql STABLE
+    RETURN ROW(curate_internal.qualified(relation), columns, conditions, key)::curate_internal.input;
+
+-- How to read a corpus without the views of its chain.
+CREATE TYPE curate_internal.plan AS (
+    base regclass,              -- the corpus, or what its chain of outputs leads back to
+    steps curate_internal.output[],
+    parts regclass[],           -- the base, or its partitions if they are scanned one by one
+    remote boolean,             -- is any of them on a shard?
+    keys regclass,              -- the rows to read, unless that is all
+    key_range text,             -- SQL for their bounds
+    reads text[],               -- the columns that scans use, beside the key and the text
+    listings text,              -- SQL for what the shards need to know of all that
+    cost_column text,           -- which shrinks along with a text that earlier steps cut
+    cost_per_byte numeric);     -- for the rows that have no cost
 
 CREATE TYPE curate_internal.job AS (
-    -- What the steps are given
     operation text,
     corpus regclass,
     options jsonb,
@@ -17,91 +42,45 @@ CREATE TYPE curate_internal.job AS (
     schema_name text,
     view_name text,
     caller_path text,           -- the caller's search_path; NULL in a refresh
+    old curate_internal.output, -- what is being replaced or refreshed
+    attachments regclass[],     -- its relations, if it is of the same operation
     only_new boolean,
-    old_decisions regclass,     -- of the output that is being replaced or refreshed
+    settled text,               -- with only_new, SQL for a table of the decisions that stay
+    plan curate_internal.plan);
 
-    -- What they may set
-    reads text[],               -- columns of the corpus, beside the key and the text
-    fingerprint text,           -- of anything else that the state depends on
-    full_because text,          -- why only_new cannot be
-    state bytea,
-    summary jsonb,
-    attachments regclass[],     -- relations that belong to the output
+CREATE TYPE curate_internal.description AS (
+    options jsonb,              -- if describe completes them
+    effects curate_internal.effect[],
+    reads text[],               -- columns of the corpus, beside the key, the text and the group
+    cost_column text,
+    inputs curate_internal.input[],
+    attachments regclass[],     -- relations that belong to the output, if not the job's
+    full_because text,          -- why a refresh must judge every row
+    refers_to text,             -- a column of the decisions that names a row on which each depends
+    retry_reasons text[],       -- decisions that only_new makes again
+    partner jsonb,              -- the options of an output of the same corpus that shares the fit
+    is_complement boolean);     -- does it keep the rows that its partner drops?
 
-    -- The layer's own
-    old curate_internal.output,
-    cost_column text,           -- which scans shrink along with a text that earlier steps cut
-    earlier_fits jsonb,         -- when the steps before this one last ran in full
+CREATE TYPE curate_internal.outcome AS (
+    state bytea,                -- it starts with a version
+    features regclass,          -- a work table that fit made, and that spares judge a scan
+    decisions regclass,
+    summary jsonb,              -- further figures
+    effects curate_internal.effect[],   -- these three start as in the description
+    inputs curate_internal.input[],
+    attachments regclass[]);
+
+-- What the layer carries from the start of a job to its record.
+CREATE TYPE curate_internal.draft AS (
+    outcome curate_internal.outcome,
     later regclass[],           -- the views that a refresh goes on to
-    table_name text,            -- where the decisions go, in the output's schema
-    unlogged boolean,
-    base regclass,              -- the corpus, or what a chain of outputs leads back to
-    upstream regclass[],        -- the decisions of that chain
-    parts regclass[],           -- the base, or its partitions if they are scanned one by one
-    remote boolean,             -- is any of them on a shard?
-    new_keys regclass,          -- with only_new, the rows to judge
-    listings text);             -- SQL for the rows to read of each part, unless that is all
-COMMENT ON TYPE curate_internal.job IS 'an operation under way';
-
-CREATE FUNCTION curate_internal.option(job curate_internal.job, name text) RETURNS text
-    LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF job.options ->> name IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = format('%s cannot be NULL', name);
-    END IF;
-    RETURN job.options ->> name;
-END
-$$;
-COMMENT ON FUNCTION curate_internal.option(curate_internal.job, text) IS 'an option that must not be NULL';
-
-CREATE FUNCTION curate_internal.choice(job curate_internal.job, name text, choices text[]) RETURNS text
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    value text := curate_internal.option(job, name);
-BEGIN
-    IF value <> ALL (choices) THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('unknown %s "%s"', name, value),
-            HINT = format('Use "%s".', array_to_string(choices, '" or "'));
-    END IF;
-    RETURN value;
-END
-$$;
-COMMENT ON FUNCTION curate_internal.choice(curate_internal.job, text, text[]) IS 'an option with a few values';
-
-CREATE FUNCTION curate_internal.positive(job curate_internal.job, name text, most numeric) RETURNS numeric
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    value numeric := curate_internal.option(job, name)::numeric;
-BEGIN
-    IF value <= 0 OR value > most THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('%s must be above 0%s, not %s', name, ' and at most ' || most, value);
-    END IF;
-    RETURN value;
-END
-$$;
-COMMENT ON FUNCTION curate_internal.positive(curate_internal.job, text, numeric) IS
-    'an option above zero, with an upper limit unless that is NULL';
-
-CREATE FUNCTION curate_internal.one_of(job curate_internal.job, names text[]) RETURNS text
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    given text[] := ARRAY(SELECT n FROM unnest(names) n WHERE job.options ->> n IS NOT NULL);
-BEGIN
-    IF cardinality(given) <> 1 THEN
-        RAISE invalid_parameter_value USING
-            MESSAGE = format('%s needs exactly one of %s',
-                             job.operation, array_to_string(names, ', '));
-    END IF;
-    RETURN given[1];
-END
-$$;
-COMMENT ON FUNCTION curate_internal.one_of(curate_internal.job, text[]) IS 'which of several options was given';
+    scope regclass,
+    only_new boolean,
+    fitted_at jsonb,
+    details jsonb,
+    record regclass,
+    traits jsonb,               -- of its view
+    redefined boolean);
 
 CREATE FUNCTION curate_internal.new_job(operation text, corpus regclass, options jsonb)
     RETURNS curate_internal.job
@@ -119,60 +98,52 @@ BEGIN
     job.key := format('curate_internal.bytes(s.%I)', job.id_column);
     job.grp := coalesce('curate_internal.bytes(s.' || quote_ident(options ->> 'group_by') || ')',
                         'NULL::bytea');
-    job.reads := array_remove(ARRAY[options ->> 'group_by'], NULL);
-    job.only_new := false;
-    job.summary := '{}';
     job.attachments := '{}';
-    job.later := '{}';
+    job.only_new := false;
     RETURN job;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.new_job(text, regclass, jsonb) IS 'a job that has not begun';
 
-CREATE FUNCTION curate_internal.call(step regproc, job curate_internal.job)
-    RETURNS curate_internal.job
-    AS 'MODULE_PATHNAME', 'curate_call'
-    LANGUAGE c STRICT;
-COMMENT ON FUNCTION curate_internal.call(regproc, curate_internal.job) IS
-    'runs a step, whose scans share one snapshot';
+-- Runs function(job, argument) on one snapshot. Work tables and changed settings end with it.
+CREATE FUNCTION curate_internal.call(function regproc, job curate_internal.job, argument anyelement)
+    RETURNS jsonb AS 'MODULE_PATHNAME', 'curate_call' LANGUAGE c STRICT;
 
-CREATE FUNCTION curate_internal.call_as(step regproc, job curate_internal.job, owner regrole)
-    RETURNS curate_internal.job
-    AS 'MODULE_PATHNAME', 'curate_call_as'
-    LANGUAGE c STRICT;
-COMMENT ON FUNCTION curate_internal.call_as(regproc, curate_internal.job, regrole) IS
-    'runs a step as a role whose privileges the caller has';
+-- Runs function(job, draft) as a role whose privileges the caller has.
+CREATE FUNCTION curate_internal.call_as(
+    role regrole, function regproc, job curate_internal.job, draft curate_internal.draft)
+    RETURNS curate_internal.draft AS 'MODULE_PATHNAME', 'curate_call_as' LANGUAGE c STRICT;
 
-CREATE FUNCTION curate_internal.decide(
-    job curate_internal.job, query text, parameter bytea DEFAULT NULL)
-    RETURNS void
-    AS 'MODULE_PATHNAME', 'curate_store'
-    LANGUAGE c;
-COMMENT ON FUNCTION curate_internal.decide(curate_internal.job, text, bytea) IS
-    'makes a job''s decisions of a query, which may use the parameter as $1';
+-- These run a query on the job's snapshot, with workers. It may use the parameter as $1.
+CREATE FUNCTION curate_internal.evaluate(query text, example anyelement, parameter bytea DEFAULT NULL)
+    RETURNS anyelement AS 'MODULE_PATHNAME', 'curate_evaluate' LANGUAGE c;
+CREATE FUNCTION curate_internal.create_table_as(destination text, query text, parameter bytea DEFAULT NULL)
+    RETURNS regclass AS 'MODULE_PATHNAME', 'curate_create_table_as' LANGUAGE c;
+CREATE FUNCTION curate_internal.work_table(query text, parameter bytea DEFAULT NULL) RETURNS regclass
+    LANGUAGE sql
+    RETURN curate_internal.create_table_as('', query, parameter);
 
-CREATE FUNCTION curate_internal.work_name(name text) RETURNS text
-    LANGUAGE sql STABLE
-    RETURN pg_catalog.format('pg_curate_%s_%s', pg_catalog.pg_backend_pid(), name);
-COMMENT ON FUNCTION curate_internal.work_name(text) IS 'the name of a work table of this session';
+-- Refuses a repeated or NULL key in the column id of a query.
+CREATE FUNCTION curate_internal.check_unique(query text) RETURNS boolean
+    LANGUAGE sql STRICT
+    RETURN curate_internal.evaluate(pg_catalog.format(
+        'SELECT curate_internal.refuse_key(id, copies)
+         FROM (SELECT id, count(*) AS copies FROM (%s) r GROUP BY 1
+               HAVING count(*) > 1 OR id IS NULL ORDER BY 1 NULLS FIRST LIMIT 1) r', query), true);
 
--- Workers cannot read temporary tables, so these are unlogged ones that no other session ever sees.
-CREATE FUNCTION curate_internal.work_table(
-    job curate_internal.job, name text, query text, parameter bytea DEFAULT NULL)
-    RETURNS regclass
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    qualified text := format('%I.%I', job.schema_name, curate_internal.work_name(name));
-BEGIN
-    IF to_regclass(qualified) IS NULL THEN
-        job.table_name := curate_internal.work_name(name);
-        job.unlogged := job.schema_name <> 'pg_temp';
-        PERFORM curate_internal.decide(job, query, parameter);
-    END IF;
-    RETURN qualified::regclass;
-END
-$$;
-COMMENT ON FUNCTION curate_internal.work_table(curate_internal.job, text, text, bytea) IS
-    'a table of a query''s rows, which is made once and lasts until the job ends';
-
+-- No setting of the session that refreshes may change a result. Those that give text its form are
+-- fixed. Those that give a rule its meaning are returned for the record, and come back from an old
+-- one, or if it lacks them from the server's defaults.
+CREATE FUNCTION curate_internal.use_settings(old jsonb) RETURNS jsonb
+    LANGUAGE sql
+BEGIN ATOMIC
+    SELECT pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text('{
+        "IntervalStyle": "postgres", "extra_float_digits": "1", "bytea_output": "hex",
+        "xmlbinary": "base64", "quote_all_identifiers": "off", "standard_conforming_strings": "on",
+        "array_nulls": "on", "transform_null_equals": "off"}');
+    SELECT pg_catalog.jsonb_object_agg(name, CASE name WHEN 'DateStyle'
+                                             THEN pg_catalog.set_config(name, 'ISO', true) ELSE value END)
+    FROM (SELECT name, CASE WHEN old IS NULL THEN pg_catalog.current_setting(name)
+                            ELSE pg_catalog.set_config(name, old -> 'settings' ->> name, true) END AS value
+          FROM pg_catalog.unnest('{TimeZone, timezone_abbreviations, DateStyle, lc_monetary, lc_numeric,
+                                   lc_time, default_text_search_config}'::text[]) name) settings;
+END;

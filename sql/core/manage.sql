@@ -1,5 +1,6 @@
 -- Refreshing, checking and dropping outputs
 
+-- Waits for other writers of the outputs that lead to one, and returns those, source first.
 CREATE FUNCTION curate_internal.lock_chain(output regclass) RETURNS regclass[]
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -21,15 +22,15 @@ BEGIN
                 CASE c.relpersistence WHEN 't' THEN 'pg_temp' ELSE s.nspname::text END,
                 c.relname::text)
             FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace s ON s.oid = c.relnamespace
-            WHERE c.oid = views[n];
+            WHERE c.oid = ANY (views[n] || ARRAY(SELECT p.view FROM curate_internal.partners(
+                                                     curate_internal.find_output(views[n])) p))
+            ORDER BY c.oid;
         END LOOP;
         locked := views;
     END LOOP;
     RETURN views;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.lock_chain(regclass) IS
-    'waits for other writers of the outputs that lead to one, and returns those, source first';
 
 CREATE FUNCTION curate.refresh(output regclass, only_new boolean DEFAULT false)
     RETURNS SETOF curate.summary
@@ -37,79 +38,84 @@ CREATE FUNCTION curate.refresh(output regclass, only_new boolean DEFAULT false)
 AS $$
 DECLARE
     views regclass[] := curate_internal.lock_chain(output);
-    step curate_internal.output;
     job curate_internal.job;
 BEGIN
     IF only_new IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'only_new cannot be NULL';
     END IF;
     FOR n IN 1 .. cardinality(views) LOOP
-        step := curate_internal.some_output(views[n]);
-        job := curate_internal.name_job(
-            curate_internal.new_job(step.facts ->> 'operation', step.source,
-                                    curate_internal.arguments(step)),
-            curate_internal.qualified(step.view), NULL, NULL);
+        job := curate_internal.job_of(curate_internal.some_output(views[n]));
         job.only_new := only_new;
-        job.later := ARRAY(SELECT views[k] FROM generate_series(cardinality(views), n + 1, -1) k);
-        RETURN NEXT curate_internal.start(job, true);
+        RETURN NEXT curate_internal.start(
+            job, true, ARRAY(SELECT views[k] FROM generate_series(cardinality(views), n + 1, -1) k));
     END LOOP;
 END
 $$;
 COMMENT ON FUNCTION curate.refresh(regclass, boolean) IS
     'runs the operations that lead to an output again, or lets them judge the new rows';
 
-CREATE FUNCTION curate_internal.count_moves(job curate_internal.job) RETURNS curate_internal.job
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+-- Waits for whoever is redefining a relation or what it reads. A volatile function that starts with
+-- this goes on with a snapshot that fits the definitions, unless the transaction keeps an older one.
+CREATE FUNCTION curate_internal.lock_as_reader(relation regclass) RETURNS void
+    AS 'MODULE_PATHNAME', 'curate_lock_as_reader' LANGUAGE c STRICT;
+CREATE FUNCTION curate_internal.await_definitions(relation regclass) RETURNS void
+    LANGUAGE sql
+BEGIN ATOMIC
+    SELECT curate_internal.lock_as_reader(l.relation) FROM curate_internal.lineage(relation) l ORDER BY l.depth;
+END;
+
+-- The result of verify. A key's second row counts as a change.
+CREATE FUNCTION curate_internal.count_changes(job curate_internal.job, step curate_internal.output)
+    RETURNS jsonb
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     features text[] := ARRAY['text_hash', format('curate.text_hash(%s)', job.text)];
     differs text := 's.text_hash IS DISTINCT FROM d.text_hash';
 BEGIN
-    IF job.reads <> '{}' THEN
-        features := features || ARRAY['inputs_hash', curate_internal.hash_sql(job.reads)];
+    PERFORM curate_internal.use_settings(step.metadata);
+    IF (job.plan).reads <> '{}' THEN
+        features := features || ARRAY['inputs_hash', curate_internal.hash_sql((job.plan).reads)];
         differs := differs || ' OR s.inputs_hash IS DISTINCT FROM d.inputs_hash';
     END IF;
-    EXECUTE format(
-        'SELECT jsonb_build_array(
-                    count(*) FILTER (WHERE s.present AND d.id IS NOT NULL AND (%s)),
-                    count(*) FILTER (WHERE s.present IS NULL), count(*) FILTER (WHERE d.id IS NULL))
-         FROM (SELECT s.*, true AS present FROM (%s) s) s FULL JOIN %s d ON d.id = s.id',
-        differs, curate_internal.scan(job, features), job.old_decisions) INTO job.summary;
-    RETURN job;
+    job.plan.listings := curate_internal.listings_sql(job);
+    RETURN curate_internal.evaluate(format(
+        'SELECT to_jsonb(counts) FROM (
+             SELECT count(*) FILTER (WHERE s.present AND d.id IS NOT NULL AND (%s))
+                    + count(d.id) - (SELECT count(*) FROM %3$s) AS changed,
+                    count(*) FILTER (WHERE s.present IS NULL) AS missing, count(*) - count(d.id) AS new
+             FROM (SELECT s.*, true AS present FROM (%2$s) s) s FULL JOIN %3$s d ON d.id = s.id) counts',
+        differs, curate_internal.scan(job, features), step.decisions), NULL::jsonb)
+        || jsonb_build_object('stale_inputs', curate_internal.stale_inputs(step, NULL));
 END
 $$;
-COMMENT ON FUNCTION curate_internal.count_moves(curate_internal.job) IS
-    'counts the changed, missing and new rows';
 
 -- It writes nothing, so that it also works in an export's snapshot and on a standby.
 CREATE FUNCTION curate.verify(
-    output regclass, OUT changed bigint, OUT missing bigint, OUT new bigint)
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    output regclass, OUT changed bigint, OUT missing bigint, OUT new bigint, OUT stale_inputs text[])
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
     SET min_parallel_table_scan_size = 0 SET jit = off SET enable_nestloop = off
-    SET extra_float_digits = 1
 AS $$
 DECLARE
-    step curate_internal.output := curate_internal.some_output(output);
-    job curate_internal.job := curate_internal.new_job('verify', step.source,
-                                                       curate_internal.arguments(step));
+    step curate_internal.output;
+    job curate_internal.job;
 BEGIN
+    PERFORM curate_internal.await_definitions(output);
+    step := curate_internal.some_output(output);
+    job := curate_internal.new_job('verify', step.source, curate_internal.arguments(step));
     EXECUTE format('SELECT FROM %s, %s WHERE false', step.source, step.decisions);
-    job.old_decisions := step.decisions;
-    job.reads := ARRAY(SELECT jsonb_array_elements_text(step.facts -> 'reads'));
     PERFORM curate_internal.check_column(step.source, c, NULL)
-    FROM unnest(ARRAY[job.id_column, job.text_column] || job.reads) c;
-    job := curate_internal.find_parts(job);
-    IF job.remote AND job.upstream <> '{}' THEN
-        job.listings := curate_internal.listings_sql(job);
-    END IF;
-    job := curate_internal.call('curate_internal.count_moves', job);
-    changed := (job.summary -> 0)::bigint;
-    missing := (job.summary -> 1)::bigint;
-    new := (job.summary -> 2)::bigint;
+    FROM jsonb_array_elements_text(jsonb_build_array(job.id_column, job.text_column)
+                                   || coalesce(step.metadata -> 'reads', '[]')) c;
+    job.plan := curate_internal.resolve(job);
+    job.plan.reads := ARRAY(SELECT jsonb_array_elements_text(step.metadata -> 'reads'));
+    SELECT * INTO changed, missing, new, stale_inputs
+    FROM jsonb_to_record(curate_internal.call('curate_internal.count_changes', job, step))
+         AS r (changed bigint, missing bigint, new bigint, stale_inputs text[]);
 END
 $$;
 COMMENT ON FUNCTION curate.verify(regclass) IS
-    'how an output''s source has moved since it was made';
+    'how an output''s source and other inputs have changed since it was made';
 
 CREATE FUNCTION curate.drop_selection(output regclass) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -121,10 +127,9 @@ BEGIN
         parts := curate_internal.some_output(output);
     END IF;
     PERFORM curate_internal.drop_relations(
-        ARRAY[parts.view, parts.decisions,
+        ARRAY[parts.view, parts.decisions, parts.scope,
               CASE WHEN curate_internal.owns(parts.record) THEN parts.record END]
         || parts.attachments);
 END
 $$;
 COMMENT ON FUNCTION curate.drop_selection(regclass) IS 'drops all the parts of an output';
-

@@ -1,47 +1,61 @@
--- Narrowing a refresh to the rows that have no decision
+-- Narrowing a refresh to the rows that have no decision, or one that no longer holds
 
-CREATE FUNCTION curate_internal.why_in_full(job curate_internal.job) RETURNS text
-    LANGUAGE sql STABLE
-    RETURN CASE
-        WHEN (job).full_because IS NOT NULL THEN (job).full_because
-        WHEN (job).old.record IS NULL THEN 'it was made by pg_curate 1.0.0, which kept no state'
-        WHEN (job).fingerprint IS DISTINCT FROM (job).old.facts ->> 'fingerprint'
-            THEN 'its target, or what else it was fitted on, has changed'
-        WHEN (job).old.facts #>> '{summary, rows_in}' = '0' THEN 'it was fitted on no rows' END;
-COMMENT ON FUNCTION curate_internal.why_in_full(curate_internal.job) IS
-    'why a step cannot judge its new rows alone, or NULL';
+-- When each step that leads to a corpus last changed what it makes of old texts.
+CREATE FUNCTION curate_internal.earlier_fits(corpus regclass) RETURNS jsonb
+    LANGUAGE sql STABLE STRICT
+    RETURN (SELECT coalesce(pg_catalog.jsonb_agg(s.fitted_at ORDER BY s.fitted_at), '[]')
+            FROM (SELECT (s.metadata ->> 'fitted_at') COLLATE "C"
+                  FROM curate_internal.steps(corpus) s) s (fitted_at));
 
-CREATE FUNCTION curate_internal.find_new_rows(job curate_internal.job) RETURNS curate_internal.job
+-- Deletes the decisions of rows that are gone or must be judged again. Returns the keys to judge, and
+-- whether old rows are among them.
+CREATE FUNCTION curate_internal.find_new_rows(
+    job curate_internal.job, description curate_internal.description, earlier_fits jsonb,
+    OUT keys regclass, OUT any_old boolean)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    -- An earlier step that ran in full may have changed texts, which then count as new.
-    rehash boolean := job.earlier_fits <> (job.old).facts -> 'earlier_fits';
+    decisions regclass := (job.old).decisions;
+    steps curate_internal.output[] := (job.plan).steps;
     present text;
+    outdated text := concat(' OR d.reason = ANY (' || quote_literal(description.retry_reasons) || ')',
+                            CASE WHEN description.reads <> '{}'
+                                 THEN ' OR s.inputs_hash IS DISTINCT FROM d.inputs_hash' END);
     moved regclass;
+    deleted bigint;
 BEGIN
+    job.plan.cost_column := NULL;
+    PERFORM curate_internal.check_keys(job) WHERE cardinality(steps) = 0;
+    -- Later steps judge a row again if its text changed.
+    IF earlier_fits <> (job.old).metadata -> 'earlier_fits' THEN
+        present := curate_internal.scan(curate_internal.narrowed(job, NULL, description.reads), ARRAY[
+            'text_hash', format('curate.text_hash(%s)', job.text),
+            'inputs_hash', curate_internal.hash_sql(description.reads)]);
+        outdated := outdated || ' OR s.text_hash IS DISTINCT FROM d.text_hash';
     -- A refresh goes from the source down, so the step before has just caught up with its source.
-    present := CASE
-        WHEN rehash THEN curate_internal.scan(
-            curate_internal.with_listings(job, 'all_listings'),
-            ARRAY['text_hash', format('curate.text_hash(%s)', job.text)])
-        WHEN job.upstream = '{}' THEN format('SELECT %I AS id FROM %s', job.id_column, job.base)
-        ELSE format('SELECT id FROM %s WHERE kept', job.upstream[cardinality(job.upstream)]) END;
-    moved := curate_internal.work_table(job, 'moved', format(
+    ELSIF description.reads = '{}' AND cardinality(steps) > 0 THEN
+        present := format('SELECT id FROM %s WHERE kept', steps[cardinality(steps)].decisions);
+    ELSE
+        present := format('SELECT s.%I AS id, %s AS inputs_hash FROM (%s) s', job.id_column,
+                          curate_internal.hash_sql(description.reads), curate_internal.metadata(job));
+    END IF;
+    moved := curate_internal.work_table(format(
         'SELECT s.id, s.present, d.id AS old_id
          FROM (SELECT s.*, true AS present FROM (%s) s) s FULL JOIN %s d ON d.id = s.id
-         WHERE s.id IS NULL OR d.id IS NULL %s', present, job.old_decisions,
-        CASE WHEN rehash THEN 'OR s.text_hash IS DISTINCT FROM d.text_hash' END));
+         WHERE s.id IS NULL OR d.id IS NULL %s', present, decisions, outdated));
     -- The last condition saves a scan of the decisions when nothing is gone.
     EXECUTE format('DELETE FROM %1$s d USING %2$s m
                     WHERE d.id = m.old_id AND EXISTS (SELECT FROM %2$s WHERE old_id IS NOT NULL)',
-                   job.old_decisions, moved);
-    job.new_keys := curate_internal.work_table(job, 'new_keys',
-                                               format('SELECT id FROM %s WHERE present', moved));
-    PERFORM curate_internal.check_unique(job.new_keys, 'id');
-    RETURN job;
+                   decisions, moved);
+    GET DIAGNOSTICS deleted = ROW_COUNT;
+    IF deleted > 0 AND description.refers_to IS NOT NULL THEN
+        EXECUTE format('WITH orphans AS (DELETE FROM %1$s d USING %2$s m WHERE d.%3$I = m.old_id RETURNING d.id)
+                        INSERT INTO %2$s SELECT id, true, id FROM orphans',
+                       decisions, moved, description.refers_to);
+    END IF;
+    keys := curate_internal.work_table(format('SELECT id FROM %s WHERE present', moved));
+    any_old := deleted > 0 AND curate_internal.evaluate(
+        format('SELECT EXISTS (SELECT FROM %s WHERE id = old_id)', moved), true);
+    PERFORM curate_internal.check_unique(format('TABLE %s', keys));
 END
 $$;
-COMMENT ON FUNCTION curate_internal.find_new_rows(curate_internal.job) IS
-    'forgets the rows that are gone, and lists those without a decision';
-

@@ -1,70 +1,32 @@
 -- The end of every job: its decisions become an output
 
-CREATE FUNCTION curate_internal.summarize(decisions regclass, columns text[]) RETURNS jsonb
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+-- The counts, sums and digest of some decisions. One effect of the three oldest kinds enters the digest
+-- as ranges, and any other as a hash.
+CREATE FUNCTION curate_internal.summarize(decisions regclass, effects curate_internal.effect[], scoped boolean)
+    RETURNS jsonb
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    summary jsonb;
-BEGIN
-    EXECUTE format(
+    SELECT curate_internal.evaluate(format(
         'SELECT to_jsonb(s) FROM (
-             SELECT count(*) AS rows_in, count(*) FILTER (WHERE kept) AS rows_out, %s
-                    curate_internal.digest(curate_internal.bytes(id), text_hash, %s)
+             SELECT count(*) AS rows_in, count(*) FILTER (WHERE kept) AS rows_out, %s %s
+                    curate_internal.digest(curate_internal.bytes(id), text_hash, %s, %s)
                         FILTER (WHERE kept) AS digest
-             FROM %s) s',
+             FROM %s s) s',
         (SELECT string_agg(format('coalesce(sum(%1$I), 0) AS %1$I,', c), ' ')
-         FROM unnest(columns) c WHERE c ~ '_(in|out)$'),
-        coalesce((SELECT c FROM unnest(columns) c WHERE c IN ('removed_lines', 'masked_spans')),
-                 CASE WHEN 'copies' = ANY (columns)
-                      THEN 'CASE WHEN copies > 1 THEN int4multirange(int4range(0, copies)) END'
-                      ELSE 'NULL::int4multirange' END),
-        decisions) INTO summary;
-    RETURN summary;
-END
+         FROM unnest(effects) e, unnest(e.columns) c WHERE e.kind = 'sums'),
+        CASE WHEN scoped THEN 'count(*) FILTER (WHERE reason = ''out_of_scope'') AS rows_out_of_scope,' END,
+        CASE WHEN ranges.kind IS NULL THEN 'NULL'
+             WHEN ranges.kind = 'repeats_rows'
+             THEN format('CASE WHEN %1$I > 1 THEN int4multirange(int4range(0, %1$I)) END', ranges.columns[1])
+             ELSE quote_ident(ranges.columns[1]) END,
+        (SELECT CASE WHEN count(*) = 0 THEN 'NULL' ELSE curate_internal.hash_sql(array_agg(c)) END
+         FROM unnest(effects) e, unnest(e.columns) c
+         WHERE e.kind <> 'sums' AND e.columns IS DISTINCT FROM ranges.columns),
+        decisions), NULL::jsonb)
+    FROM curate_internal.find_effect(effects, 'removes_lines', 'masks_spans', 'repeats_rows') ranges
 $$;
-COMMENT ON FUNCTION curate_internal.summarize(regclass, text[]) IS
-    'the counts and the digest of some decisions, and the sums of columns such as words_in';
 
--- An owner's view passes by the corpus's row security. Where there is any, readers have to use
--- their own rights. An owner who lifted the barrier, or set security_invoker, keeps that.
-CREATE FUNCTION curate_internal.view_options(job curate_internal.job) RETURNS text[]
-    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT coalesce((SELECT coalesce(v.reloptions, '{}') FROM pg_catalog.pg_class v
-                     WHERE v.oid = (job.old).view), '{security_barrier=true}')
-           || ARRAY(SELECT 'security_invoker=true' FROM pg_catalog.pg_class c
-                    WHERE c.oid = job.corpus AND c.relrowsecurity)
-$$;
-COMMENT ON FUNCTION curate_internal.view_options(curate_internal.job) IS
-    'the options of an output''s view, of which later ones override earlier ones';
-
-CREATE FUNCTION curate_internal.create_view(
-    job curate_internal.job, decisions regclass, record regclass, columns text[], options text[])
-    RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    EXECUTE format(
-        'CREATE OR REPLACE VIEW %I.%I %s AS
-         SELECT %s FROM %s s JOIN %s d ON d.id = s.%I
-         WHERE d.kept AND curate._unchanged(%s, d.text_hash) AND curate._recorded(%L)',
-        job.schema_name, job.view_name,
-        (SELECT 'WITH (' || string_agg(o.option, ', ') || ')'
-         FROM (SELECT DISTINCT ON (split_part(o.option, '=', 1)) o.option
-               FROM unnest(options) WITH ORDINALITY o (option, n)
-               ORDER BY split_part(o.option, '=', 1), o.n DESC) o),
-        (SELECT string_agg(
-                    CASE WHEN 'removed_lines' = ANY (columns) AND c.name = job.text_column
-                         THEN format('curate._without_lines(%s, d.removed_lines)::%s AS %I',
-                                     job.text, c.type, c.name)
-                         ELSE format('s.%I', c.name) END, ', ' ORDER BY c.place)
-         FROM curate_internal.columns(job.corpus) c),
-        job.corpus, decisions, job.id_column, job.text, record);
-END
-$$;
-COMMENT ON FUNCTION curate_internal.create_view(
-    curate_internal.job, regclass, regclass, text[], text[]) IS 'defines an output''s view';
-
+-- The table for an output's record, which is made if need be.
 CREATE FUNCTION curate_internal.record_table(job curate_internal.job) RETURNS regclass
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -85,8 +47,7 @@ BEGIN
                      output regclass NOT NULL, decisions regclass NOT NULL,
                      attachments regclass[] NOT NULL, header jsonb NOT NULL, details jsonb NOT NULL,
                      state bytea);
-                 ALTER TABLE %1$s ALTER state SET STORAGE EXTERNAL;
-                 ALTER TABLE %1$s REPLICA IDENTITY FULL', name);
+                 ALTER TABLE %1$s ALTER state SET STORAGE EXTERNAL', name);
             RETURN name::regclass;
         -- An output that was dropped part by part may have left its record.
         ELSIF curate_internal.owns(leftover)
@@ -101,104 +62,105 @@ BEGIN
     RAISE duplicate_table USING MESSAGE = format('relation %s already exists', name);
 END
 $$;
-COMMENT ON FUNCTION curate_internal.record_table(curate_internal.job) IS
-    'the table for an output''s record, which is made if need be';
 
-CREATE FUNCTION curate_internal.earlier_fits(corpus regclass) RETURNS jsonb
-    LANGUAGE sql STABLE STRICT
-    RETURN (SELECT coalesce(pg_catalog.jsonb_agg(s.fitted_at ORDER BY s.fitted_at), '[]')
-            FROM (SELECT coalesce(s.facts ->> 'fitted_at', s.facts ->> 'created_at') COLLATE "C"
-                  FROM curate_internal.steps(corpus) s) s (fitted_at));
-COMMENT ON FUNCTION curate_internal.earlier_fits(regclass) IS
-    'when each step that leads to a corpus last ran in full';
+-- Version of the ICU library in use.
+CREATE FUNCTION curate_internal.icu_version() RETURNS text
+    AS 'MODULE_PATHNAME', 'curate_icu_version'
+    LANGUAGE c STABLE STRICT PARALLEL SAFE;
 
+-- Stores how an output was made.
 CREATE FUNCTION curate_internal.write_record(
-    job curate_internal.job, record regclass, decisions regclass, columns text[],
-    reshaped boolean)
+    job curate_internal.job, draft curate_internal.draft, decisions regclass)
     RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    outcome curate_internal.outcome := draft.outcome;
+    view regclass := format('%I.%I', job.schema_name, job.view_name);
+    attachments regclass[] := array_remove(draft.scope || outcome.attachments, NULL);
     now jsonb := to_jsonb(clock_timestamp());
     header jsonb := jsonb_build_object(
         'operation', job.operation, 'id_column', job.id_column, 'text_column', job.text_column,
-        'columns', columns, 'created_at', now,
-        'fitted_at', CASE WHEN job.only_new THEN (job.old).facts -> 'fitted_at' ELSE now END,
-        'extension_version', (SELECT extversion FROM pg_catalog.pg_extension
-                              WHERE extname = 'pg_curate'),
+        'columns', draft.traits -> 'decisions', 'effects', outcome.effects, 'view', draft.traits,
+        'scoped', draft.scope IS NOT NULL, 'names', (ARRAY[view, decisions] || attachments)::text[],
+        'created_at', now, 'fitted_at', coalesce(draft.fitted_at, now),
+        'extension_version', (SELECT extversion FROM pg_catalog.pg_extension WHERE extname = 'pg_curate'),
         'icu_version', curate_internal.icu_version());
-    details jsonb := jsonb_build_object(
-        'arguments', job.options, 'summary', job.summary, 'reads', job.reads,
-        'fingerprint', job.fingerprint, 'earlier_fits', job.earlier_fits,
-        'state_hash', curate_internal.hash_on(0, job.state)::text);
+    details jsonb := draft.details || jsonb_build_object(
+        'summary', outcome.summary, 'state_hash', curate_internal.hash_on(0, outcome.state)::text);
 BEGIN
-    IF reshaped THEN
-        EXECUTE format('DELETE FROM %s', record);
-        EXECUTE format('INSERT INTO %s VALUES (2, $1, $2, $3, $4, $5, $6, $7)', record)
-        USING curate_internal.hash_on(0, convert_to(now::text, 'UTF8')),
-              format('%I.%I', job.schema_name, job.view_name)::regclass, decisions,
-              job.attachments, header, details, job.state;
-    ELSE
+    IF NOT draft.redefined THEN
         EXECUTE format('UPDATE %s SET attachments = $1, header = $2, details = $3,
-                                      state = CASE WHEN state = $4 THEN state ELSE $4 END', record)
-        USING job.attachments, header, details, job.state;
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION curate_internal.write_record(
-    curate_internal.job, regclass, regclass, text[], boolean) IS 'stores how an output was made';
-
-CREATE FUNCTION curate_internal.drop_relations(relations regclass[]) RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    statement text;
-BEGIN
-    FOR statement IN
-        SELECT format('DROP %s %s', CASE c.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, r.name)
-        FROM unnest(relations) WITH ORDINALITY r (name, n)
-        JOIN pg_catalog.pg_class c ON c.oid = r.name ORDER BY r.n
-    LOOP
-        EXECUTE statement;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION curate_internal.drop_relations(regclass[]) IS
-    'drops views and tables, in order';
-
-CREATE FUNCTION curate_internal.publish(job curate_internal.job, fresh regclass)
-    RETURNS curate_internal.job
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    decisions regclass := coalesce(job.old_decisions, fresh);
-    columns text[] := ARRAY(SELECT c.name FROM curate_internal.columns(fresh) c ORDER BY c.place);
-    record regclass := curate_internal.record_table(job);
-    reshaped boolean := NOT curate_internal.fits(job, fresh, record, columns);
-BEGIN
-    IF job.old_decisions IS NULL THEN
-        PERFORM curate_internal.create_view(job, fresh, record, columns,
-                                            curate_internal.view_options(job));
+                                      state = CASE WHEN state = $4 THEN state ELSE $4 END', draft.record)
+        USING attachments, header, details, outcome.state;
     ELSE
-        IF reshaped THEN
-            PERFORM curate_internal.reshape(job, fresh, record, columns);
+        EXECUTE format('DELETE FROM %1$s; INSERT INTO %1$s VALUES (3, $1, $2, $3, $4, $5, $6, $7)', draft.record)
+        USING curate_internal.hash_on(0, convert_to(now::text, 'UTF8')), view, decisions, attachments, header,
+              details, outcome.state;
+    END IF;
+END
+$$;
+
+-- Makes an output's decisions equal to fresh ones, or with only_new adds these. Rows that have not
+-- changed stay as they are, so a nightly run leaves little to vacuum.
+CREATE FUNCTION curate_internal.merge(decisions regclass, fresh regclass, only_new boolean) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE (SELECT format(
+        CASE WHEN only_new THEN 'INSERT INTO %1$s (%3$s) SELECT %5$s FROM %2$s n'
+        ELSE 'DELETE FROM %1$s o WHERE NOT EXISTS (SELECT FROM %2$s n WHERE n.id = o.id);
+              UPDATE %1$s o SET (%3$s) = (%5$s) FROM %2$s n
+                  WHERE n.id = o.id AND (%4$s) IS DISTINCT FROM (%5$s);
+              INSERT INTO %1$s (%3$s) SELECT %5$s FROM %2$s n
+                  WHERE NOT EXISTS (SELECT FROM %1$s o WHERE o.id = n.id)' END,
+        decisions, fresh, string_agg(quote_ident(c.name), ', '), string_agg(format('o.%I', c.name), ', '),
+        string_agg(format('n.%I', c.name), ', '))
+    FROM curate_internal.columns(fresh) c);
+END
+$$;
+
+-- Stores a job's decisions and its record. This may run their owner's code.
+CREATE FUNCTION curate_internal.publish(job curate_internal.job, draft curate_internal.draft)
+    RETURNS curate_internal.draft
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    old curate_internal.output := job.old;
+    outcome curate_internal.outcome := draft.outcome;
+    decisions regclass := coalesce(old.decisions, outcome.decisions);
+    summary jsonb;
+BEGIN
+    IF old.decisions IS NOT NULL THEN
+        -- Columns that the user added are not in the record, and stay.
+        EXECUTE (SELECT concat('ALTER TABLE ' || decisions::text || string_agg(format(' DROP %I', c.name), ','))
+                 FROM curate_internal.columns(decisions) c
+                 WHERE (old.metadata -> 'columns' ? c.name
+                        OR c.name IN (SELECT unnest(e.columns) FROM unnest(old.effects) e))
+                   AND NOT curate_internal.has_column(outcome.decisions, c.name));
+        IF curate_internal.commented_record(decisions) IS NOT NULL THEN
+            EXECUTE format('COMMENT ON TABLE %s IS NULL', decisions);
         END IF;
-        PERFORM curate_internal.merge(job, fresh, columns);
+        PERFORM curate_internal.merge(decisions, outcome.decisions, draft.only_new);
     END IF;
 
-    job.summary := to_jsonb(jsonb_populate_record(NULL::curate.summary, '{}'))
-        || curate_internal.summarize(CASE WHEN job.only_new THEN decisions ELSE fresh END, columns)
-        || job.summary
+    summary := curate_internal.summarize(CASE WHEN draft.only_new THEN decisions ELSE outcome.decisions END,
+                                         outcome.effects, draft.scope IS NOT NULL);
+    IF summary -> 'rows_out' < summary -> 'rows_in'
+        AND (curate_internal.find_effect(outcome.effects, 'drops_rows')).kind IS NULL
+    THEN
+        RAISE invalid_function_definition USING MESSAGE = format(
+            'operation "%s" drops rows, but does not declare the effect "drops_rows"', job.operation);
+    END IF;
+    draft.outcome.summary := to_jsonb(jsonb_populate_record(NULL::curate.summary, '{}')) || summary
+        || coalesce(outcome.summary, '{}')
         || jsonb_build_object('output', format('%I.%I', job.schema_name, job.view_name)::regclass);
-    PERFORM curate_internal.write_record(job, record, decisions, columns, reshaped);
+    PERFORM curate_internal.write_record(job, draft, decisions);
     PERFORM curate_internal.drop_relations(ARRAY(
-        SELECT a FROM unnest((job.old).attachments) a WHERE a <> ALL (job.attachments)));
-    IF NOT job.only_new THEN
+        SELECT unnest(old.scope || old.attachments) EXCEPT SELECT unnest(draft.scope || outcome.attachments)));
+    IF NOT draft.only_new THEN
         EXECUTE format('ANALYZE %s (id, kept)', decisions);
     END IF;
-    RETURN job;
+    RETURN draft;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.publish(curate_internal.job, regclass) IS
-    'makes fresh decisions the output''s';
-

@@ -5,63 +5,36 @@ CREATE TYPE curate_internal.output AS (
     view regclass,
     decisions regclass,
     source regclass,
-    record regclass,            -- NULL in format 1, which kept a comment on the decisions
-    attachments regclass[],
-    facts jsonb,                -- the record's header, and its details if the caller may see them
-    problem text);              -- why there are no facts
-COMMENT ON TYPE curate_internal.output IS 'the parts of an output';
+    record regclass,
+    scope regclass,             -- the view that holds only_where
+    attachments regclass[],     -- the operation's own relations
+    effects curate_internal.effect[],
+    metadata jsonb,             -- the record's header, and its details if the caller may see them
+    problem text);              -- why there is no metadata
 
+-- What the caller may see of a record.
 CREATE FUNCTION curate_internal.read_record(
     record regclass, with_state boolean,
     OUT format integer, OUT layout bigint, OUT output regclass, OUT decisions regclass,
     OUT attachments regclass[], OUT header jsonb, OUT details jsonb, OUT state bytea)
     AS 'MODULE_PATHNAME', 'curate_read_record'
     LANGUAGE c STABLE STRICT;
-COMMENT ON FUNCTION curate_internal.read_record(regclass, boolean) IS
-    'what the caller may see of a record';
 
-CREATE FUNCTION curate_internal.latest_comment(relation regclass) RETURNS text
-    AS 'MODULE_PATHNAME', 'curate_latest_comment'
-    LANGUAGE c STRICT;
-COMMENT ON FUNCTION curate_internal.latest_comment(regclass) IS 'a comment, whatever the snapshot';
-
-CREATE FUNCTION curate_internal.commented_record(decisions regclass) RETURNS jsonb
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    comment text := obj_description(decisions, 'pg_class');
-BEGIN
-    IF NOT coalesce(starts_with(comment, '{"pg_curate" : 1,'), false) THEN
-        RETURN NULL;
-    END IF;
-    -- One table's damaged comment must not break the view of all the others.
-    BEGIN
-        PERFORM (comment::jsonb ->> 'created_at')::timestamptz;
-        RETURN comment::jsonb;
-    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
-        RETURN NULL;
-    END;
-END
-$$;
-COMMENT ON FUNCTION curate_internal.commented_record(regclass) IS
-    'the record of format 1 in a comment, or NULL if it has none';
-
+-- Are these a relation's first columns?
 CREATE FUNCTION curate_internal.starts_with_columns(relation oid, names name[]) RETURNS boolean
     LANGUAGE sql STABLE STRICT PARALLEL SAFE
     RETURN names = ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a
                          WHERE a.attrelid = relation
                            AND a.attnum BETWEEN 1 AND pg_catalog.cardinality(names)
                          ORDER BY a.attnum);
-COMMENT ON FUNCTION curate_internal.starts_with_columns(oid, name[]) IS
-    'are these a relation''s first columns?';
 
+-- Those of some relations that have not been dropped.
 CREATE FUNCTION curate_internal.existing(relations regclass[]) RETURNS regclass[]
     LANGUAGE sql STABLE
     RETURN ARRAY(SELECT r FROM pg_catalog.unnest(relations) r
                  WHERE pg_catalog.pg_table_is_visible(r) IS NOT NULL);
-COMMENT ON FUNCTION curate_internal.existing(regclass[]) IS
-    'those of some relations that have not been dropped';
 
+-- The parts of an output, or NULL for any other relation.
 CREATE FUNCTION curate_internal.find_output(view regclass) RETURNS curate_internal.output
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -94,55 +67,50 @@ BEGIN
     END IF;
     output.source := (array_remove(inputs, output.decisions))[1];
     output.attachments := '{}';
-
-    IF output.record IS NULL THEN
-        output.facts := curate_internal.commented_record(output.decisions);
-        output.facts := output.facts || jsonb_build_object(
-            'id_column', output.facts #> '{arguments, id_column}',
-            'text_column', output.facts #> '{arguments, text_column}');
-        output.problem := CASE WHEN output.facts IS NULL THEN 'is missing' END;
-    ELSIF stored.format > 2 THEN
+    IF stored.format > 3 THEN
         output.problem := format('has format %s, which is newer than this release', stored.format);
-    ELSIF (stored.format, stored.output, stored.decisions) = (2, view, output.decisions)
+    ELSIF (stored.output, stored.decisions) = (view, output.decisions) AND stored.format > 1
         AND stored.header ?& '{operation, id_column, text_column, columns}'
         AND stored.header @? '$.created_at.datetime()'
     THEN
-        output.facts := stored.header || coalesce(stored.details, '{}');
-        output.attachments := curate_internal.existing(stored.attachments);
-    ELSE
+        output.metadata := stored.header || coalesce(stored.details, '{}');
+        output.scope := (curate_internal.existing(stored.attachments[:(stored.header @> '{"scoped": true}')::integer]))[1];
+        output.attachments := array_remove(curate_internal.existing(stored.attachments), output.scope);
+    ELSIF output.record IS NOT NULL THEN
         output.problem := 'is damaged';
+    END IF;
+    output.effects := ARRAY(SELECT e FROM jsonb_populate_recordset(NULL::curate_internal.effect,
+                                                                   output.metadata -> 'effects') e);
+    IF output.problem IS NULL AND stored.format IS DISTINCT FROM 3 THEN
+        output := curate_internal.convert_record(output);
     END IF;
     RETURN output;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.find_output(regclass) IS
-    'the parts of an output, or NULL for any other relation';
 
-CREATE FUNCTION curate_internal.sound(output curate_internal.output) RETURNS curate_internal.output
+-- Fails unless the snapshot sees the decisions that an output's view was defined for.
+CREATE FUNCTION curate_internal.check_layout(record regclass) RETURNS void
+    AS 'MODULE_PATHNAME', 'curate_check_layout' LANGUAGE c STABLE STRICT PARALLEL RESTRICTED;
+
+-- An output, unless its record is damaged, or older than its view.
+CREATE FUNCTION curate_internal.checked(output curate_internal.output) RETURNS curate_internal.output
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    IF output.record IS NOT NULL THEN
-        PERFORM curate._recorded(output.record);
-    ELSIF current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
-        AND curate_internal.latest_comment(output.decisions)
-            IS DISTINCT FROM obj_description(output.decisions, 'pg_class')
-    THEN
-        RAISE serialization_failure USING
-            MESSAGE = format('%s was replaced after this transaction began', output.view);
-    END IF;
+    PERFORM CASE WHEN output.record IS NULL THEN curate_internal.check_comment(output)
+                 ELSE curate_internal.check_layout(output.record) END;
     IF output.problem IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('record of output %s %s', output.view, output.problem),
-            HINT = CASE WHEN output.problem ~ 'newer' THEN 'Update pg_curate.'
+            HINT = CASE WHEN (curate_internal.read_record(output.record, false)).format > 3
+                        THEN 'Update pg_curate.'
                         ELSE 'Run the operation again, with replace => true.' END;
     END IF;
     RETURN output;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.sound(curate_internal.output) IS
-    'an output, unless its record is damaged, or older than its view';
 
+-- The parts of a relation that must be an output.
 CREATE FUNCTION curate_internal.some_output(view regclass) RETURNS curate_internal.output
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -157,34 +125,33 @@ BEGIN
     RETURN output;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.some_output(regclass) IS
-    'the parts of a relation that must be an output';
 
+-- The options with which an output was made, and those that its release did not yet have.
 CREATE FUNCTION curate_internal.arguments(output curate_internal.output) RETURNS jsonb
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    IF NOT output.facts ? 'arguments' AND NOT has_table_privilege(output.view, 'SELECT') THEN
+    IF NOT output.metadata ? 'arguments' AND NOT has_table_privilege(output.view, 'SELECT') THEN
         RAISE insufficient_privilege USING
             MESSAGE = format('permission denied for view %s', output.view);
-    ELSIF (output.facts -> 'arguments' ?& '{id_column, text_column}') IS NOT TRUE THEN
+    ELSIF (output.metadata -> 'arguments' ?& '{id_column, text_column}') IS NOT TRUE THEN
         output.problem := coalesce(output.problem, 'is damaged');
     END IF;
-    RETURN (curate_internal.sound(output)).facts -> 'arguments';
+    RETURN coalesce(output.metadata -> 'implied_arguments', '{}')
+           || ((curate_internal.checked(output)).metadata -> 'arguments');
 END
 $$;
-COMMENT ON FUNCTION curate_internal.arguments(curate_internal.output) IS
-    'the options with which an output was made';
 
+-- What an output's operation fitted.
 CREATE FUNCTION curate_internal.state(output regclass) RETURNS bytea
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    parts curate_internal.output := curate_internal.sound(curate_internal.some_output(output));
+    parts curate_internal.output := curate_internal.checked(curate_internal.some_output(output));
     state bytea := (curate_internal.read_record(parts.record, true)).state;
 BEGIN
     EXECUTE format('SELECT FROM %s WHERE false', parts.decisions);
-    IF curate_internal.hash_on(0, state)::text <> parts.facts ->> 'state_hash' THEN
+    IF curate_internal.hash_on(0, state)::text <> parts.metadata ->> 'state_hash' THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('state in %s does not fit output %s', parts.record, output),
             HINT = 'Refresh the output without only_new.';
@@ -192,14 +159,14 @@ BEGIN
     RETURN state;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.state(regclass) IS 'what an output''s operation fitted';
 
+-- Are these the decisions of an output?
 CREATE FUNCTION curate_internal.is_in_use(decisions regclass) RETURNS boolean
     LANGUAGE sql STABLE STRICT
     RETURN EXISTS (SELECT FROM curate_internal.view_inputs i, curate_internal.find_output(i.view) o
                    WHERE i.input = is_in_use.decisions AND o.decisions = i.input);
-COMMENT ON FUNCTION curate_internal.is_in_use(regclass) IS 'are these the decisions of an output?';
 
+-- The parts that a dropped view left, as after CASCADE, or NULL for any other relation.
 CREATE FUNCTION curate_internal.find_orphan(decisions regclass) RETURNS curate_internal.output
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
@@ -211,38 +178,35 @@ BEGIN
     THEN
         RETURN NULL;
     END IF;
-    SELECT a.attrelid, r.attachments, r.header INTO output.record, output.attachments, output.facts
+    SELECT a.attrelid, r.attachments, r.header INTO output.record, output.attachments, output.metadata
     FROM (SELECT a.attrelid FROM pg_catalog.pg_attribute a
           WHERE a.attname = 'pg_curate_format' OFFSET 0) a,
          curate_internal.read_record(a.attrelid, false) r
     WHERE r.decisions = find_orphan.decisions;
-    output.facts := coalesce(output.facts, curate_internal.commented_record(decisions));
+    output.metadata := coalesce(output.metadata, curate_internal.commented_record(decisions));
     output.attachments := curate_internal.existing(output.attachments);
     output.decisions := decisions;
-    RETURN CASE WHEN output.facts IS NOT NULL THEN output END;
+    RETURN CASE WHEN output.metadata IS NOT NULL THEN output END;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.find_orphan(regclass) IS
-    'the parts that a dropped view left, as after CASCADE, or NULL for any other relation';
 
+-- The outputs that lead to a relation, from the source down.
 CREATE FUNCTION curate_internal.steps(relation regclass) RETURNS SETOF curate_internal.output
     LANGUAGE sql STABLE STRICT ROWS 3 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT s.* FROM curate_internal.lineage(relation) l, curate_internal.find_output(l.relation) o,
-                    curate_internal.sound(CASE WHEN o.view IS NOT NULL THEN o END) s
+                    curate_internal.checked(CASE WHEN o.view IS NOT NULL THEN o END) s
     WHERE o.view IS NOT NULL ORDER BY l.depth DESC, l.relation
 $$;
-COMMENT ON FUNCTION curate_internal.steps(regclass) IS
-    'the outputs that lead to a relation, from the source down';
 
 CREATE VIEW curate.selections AS
     SELECT r.ev_class::regclass AS output, o.decisions, o.source,
-           o.facts ->> 'operation' AS operation,
-           o.facts -> 'arguments' AS arguments,
-           o.facts -> 'summary' AS summary,
-           (o.facts ->> 'created_at')::timestamptz AS created_at,
-           o.facts ->> 'extension_version' AS extension_version,
-           o.facts ->> 'icu_version' AS icu_version
+           o.metadata ->> 'operation' AS operation,
+           o.metadata -> 'arguments' AS arguments,
+           o.metadata -> 'summary' AS summary,
+           (o.metadata ->> 'created_at')::timestamptz AS created_at,
+           o.metadata ->> 'extension_version' AS extension_version,
+           o.metadata ->> 'icu_version' AS icu_version
     FROM pg_catalog.pg_rewrite r, curate_internal.find_output(r.ev_class::regclass) o
     WHERE r.oid IN (SELECT d.objid FROM pg_catalog.pg_depend d
                     WHERE d.classid = 'pg_catalog.pg_rewrite'::regclass
@@ -251,4 +215,3 @@ CREATE VIEW curate.selections AS
                           'curate._unchanged(pg_catalog.text, pg_catalog.uuid)'))
       AND o.view IS NOT NULL;
 COMMENT ON VIEW curate.selections IS 'every output, and how it was made';
-

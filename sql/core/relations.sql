@@ -1,12 +1,13 @@
--- Names, columns and targets of the relations that users hand in
+-- Names, columns and keys of the relations that users hand in
 
+-- A relation's qualified and quoted name.
 CREATE FUNCTION curate_internal.qualified(relation regclass) RETURNS text
     LANGUAGE sql STABLE STRICT PARALLEL SAFE
     RETURN (SELECT pg_catalog.format('%I.%I', n.nspname, c.relname)
             FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
             WHERE c.oid = relation);
-COMMENT ON FUNCTION curate_internal.qualified(regclass) IS 'a relation''s qualified and quoted name';
 
+-- A relation's columns, with their types as DDL.
 CREATE FUNCTION curate_internal.columns(relation regclass)
     RETURNS TABLE (place smallint, name text, type text, base_type regtype)
     LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
@@ -23,13 +24,13 @@ AS $$
     SELECT attnum, attname::text COLLATE "default", c.type, c.base_type::regtype
     FROM c JOIN pg_catalog.pg_type t ON t.oid = c.base_type AND t.typtype <> 'd'
 $$;
-COMMENT ON FUNCTION curate_internal.columns(regclass) IS 'a relation''s columns, with their types as DDL';
 
+-- Does a relation have this column?
 CREATE FUNCTION curate_internal.has_column(relation regclass, column_name text) RETURNS boolean
     LANGUAGE sql STABLE STRICT PARALLEL SAFE
     RETURN EXISTS (SELECT FROM curate_internal.columns(relation) c WHERE c.name = column_name);
-COMMENT ON FUNCTION curate_internal.has_column(regclass, text) IS 'does a relation have this column?';
 
+-- A column's type, which must be one of those given unless they are NULL.
 CREATE FUNCTION curate_internal.check_column(relation regclass, column_name text, types regtype[])
     RETURNS text
     LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
@@ -53,20 +54,19 @@ BEGIN
     RETURN found_column.type;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.check_column(regclass, text, regtype[]) IS
-    'a column''s type, which must be one of those given unless they are NULL';
 
+-- The type of a column that can be a key.
 CREATE FUNCTION curate_internal.check_key(relation regclass, column_name text) RETURNS text
     LANGUAGE sql STABLE PARALLEL SAFE
     RETURN curate_internal.check_column(relation, column_name,
                                 '{bigint, integer, smallint, text, varchar, uuid}');
-COMMENT ON FUNCTION curate_internal.check_key(regclass, text) IS 'the type of a column that can be a key';
 
+-- Is a relation temporary?
 CREATE FUNCTION curate_internal.is_temporary(relation regclass) RETURNS boolean
     LANGUAGE sql STABLE STRICT PARALLEL SAFE
     RETURN (SELECT c.relpersistence = 't' FROM pg_catalog.pg_class c WHERE c.oid = relation);
-COMMENT ON FUNCTION curate_internal.is_temporary(regclass) IS 'is a relation temporary?';
 
+-- Parses the name of a relation to make, which must leave room for a suffix.
 CREATE FUNCTION curate_internal.new_name(
     given text, suffix text, default_schema text, OUT schema_name text, OUT relation_name text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -98,9 +98,8 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.new_name(text, text, text) IS
-    'parses the name of a relation to make, which must leave room for a suffix';
 
+-- The relations that each view reads.
 CREATE VIEW curate_internal.view_inputs AS
     SELECT DISTINCT r.ev_class AS view, d.refobjid AS input
     FROM pg_catalog.pg_rewrite r
@@ -108,9 +107,9 @@ CREATE VIEW curate_internal.view_inputs AS
     JOIN pg_catalog.pg_depend d
         ON d.classid = 'pg_catalog.pg_rewrite'::regclass AND d.objid = r.oid
         AND d.refclassid = 'pg_catalog.pg_class'::regclass AND d.refobjid <> r.ev_class;
-COMMENT ON VIEW curate_internal.view_inputs IS 'the relations that each view reads';
 GRANT SELECT ON curate_internal.view_inputs TO PUBLIC;
 
+-- A relation and all that it reads through views.
 CREATE FUNCTION curate_internal.lineage(start regclass) RETURNS TABLE (relation regclass, depth integer)
     LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -123,66 +122,14 @@ AS $$
         WHERE w.depth < 1000)
     SELECT w.relation::regclass, max(w.depth) FROM walk w GROUP BY w.relation
 $$;
-COMMENT ON FUNCTION curate_internal.lineage(regclass) IS 'a relation and all that it reads through views';
 
-CREATE FUNCTION curate_internal.target(target regclass, tokenizer text) RETURNS curate.unigram
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    unigrams text[] := ARRAY(SELECT c.name FROM curate_internal.columns(target) c
-                             WHERE c.base_type = 'curate.unigram'::regtype ORDER BY c.place);
-    words curate.unigram;
-    nothing curate.unigram := curate.to_unigram('', coalesce(tokenizer, 'standard'));
-BEGIN
-    IF target IS NULL THEN
-        RAISE null_value_not_allowed USING MESSAGE = 'target cannot be NULL';
-    ELSIF cardinality(unigrams) > 1 THEN
-        RAISE ambiguous_column USING
-            MESSAGE = format('target %s has more than one column of type unigram', target),
-            HINT = 'Make a view that selects one of them.';
-    ELSIF cardinality(unigrams) = 1 THEN
-        EXECUTE format('SELECT curate.sum(t.%I::curate.unigram) FROM %s t', unigrams[1], target)
-            INTO words;
-    ELSE
-        PERFORM curate_internal.check_column(target, 'text', '{text, varchar}');
-        EXECUTE format('SELECT curate.unigram_agg(t.text::text, %L::text) FROM %s t',
-                       curate.tokenizer(nothing), target) INTO words;
-    END IF;
-    -- Adding nothing makes sure that the tokenizers agree.
-    RETURN coalesce(CASE WHEN tokenizer IS NULL THEN words ELSE curate.add(words, nothing) END,
-                    nothing);
-END
-$$;
-COMMENT ON FUNCTION curate_internal.target(regclass, text) IS 'the words of a target relation';
-
+-- A relation's columns as DDL, in order.
 CREATE FUNCTION curate_internal.shape(relation regclass) RETURNS text[]
     LANGUAGE sql STABLE STRICT
     RETURN ARRAY(SELECT pg_catalog.format('%I %s', c.name, c.type)
                  FROM curate_internal.columns(relation) c ORDER BY c.place);
-COMMENT ON FUNCTION curate_internal.shape(regclass) IS 'a relation''s columns as DDL, in order';
 
-CREATE FUNCTION curate_internal.fingerprint(relation regclass, columns text[]) RETURNS text
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    fingerprint text;
-BEGIN
-    EXECUTE format('SELECT concat_ws('' '', count(*), sum(%s::numeric)) FROM %s s',
-                   coalesce(curate_internal.hash_sql(columns), '0'), relation) INTO fingerprint;
-    RETURN fingerprint;
-END
-$$;
-COMMENT ON FUNCTION curate_internal.fingerprint(regclass, text[]) IS
-    'a digest of some columns of a relation, whatever the order of its rows';
-
-CREATE FUNCTION curate_internal.target_fingerprint(target regclass) RETURNS text
-    LANGUAGE sql STABLE STRICT
-    RETURN curate_internal.fingerprint(target, ARRAY(
-        SELECT c.name FROM curate_internal.columns(target) c
-        WHERE c.name = 'text' OR c.base_type = 'curate.unigram'::regtype ORDER BY c.place));
-COMMENT ON FUNCTION curate_internal.target_fingerprint(regclass) IS
-    'a digest of the columns that give a target its words';
-
+-- Rejects a repeated or NULL key.
 CREATE FUNCTION curate_internal.refuse_key(key anyelement, copies bigint) RETURNS boolean
     LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -194,19 +141,45 @@ BEGIN
         HINT = 'Name a unique column without NULLs in id_column.';
 END
 $$;
-COMMENT ON FUNCTION curate_internal.refuse_key(anyelement, bigint) IS
-    'reports a repeated or NULL key';
 
-CREATE FUNCTION curate_internal.check_unique(relation regclass, column_name text) RETURNS void
+-- Does a table have an index that keeps a column unique at all times?
+CREATE FUNCTION curate_internal.is_unique(relation regclass, column_name text) RETURNS boolean
+    LANGUAGE sql STABLE STRICT
+    RETURN EXISTS (
+        SELECT FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class c ON c.oid = i.indrelid
+        JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
+        WHERE c.oid = relation AND a.attname = column_name AND i.indisunique AND i.indisvalid
+          AND i.indimmediate AND i.indnkeyatts = 1 AND i.indpred IS NULL
+          AND (c.relkind = 'p' OR NOT c.relhassubclass));
+
+-- Has a relation, or any that it reads through views, row security?
+CREATE FUNCTION curate_internal.reads_secured_rows(relation regclass) RETURNS boolean
+    LANGUAGE sql STABLE STRICT
+    RETURN EXISTS (SELECT FROM curate_internal.lineage(relation) l
+                   JOIN pg_catalog.pg_class c ON c.oid = l.relation AND c.relrowsecurity);
+
+CREATE FUNCTION curate_internal.owner_of(relation regclass) RETURNS regrole
+    LANGUAGE sql STABLE STRICT
+    RETURN (SELECT c.relowner::regrole FROM pg_catalog.pg_class c WHERE c.oid = relation);
+
+-- Has the caller the rights of a relation's owner?
+CREATE FUNCTION curate_internal.owns(relation regclass) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN coalesce(pg_catalog.pg_has_role(curate_internal.owner_of(relation), 'USAGE'), false);
+
+-- Drops views and tables, in order.
+CREATE FUNCTION curate_internal.drop_relations(relations regclass[]) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    statement text;
 BEGIN
-    EXECUTE format('SELECT curate_internal.refuse_key(key, copies)
-                    FROM (SELECT r.%1$I AS key, count(*) AS copies FROM %2$s r GROUP BY 1
-                          HAVING count(*) > 1 OR r.%1$I IS NULL ORDER BY 1 NULLS FIRST LIMIT 1) r',
-                   column_name, relation);
+    FOR statement IN
+        SELECT format('DROP %s %s', CASE c.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, r.name)
+        FROM unnest(relations) WITH ORDINALITY r (name, n)
+        JOIN pg_catalog.pg_class c ON c.oid = r.name ORDER BY r.n
+    LOOP
+        EXECUTE statement;
+    END LOOP;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.check_unique(regclass, text) IS
-    'refuses a repeated or NULL key';
-

@@ -1,156 +1,118 @@
 -- The queries through which operations read a corpus. They name its rows s, and may use a bytea $1.
 
-CREATE FUNCTION curate_internal.sole_step(anyelement, anyelement) RETURNS anyelement
-    AS 'MODULE_PATHNAME', 'curate_sole_step'
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.sole_step(anyelement, anyelement) IS
-    'aggregate transition function';
+-- The value of a group of one row.
+CREATE FUNCTION curate_internal.only_value_step(anyelement, anyelement) RETURNS anyelement
+    AS 'MODULE_PATHNAME', 'curate_only_value_step' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+CREATE AGGREGATE curate_internal.only_value(anyelement) (
+    SFUNC = curate_internal.only_value_step, STYPE = anyelement, PARALLEL = SAFE);
 
-CREATE AGGREGATE curate_internal.sole(anyelement) (
-    SFUNC = curate_internal.sole_step, STYPE = anyelement, PARALLEL = SAFE);
-COMMENT ON AGGREGATE curate_internal.sole(anyelement) IS 'the value of a group of one row';
-
-CREATE FUNCTION curate_internal.columns_sql(job curate_internal.job, text text) RETURNS text
-    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT string_agg(CASE WHEN c.name = job.text_column AND c.name <> job.id_column
-                           THEN $2 || ' AS ' || quote_ident(c.name)
-                           WHEN c.name = job.cost_column AND $2 <> format('b.%I', job.text_column)
-                           THEN format('%s AS %I',
-                                       curate_internal.cost_sql(job, c.base_type, $2), c.name)
-                           ELSE format('b.%I', c.name) END, ', ' ORDER BY c.place)
-    FROM curate_internal.columns(job.corpus) c
-$$;
-COMMENT ON FUNCTION curate_internal.columns_sql(curate_internal.job, text) IS
-    'the corpus''s columns from a row b of its base, with this SQL for the text, or with no text';
-
--- The views of a chain would each hash the text again, and let no condition go first.
-CREATE FUNCTION curate_internal.joined_rows_sql(job curate_internal.job, part regclass)
-    RETURNS text
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    text text := format('b.%I', job.text_column);
-    checks text := 'true';
-    last_checked integer;
-BEGIN
-    FOR n IN 1 .. cardinality(job.upstream) LOOP
-        IF last_checked IS NULL THEN
-            checks := format('%s AND curate._unchanged(%s::text, d%s.text_hash)', checks, text, n);
-            last_checked := n;
-        ELSE
-            checks := format('%1$s AND coalesce(d%2$s.text_hash = d%3$s.text_hash,
-                                                num_nulls(d%2$s.text_hash, d%3$s.text_hash) = 2)',
-                             checks, last_checked, n);
-        END IF;
-        IF curate_internal.has_column(job.upstream[n], 'removed_lines') THEN
-            text := format('curate._without_lines(%s::text, d%s.removed_lines)', text, n);
-            last_checked := NULL;
-        END IF;
-    END LOOP;
-    RETURN format('SELECT %s FROM %s b%s WHERE %s', curate_internal.columns_sql(job, text), part,
-                  curate_internal.joins_sql(format('b.%I', job.id_column), job.new_keys,
-                                            job.upstream), checks);
-END
-$$;
-COMMENT ON FUNCTION curate_internal.joined_rows_sql(curate_internal.job, regclass) IS
-    'SQL for the rows of a part, joined with the decisions of earlier steps';
-
-CREATE FUNCTION curate_internal.listed_rows_sql(
-    job curate_internal.job, part regclass, listing text, low text, high text)
-    RETURNS text
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    key text := format('b.%I', job.id_column);
-    row_sql text := format('curate_internal.bytes(%s), b.%I::text, %s',
-                           key, job.text_column, listing);
-BEGIN
-    RETURN format(
-        'SELECT %s FROM %s b WHERE curate_internal.listed(%s, %s)%s%s',
-        curate_internal.columns_sql(job, CASE
-            WHEN EXISTS (SELECT FROM unnest(job.upstream) d
-                         WHERE curate_internal.has_column(d, 'removed_lines'))
-            THEN format('curate_internal.edited(%s)', row_sql)
-            ELSE format('b.%I', job.text_column) END),
-        part, key, listing,
-        (SELECT format(' AND %s BETWEEN %s AND %s', key, low, high)
-         FROM curate_internal.columns(part) c
-         WHERE c.name = job.id_column AND c.base_type NOT IN ('text'::regtype, 'varchar'::regtype)),
-        CASE WHEN job.upstream <> '{}' THEN format(' AND curate_internal.intact(%s)', row_sql) END);
-END
-$$;
-COMMENT ON FUNCTION curate_internal.listed_rows_sql(
-    curate_internal.job, regclass, text, text, text) IS
-    'SQL for the rows of a part that a listing has';
-
--- A query is what comes before and after "FROM rows s". Shards may have one of their own.
-CREATE FUNCTION curate_internal.over_parts(job curate_internal.job, here text[], there text[])
-    RETURNS text
+-- A job whose scans read some columns of the rows that have some keys, or of all if that is NULL.
+CREATE FUNCTION curate_internal.narrowed(job curate_internal.job, keys regclass, reads text[])
+    RETURNS curate_internal.job
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    branches text[];
-    chunks text;
-    part record;
-    chunk bigint;
-    low text;
-    high text;
 BEGIN
-    IF job.listings IS NOT NULL AND NOT job.remote THEN
-        -- Constant bounds let an index find the rows, and workers can share a subquery's result.
-        FOR chunk, low, high IN
-            EXECUTE format('SELECT chunk, low::text, high::text FROM (%s) l', job.listings)
-        LOOP
-            branches := branches || curate_internal.listed_rows_sql(
-                job, job.base,
-                format('(SELECT listing || '''' FROM (%s) l WHERE chunk = %s)',
-                       job.listings, chunk),
-                quote_literal(low), quote_literal(high));
-        END LOOP;
-        RETURN format('%s FROM (%s) s %s', here[1],
-                      coalesce(array_to_string(branches, ' UNION ALL '),
-                               curate_internal.joined_rows_sql(job, job.base) || ' AND false'),
-                      here[2]);
+    job.plan.keys := keys;
+    job.plan.reads := reads;
+    job.plan.key_range := NULL;
+    job.plan.listings := NULL;
+    IF (job.plan).remote THEN
+        job.plan.listings := (SELECT 'TABLE ' || curate_internal.work_table(query)::text
+                              FROM curate_internal.listings_sql(job) query WHERE query IS NOT NULL);
+    ELSIF keys IS NOT NULL THEN
+        -- Constant bounds let indexes find new rows, which mostly lie together.
+        job.plan.key_range := curate_internal.evaluate(format(
+            $query$ SELECT format(' BETWEEN %%L AND %%L', (SELECT id FROM %1$s ORDER BY id LIMIT 1),
+                                  (SELECT id FROM %1$s ORDER BY id DESC LIMIT 1)) $query$, keys), NULL::text);
     END IF;
-
-    FOR part IN SELECT p.relation, p.n,
-                       CASE WHEN job.remote AND c.relkind = 'f' THEN there ELSE here END AS query
-                FROM unnest(job.parts) WITH ORDINALITY p (relation, n)
-                JOIN pg_catalog.pg_class c ON c.oid = p.relation ORDER BY p.n
-    LOOP
-        branches := branches || format(
-            '%s FROM (%s) s %s', part.query[1],
-            CASE WHEN job.listings IS NULL THEN curate_internal.joined_rows_sql(job, part.relation)
-                 ELSE curate_internal.listed_rows_sql(
-                     job, part.relation, format('l%s.listing', part.n), format('l%s.low', part.n),
-                     format('l%s.high', part.n)) END,
-            part.query[2]);
-        chunks := concat(chunks, format(
-            ' LEFT JOIN listings l%1$s ON l%1$s.part = %1$s AND l%1$s.chunk = c.chunk', part.n));
-    END LOOP;
-    IF job.listings IS NULL THEN
-        RETURN array_to_string(branches, ' UNION ALL ');
-    END IF;
-    -- All shards work on their first listings at once, then on their second, and so on.
-    -- Concatenation detoasts a listing, which would otherwise be done for each row.
-    RETURN format(
-        'WITH listings AS MATERIALIZED (
-             SELECT part, chunk, low, high, listing || '''' AS listing FROM (%s) l)
-         SELECT s.*
-         FROM generate_series(0, (SELECT coalesce(max(chunk), 0) FROM listings)) c (chunk) %s,
-              LATERAL (%s) s', job.listings, chunks, array_to_string(branches, ' UNION ALL '));
+    RETURN job;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.over_parts(curate_internal.job, text[], text[]) IS
-    'SQL that runs a query on each part of a corpus';
 
--- A function in a plain select list stays on this server. Inside an aggregate it goes to the shard.
+-- SQL for the corpus's columns from a row b of its base, some of which are computed. A cost shrinks
+-- with its text.
+CREATE FUNCTION curate_internal.columns_sql(job curate_internal.job, computed jsonb) RETURNS text
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT string_agg(format('%s AS %I', CASE
+        WHEN c.name = (job.plan).cost_column AND (computed ? job.text_column OR (job.plan).cost_per_byte > 0)
+        THEN format('%1$s(coalesce(%2$s::numeric * octet_length(%3$s) / int4larger(octet_length(b.%4$I), 1),
+                                   %5$L::numeric * octet_length(%3$s)))::%6$s',
+                    CASE WHEN c.base_type = ANY ('{bigint, integer, smallint}'::regtype[]) THEN 'ceil' END,
+                    value, coalesce(computed ->> job.text_column, format('b.%I', job.text_column)),
+                    job.text_column, (job.plan).cost_per_byte, c.base_type)
+        ELSE value END, c.name), ', ' ORDER BY c.place)
+    FROM curate_internal.columns(job.corpus) c, coalesce(computed ->> c.name, format('b.%I', c.name)) value
+$$;
+
+-- SQL for the rows of a part, joined with the decisions of earlier steps. The views of a chain would
+-- each hash the text again. The CASE keeps the one hash from rows that the keys leave out.
+CREATE FUNCTION curate_internal.joined_rows_sql(job curate_internal.job, part regclass) RETURNS text
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('SELECT %s FROM %s b%s%s', curate_internal.columns_sql(job, e.computed), part,
+                  curate_internal.joins_sql(job.plan, job.id_column),
+                  CASE WHEN (job.plan).keys IS NULL THEN ' WHERE ' || e.intact
+                       ELSE ' WHERE CASE WHEN n.id IS NOT NULL THEN ' || e.intact || ' END' END)
+    FROM curate_internal.apply_effects((job.plan).steps, job.text_column) e
+$$;
+
+-- SQL for the rows of a part that the listing ln has.
+CREATE FUNCTION curate_internal.listed_rows_sql(job curate_internal.job, part regclass, n bigint)
+    RETURNS text
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format(
+        'SELECT %s FROM %s b WHERE curate_internal.listed(%s, l%s.listing)%s%s',
+        curate_internal.columns_sql(job, (
+            SELECT jsonb_object_agg(c.name, CASE
+                WHEN c.name = job.text_column THEN format('curate_internal.edited(%s)', row_sql)
+                WHEN l.n IS NULL THEN 'NULL'
+                ELSE format('curate_internal.listed_value(%s, %s, NULL::%s)', row_sql, l.n, c.base_type) END)
+            FROM curate_internal.columns(job.corpus) c LEFT JOIN curate_internal.listed_columns(job) l USING (name)
+            WHERE e.computed ? c.name)),
+        part, key, n,
+        (SELECT format(' AND %s BETWEEN l%2$s.low AND l%2$s.high', key, n) FROM curate_internal.columns(part) c
+         WHERE c.name = job.id_column AND c.base_type NOT IN ('text'::regtype, 'varchar'::regtype)),
+        CASE WHEN e.intact IS NOT NULL THEN format(' AND curate_internal.intact(%s)', row_sql) END)
+    FROM curate_internal.apply_effects((job.plan).steps, job.text_column) e, format('b.%I', job.id_column) key,
+         format('curate_internal.bytes(%s), b.%I::text, l%s.listing', key, job.text_column, n) row_sql
+$$;
+
+-- SQL that runs a query on each part of a corpus. A query is what comes before and after "FROM rows s".
+-- Shards may have one of their own. They all work on their first listings at once, then on their
+-- second, and so on. Concatenation detoasts a listing, which would otherwise be done for each row.
+CREATE FUNCTION curate_internal.over_parts(job curate_internal.job, here text[], there text[]) RETURNS text
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format(
+        CASE WHEN (job.plan).listings IS NULL THEN '%s' ELSE
+            'WITH listings AS MATERIALIZED (
+                 SELECT part, chunk, low, high, listing || '''' AS listing FROM (%2$s) l)
+             SELECT s.*
+             FROM generate_series(0, (SELECT coalesce(max(chunk), 0) FROM listings)) c (chunk) %3$s,
+                  LATERAL (%1$s) s' END,
+        string_agg(format('%s FROM (%s) s %s', q.query[1],
+                          CASE WHEN (job.plan).listings IS NULL
+                               THEN curate_internal.joined_rows_sql(job, p.relation)
+                               ELSE curate_internal.listed_rows_sql(job, p.relation, p.n) END,
+                          q.query[2]), ' UNION ALL ' ORDER BY p.n),
+        (job.plan).listings,
+        string_agg(format('LEFT JOIN listings l%1$s ON l%1$s.part = %1$s AND l%1$s.chunk = c.chunk', p.n), ' '))
+    FROM unnest((job.plan).parts) WITH ORDINALITY p (relation, n)
+    JOIN pg_catalog.pg_class c ON c.oid = p.relation,
+    LATERAL (SELECT CASE WHEN (job.plan).remote AND c.relkind = 'f' THEN there ELSE here END) q (query)
+$$;
+
+-- SQL for the key and some features of each row, given as names and expressions in turn. If sparse,
+-- shards leave out the rows whose first feature is NULL. A function in a plain select list stays on
+-- this server, but inside an aggregate it goes to the shard. OFFSET and ORDER BY prevent subquery
+-- pull-up, which could work out a feature twice; the second lets the key's index supply an order.
 CREATE FUNCTION curate_internal.scan(
     job curate_internal.job, features text[], condition text DEFAULT 'true',
-    sparse boolean DEFAULT false)
+    sparse boolean DEFAULT false, by_key boolean DEFAULT false)
     RETURNS text
-    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT curate_internal.over_parts(
         job,
@@ -158,35 +120,65 @@ AS $$
                      string_agg(format(', %s AS %I', features[n + 1], features[n]), '' ORDER BY n)),
               format('WHERE %s', condition)],
         ARRAY[format('SELECT s.%I AS id%s', job.id_column,
-                     string_agg(format(', curate_internal.sole(%s) AS %I',
+                     string_agg(format(', curate_internal.only_value(%s) AS %I',
                                        features[n + 1], features[n]), '' ORDER BY n)),
               format('WHERE %s GROUP BY s.%2$I
                       HAVING (count(*) = 1 OR curate_internal.refuse_key(s.%2$I, count(*)))%3$s',
                      condition, job.id_column,
-                     CASE WHEN sparse THEN format(' AND curate_internal.sole(%s) IS NOT NULL',
+                     CASE WHEN sparse THEN format(' AND curate_internal.only_value(%s) IS NOT NULL',
                                                   features[2]) END)])
-        -- This keeps a query around the scan from working out a feature twice.
-        || ' OFFSET 0'
+        || CASE WHEN by_key AND NOT (job.plan).remote THEN ' ORDER BY id' ELSE ' OFFSET 0' END
     FROM generate_series(1, cardinality(features), 2) n
 $$;
-COMMENT ON FUNCTION curate_internal.scan(curate_internal.job, text[], text, boolean) IS
-    'SQL for the key and some features of each row, given as names and expressions in turn';
 
+-- SQL for an aggregate over the rows, which gives a result for each part of the corpus.
 CREATE FUNCTION curate_internal.scan_total(
     job curate_internal.job, aggregate text, condition text DEFAULT 'true')
     RETURNS text
     LANGUAGE sql
     RETURN curate_internal.over_parts(job, ARRAY['SELECT ' || aggregate, 'WHERE ' || condition],
                                       ARRAY['SELECT ' || aggregate, 'WHERE ' || condition]);
-COMMENT ON FUNCTION curate_internal.scan_total(curate_internal.job, text, text) IS
-    'SQL for an aggregate over the rows, which gives a result for each part of the corpus';
 
+-- Bytes as a JSON string. postgres_fdw sends nothing whose collation comes from no column. So this
+-- returns json, which has none, and its language keeps it from being inlined.
+CREATE FUNCTION curate_internal.base64(bytes bytea) RETURNS json
+    LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN to_json(encode(bytes, 'base64'));
+END
+$$;
+
+-- SQL for the key and one bytea of each row. A bytea would come from a shard in hex, which is half
+-- as large again as base64.
+CREATE FUNCTION curate_internal.scan_bytes(job curate_internal.job, bytes text, condition text)
+    RETURNS text
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN (job.plan).remote
+                THEN format('SELECT id, decode(bytes #>> ''{}'', ''base64'') FROM (%s) s',
+                            curate_internal.scan(
+                                job, ARRAY['bytes', format('curate_internal.base64(%s)', bytes)],
+                                condition))
+                ELSE curate_internal.scan(job, ARRAY['bytes', bytes], condition) END
+$$;
+
+-- SQL for the rows, for a query that leaves the text alone. It includes those whose text changed
+-- after an earlier step, and has costs as they are stored.
 CREATE FUNCTION curate_internal.metadata(job curate_internal.job) RETURNS text
-    LANGUAGE sql STABLE
-    RETURN pg_catalog.format(
-        'SELECT %s FROM %s b%s', curate_internal.columns_sql(job, NULL), (job).base,
-        curate_internal.joins_sql(pg_catalog.format('b.%I', (job).id_column), (job).new_keys,
-                                  (job).upstream));
-COMMENT ON FUNCTION curate_internal.metadata(curate_internal.job) IS
-    'SQL for the rows without their text, with those whose text changed after an earlier step';
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    job.plan.cost_column := NULL;
+    RETURN format('SELECT %s FROM %s b%s', curate_internal.columns_sql(
+                      job, (curate_internal.apply_effects((job.plan).steps, job.text_column)).computed),
+                  (job.plan).base, curate_internal.joins_sql(job.plan, job.id_column));
+END
+$$;
 
+-- Refuses a corpus with a repeated key, unless an index rules that out.
+CREATE FUNCTION curate_internal.check_keys(job curate_internal.job) RETURNS boolean
+    LANGUAGE sql
+    RETURN CASE WHEN NOT curate_internal.is_unique((job).plan.base, (job).id_column)
+                THEN curate_internal.check_unique(pg_catalog.format(
+                    'SELECT %I AS id FROM (%s) s', (job).id_column, curate_internal.metadata(job))) END;

@@ -6,18 +6,17 @@ CREATE FUNCTION curate.route(prompt text, domains regclass, smoothing text DEFAU
     LANGUAGE c STABLE STRICT PARALLEL RESTRICTED COST 1000 ROWS 20;
 COMMENT ON FUNCTION curate.route(text, regclass, text) IS 'ranks domains for a prompt, best first';
 
+-- The tokenizer of all the domains.
 CREATE FUNCTION curate_internal.domains_tokenizer(domains regclass) RETURNS text
     AS 'MODULE_PATHNAME', 'curate_domains_tokenizer'
     LANGUAGE c STABLE STRICT;
-COMMENT ON FUNCTION curate_internal.domains_tokenizer(regclass) IS 'the tokenizer of all the domains';
 
+-- The arithmetic of mixture.
 CREATE FUNCTION curate_internal.mixture(
     domains regclass, target curate.unigram, words float8, max_copies float8)
     RETURNS TABLE (name text, weight float8, uce float8)
     AS 'MODULE_PATHNAME', 'curate_mixture_within'
     LANGUAGE c STABLE ROWS 20;
-COMMENT ON FUNCTION curate_internal.mixture(regclass, curate.unigram, float8, float8) IS
-    'the arithmetic of mixture';
 
 CREATE FUNCTION curate.mixture(
     domains regclass, target regclass, words numeric DEFAULT NULL, max_copies numeric DEFAULT 1)

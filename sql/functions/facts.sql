@@ -6,13 +6,12 @@ CREATE FUNCTION curate.find_facts(text text) RETURNS int4range[]
 COMMENT ON FUNCTION curate.find_facts(text) IS
     'the spans of plain prose that probably state a fact, in characters counted from 0';
 
+-- What prune decided of each span of a row, with its words if the text is given.
 CREATE FUNCTION curate_internal.unpack_facts(facts bytea, text text)
     RETURNS TABLE (span_start integer, span_end integer, fact text, loss float8, tokens integer,
                    reason text)
     AS 'MODULE_PATHNAME', 'curate_unpack_facts'
     LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 10;
-COMMENT ON FUNCTION curate_internal.unpack_facts(bytea, text) IS
-    'what prune decided of each span of a row, with its words if the text is given';
 
 CREATE FUNCTION curate.fact_decisions(output regclass)
     RETURNS TABLE (id text, span int4range, fact text, loss float8, kept boolean, reason text)

@@ -1,6 +1,7 @@
 -- The operation decontaminate
 
--- The column id is optional, but one that the caller names is not.
+-- The column that names the rows of the target of decontaminate, if there is one. The column id is
+-- optional, but one that the caller names is not.
 CREATE FUNCTION curate_internal.target_id_column(job curate_internal.job) RETURNS text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -8,11 +9,9 @@ AS $$
                     CASE WHEN curate_internal.has_column((job.options ->> 'target')::regclass, 'id')
                          THEN 'id' END)
 $$;
-COMMENT ON FUNCTION curate_internal.target_id_column(curate_internal.job) IS
-    'the column that names the rows of the target of decontaminate, if there is one';
 
 CREATE FUNCTION curate_internal.decontaminate_describe(job curate_internal.job)
-    RETURNS curate_internal.job
+    RETURNS curate_internal.description
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -20,8 +19,8 @@ DECLARE
     columns text[] := ARRAY(
         SELECT jsonb_array_elements_text(curate_internal.option(job, 'target_columns')::jsonb));
     id_column text := curate_internal.target_id_column(job);
+    description curate_internal.description;
 BEGIN
-    job.options := '{"overlap": null, "target_id_column": null}' || job.options;
     IF cardinality(columns) = 0 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'target_columns cannot be empty';
     END IF;
@@ -35,21 +34,20 @@ BEGIN
         PERFORM curate_internal.check_column(target, id_column, NULL);
         columns := columns || id_column;
     END IF;
-    job.fingerprint := curate_internal.fingerprint(target, columns);
-    RETURN job;
+    description.effects := ARRAY[curate_internal.new_effect('drops_rows')];
+    description.inputs := ARRAY[curate_internal.new_input(target, columns)];
+    RETURN description;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.decontaminate_describe(curate_internal.job) IS
-    'checks the options of decontaminate';
 
-CREATE FUNCTION curate_internal.decontaminate_fit(job curate_internal.job)
-    RETURNS curate_internal.job
+-- Packs the words of the target of decontaminate.
+CREATE FUNCTION curate_internal.decontaminate_fit(
+    job curate_internal.job, outcome curate_internal.outcome)
+    RETURNS curate_internal.outcome
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    benchmark bytea;
 BEGIN
-    EXECUTE format('TABLE %s', curate_internal.work_table(job, 'benchmark', format(
+    outcome.state := curate_internal.evaluate(format(
         'SELECT curate_internal.benchmark(texts.text, %s, %s, %L, %s::text COLLATE "C")
          FROM %s t, LATERAL (VALUES %s) texts (text)',
         (job.options ->> 'ngram')::integer, (job.options ->> 'min_words')::integer,
@@ -57,21 +55,18 @@ BEGIN
         coalesce('t.' || quote_ident(curate_internal.target_id_column(job)), 'NULL'),
         (job.options ->> 'target')::regclass,
         (SELECT string_agg(format('(t.%I::text COLLATE "C")', c), ', ')
-         FROM jsonb_array_elements_text(job.options -> 'target_columns') c))))
-    INTO benchmark;
-    job.state := benchmark;
-    RETURN job;
+         FROM jsonb_array_elements_text(job.options -> 'target_columns') c)), NULL::bytea);
+    RETURN outcome;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.decontaminate_fit(curate_internal.job) IS
-    'packs the words of the target of decontaminate';
 
-CREATE FUNCTION curate_internal.decontaminate_judge(job curate_internal.job)
-    RETURNS curate_internal.job
+CREATE FUNCTION curate_internal.decontaminate_judge(
+    job curate_internal.job, outcome curate_internal.outcome, destination text)
+    RETURNS curate_internal.outcome
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM curate_internal.decide(job, format($query$
+    outcome.decisions := curate_internal.create_table_as(destination, format($query$
         SELECT id, (leaks).matched IS NULL AS kept, (leaks).overlap AS score,
                CASE WHEN (leaks).matched IS NULL THEN 'kept' ELSE 'contaminated' END AS reason,
                (leaks).text_hash, (leaks).matched, (leaks).matched_ids
@@ -79,12 +74,10 @@ BEGIN
         $query$,
         curate_internal.scan(
             job, ARRAY['leaks', format('curate_internal.find_leaks(%s, $1)', job.text)])),
-        job.state);
-    RETURN job;
+        outcome.state);
+    RETURN outcome;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.decontaminate_judge(curate_internal.job) IS
-    'makes the decisions of decontaminate';
 
 CREATE FUNCTION curate.decontaminate(
     corpus regclass,
@@ -97,15 +90,15 @@ CREATE FUNCTION curate.decontaminate(
     text_column text DEFAULT 'text',
     replace boolean DEFAULT false,
     overlap float8 DEFAULT 0.6,
-    target_id_column text DEFAULT NULL)
+    target_id_column text DEFAULT NULL,
+    only_where text DEFAULT NULL)
     RETURNS curate.summary
     LANGUAGE sql
     RETURN curate_internal.run(
-        'decontaminate', corpus, output, pg_catalog.current_schema()::text, replace,
+        'decontaminate', corpus, output, id_column, text_column, replace, only_where,
         pg_catalog.jsonb_build_object(
             'target', curate_internal.qualified(target), 'target_columns', target_columns,
-            'ngram', ngram, 'min_words', min_words, 'id_column', id_column,
-            'text_column', text_column, 'overlap', overlap, 'target_id_column', target_id_column));
+            'ngram', ngram, 'min_words', min_words, 'overlap', overlap, 'target_id_column', target_id_column));
 COMMENT ON FUNCTION curate.decontaminate(
-    regclass, regclass, text, text[], integer, integer, text, text, boolean, float8, text) IS
+    regclass, regclass, text, text[], integer, integer, text, text, boolean, float8, text, text) IS
     'drops the documents that quote a target';

@@ -1,12 +1,13 @@
 -- The operation dedup
 
-CREATE FUNCTION curate_internal.dedup_describe(job curate_internal.job) RETURNS curate_internal.job
+CREATE FUNCTION curate_internal.dedup_describe(job curate_internal.job)
+    RETURNS curate_internal.description
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     prefer text := job.options ->> 'prefer';
+    description curate_internal.description;
 BEGIN
-    job.options := '{"similarity": null, "prefer": null}' || job.options;
     IF job.options ->> 'similarity' IS NOT NULL THEN
         PERFORM curate_internal.positive(job, 'similarity', 1);
     END IF;
@@ -19,15 +20,16 @@ BEGIN
                 MESSAGE = format('column "%s" of relation %s has no order', prefer, job.corpus),
                 HINT = 'Give prefer a column that can be sorted, such as a score or a date.';
         END;
-        job.reads := job.reads || prefer;
+        description.reads := description.reads || prefer;
     END IF;
-    RETURN job;
+    description.effects := ARRAY[curate_internal.new_effect('drops_rows')];
+    description.refers_to := 'duplicate_of';
+    RETURN description;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.dedup_describe(curate_internal.job) IS
-    'checks the options of dedup';
 
--- Text compares as bytes, as keys do. Inside the scan, a collation would keep it off the shards.
+-- SQL for each row's key, one feature, and its value of the column prefer. Text compares as bytes,
+-- as keys do. Inside the scan, a collation would keep it off the shards.
 CREATE FUNCTION curate_internal.with_preference(job curate_internal.job, name text, feature text)
     RETURNS text
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
@@ -42,15 +44,15 @@ AS $$
     LEFT JOIN pg_catalog.pg_attribute a
         ON a.attrelid = job.corpus AND a.attname = job.options ->> 'prefer'
 $$;
-COMMENT ON FUNCTION curate_internal.with_preference(curate_internal.job, text, text) IS
-    'SQL for each row''s key, one feature, and its value of the column prefer';
 
--- Here and below, a row that was kept before comes first, and no NULL text equals another.
-CREATE FUNCTION curate_internal.drop_copies(job curate_internal.job) RETURNS void
+-- Makes the decisions of dedup for equal texts. Here and below, a row that was kept before comes
+-- first, and no NULL text equals another.
+CREATE FUNCTION curate_internal.drop_copies(job curate_internal.job, destination text)
+    RETURNS regclass
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM curate_internal.decide(job, format($query$
+    RETURN curate_internal.create_table_as(destination, format($query$
         WITH new AS (%s)
         SELECT id, duplicate_of IS NULL AS kept, NULL::float8 AS score,
                CASE WHEN duplicate_of IS NULL THEN 'kept' ELSE 'duplicate' END AS reason,
@@ -66,16 +68,14 @@ BEGIN
         WHERE is_new
         $query$,
         curate_internal.with_preference(job, 'text_hash', format('curate.text_hash(%s)', job.text)),
-        CASE WHEN job.only_new THEN format(
-            'UNION ALL SELECT id, text_hash, NULL, false FROM %s
-             WHERE kept AND text_hash IN (SELECT text_hash FROM new)', job.old_decisions) END));
+        'UNION ALL SELECT id, text_hash, NULL, false FROM ' || job.settled
+        || ' d WHERE kept AND text_hash IN (SELECT text_hash FROM new)'));
 END
 $$;
-COMMENT ON FUNCTION curate_internal.drop_copies(curate_internal.job) IS
-    'makes the decisions of dedup for equal texts';
 
-CREATE FUNCTION curate_internal.drop_near_duplicates(job curate_internal.job)
-    RETURNS void
+-- Makes the decisions of dedup for similar texts.
+CREATE FUNCTION curate_internal.drop_near_duplicates(job curate_internal.job, destination text)
+    RETURNS regclass
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -90,25 +90,25 @@ DECLARE
     ranked regclass;
 BEGIN
     -- Of the old rows, only those that share a bucket with a new one need to be sorted.
-    IF job.only_new THEN
-        new_rows := curate_internal.work_table(job, 'sketches', sketches);
+    IF job.settled IS NOT NULL THEN
+        new_rows := curate_internal.work_table(sketches);
         EXECUTE format('SELECT count(*) FROM %s', new_rows) INTO new_count;
         buckets := curate_internal.bucket_filter(
             format('SELECT sketch FROM %s', new_rows), new_count, similarity);
         sketches := format(
-            'TABLE %s UNION ALL SELECT id, signature, NULL, false FROM %s
+            'TABLE %s UNION ALL SELECT id, signature, NULL, false FROM %s d
                                 WHERE curate_internal.may_share_bucket(signature, $1)',
-            new_rows, job.old_decisions);
+            new_rows, job.settled);
     END IF;
 
-    ranked := curate_internal.work_table(job, 'ranked', format($query$
+    ranked := curate_internal.work_table(format($query$
         SELECT id, sketch, is_new, row_number() OVER (
             ORDER BY sketch IS NULL, is_new, preference DESC NULLS LAST, curate_internal.bytes(id)
         ) AS rank
         FROM (%s) s
         $query$, sketches), buckets);
 
-    PERFORM curate_internal.decide(job, format($query$
+    RETURN curate_internal.create_table_as(destination, format($query$
         SELECT r.id, d.id IS NULL AS kept, d.score,
                CASE WHEN d.id IS NULL THEN 'kept' ELSE 'duplicate' END AS reason,
                encode(substr(r.sketch, 1, 16), 'hex')::uuid AS text_hash, d.id AS duplicate_of,
@@ -123,23 +123,21 @@ BEGIN
         similarity));
 END
 $$;
-COMMENT ON FUNCTION curate_internal.drop_near_duplicates(curate_internal.job) IS
-    'makes the decisions of dedup for similar texts';
 
-CREATE FUNCTION curate_internal.dedup_judge(job curate_internal.job) RETURNS curate_internal.job
+CREATE FUNCTION curate_internal.dedup_judge(
+    job curate_internal.job, outcome curate_internal.outcome, destination text)
+    RETURNS curate_internal.outcome
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     IF job.options ->> 'similarity' IS NULL THEN
-        PERFORM curate_internal.drop_copies(job);
+        outcome.decisions := curate_internal.drop_copies(job, destination);
     ELSE
-        PERFORM curate_internal.drop_near_duplicates(job);
+        outcome.decisions := curate_internal.drop_near_duplicates(job, destination);
     END IF;
-    RETURN job;
+    RETURN outcome;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.dedup_judge(curate_internal.job) IS
-    'makes the decisions of dedup';
 
 CREATE FUNCTION curate.dedup(
     corpus regclass,
@@ -148,13 +146,14 @@ CREATE FUNCTION curate.dedup(
     text_column text DEFAULT 'text',
     replace boolean DEFAULT false,
     similarity float8 DEFAULT NULL,
-    prefer text DEFAULT NULL)
+    prefer text DEFAULT NULL,
+    only_where text DEFAULT NULL)
     RETURNS curate.summary
     LANGUAGE sql
     RETURN curate_internal.run(
-        'dedup', corpus, output, pg_catalog.current_schema()::text, replace,
+        'dedup', corpus, output, id_column, text_column, replace, only_where,
         pg_catalog.jsonb_build_object(
-            'id_column', id_column, 'text_column', text_column, 'similarity', similarity,
+            'similarity', similarity,
             'prefer', prefer));
-COMMENT ON FUNCTION curate.dedup(regclass, text, text, text, boolean, float8, text) IS
+COMMENT ON FUNCTION curate.dedup(regclass, text, text, text, boolean, float8, text, text) IS
     'keeps one of each set of equal or similar texts';

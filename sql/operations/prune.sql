@@ -1,25 +1,33 @@
 -- The operation prune. Its driver is src/operations/prune/driver.c.
 
+-- Ranks the losses, and applies the rule.
 CREATE FUNCTION curate_internal.drive_prune(
     job curate_internal.job, query text, by_span boolean, nlosses bigint, stored bytea,
+    destination text, OUT decisions regclass,
     OUT state bytea, OUT threshold float8, OUT per_token boolean, OUT ranked bigint,
     OUT kept bigint, OUT uncounted bigint, OUT tokens_in bigint, OUT tokens_out bigint)
-    AS 'MODULE_PATHNAME', 'curate_drive_prune'
+    AS 'MODULE_PATHNAME', 'curate_judge_losses'
     LANGUAGE c STRICT;
-COMMENT ON FUNCTION curate_internal.drive_prune(curate_internal.job, text, boolean, bigint, bytea)
-    IS 'ranks the losses, and applies the rule';
 
-CREATE FUNCTION curate_internal.prune_describe(job curate_internal.job) RETURNS curate_internal.job
+-- Did the output that is being refreshed judge spans?
+CREATE FUNCTION curate_internal.masked_before(job curate_internal.job) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN (curate_internal.find_effect((job).old.effects, 'masks_spans')).kind IS NOT NULL;
+
+CREATE FUNCTION curate_internal.prune_describe(job curate_internal.job)
+    RETURNS curate_internal.description
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     low numeric := (job.options ->> 'low_quantile')::numeric;
     reference text := job.options ->> 'reference_run';
     by_span boolean;
+    description curate_internal.description;
 BEGIN
     IF low IS NOT NULL AND coalesce(job.options ->> 'quantile', job.options ->> 'capacity') IS NULL
     THEN
         job.options := job.options || '{"quantile": 1}';
+        description.options := job.options;
     END IF;
     PERFORM CASE curate_internal.one_of(job, '{quantile, capacity}')
                 WHEN 'capacity' THEN curate_internal.positive(job, 'capacity', 1e18) END,
@@ -44,50 +52,31 @@ BEGIN
     END IF;
     PERFORM curate_internal.check_losses(job);
 
-    IF job.only_new THEN
-        EXECUTE format('SELECT EXISTS (%s AND span IS NOT NULL)', curate_internal.chosen_losses(job))
-        INTO by_span;
-        IF by_span <> curate_internal.has_column(job.old_decisions, 'masked_spans') THEN
-            job.full_because := 'its losses have changed between whole rows and spans';
+    description.retry_reasons := '{unscored, stale}';
+    IF job.options ->> 'capacity' IS NOT NULL THEN
+        description.full_because := 'its capacity is a fixed number of facts';
+    ELSIF job.only_new THEN
+        by_span := curate_internal.evaluate(
+            format('SELECT EXISTS (%s AND span IS NOT NULL)', curate_internal.chosen_losses(job)), true);
+        IF by_span <> curate_internal.masked_before(job) THEN
+            description.full_because := 'its losses have changed between whole rows and spans';
         END IF;
     END IF;
-    RETURN job;
+    RETURN description;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.prune_describe(curate_internal.job) IS
-    'checks the options of prune';
 
+-- A query for what prune needs to know of each row. The driver would take two rows of one key for one
+-- row with more losses. Where tokens were not recorded, bytes can tell that lengths are unequal.
 CREATE FUNCTION curate_internal.prune_rows(job curate_internal.job) RETURNS text
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    corpus text;
-BEGIN
-    -- The driver would take two rows of one key for one row with more losses.
-    IF NOT job.only_new AND NOT EXISTS (
-        SELECT FROM pg_catalog.pg_index i
-        JOIN pg_catalog.pg_class c ON c.oid = i.indrelid
-        JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
-        WHERE c.oid = job.base AND a.attname = job.id_column
-          AND (c.relkind = 'p' OR NOT c.relhassubclass)
-          AND i.indisunique AND i.indisvalid AND i.indimmediate
-          AND i.indnkeyatts = 1 AND i.indpred IS NULL)
-    THEN
-        PERFORM curate_internal.check_unique(curate_internal.work_table(job, 'keys', format(
-            'SELECT %I AS id FROM (%s) s', job.id_column, curate_internal.metadata(job))), 'id');
-    END IF;
-    -- Where tokens were not recorded, bytes are good enough to tell that lengths are unequal.
-    corpus := curate_internal.scan(job, ARRAY['grp', job.grp,
-                                              'text_hash', format('curate.text_hash(%s)', job.text),
-                                              'bytes', format('octet_length(%s)', job.text)]);
-    -- An order fences a scan as well as an offset does, and the key's index can supply it.
-    RETURN CASE WHEN job.remote THEN corpus
-                ELSE regexp_replace(corpus, ' OFFSET 0$', ' ORDER BY id') END;
-END
+    SELECT curate_internal.check_keys(job);
+    SELECT curate_internal.scan(job, ARRAY['grp', job.grp, 'text_hash', format('curate.text_hash(%s)', job.text),
+                                           'bytes', format('octet_length(%s)', job.text)], by_key => true)
 $$;
-COMMENT ON FUNCTION curate_internal.prune_rows(curate_internal.job) IS
-    'a query for what prune needs to know of each row';
 
+-- A query for each row with its losses, in the order that the driver needs.
 CREATE FUNCTION curate_internal.prune_query(
     job curate_internal.job, corpus text, losses text, by_span boolean)
     RETURNS text
@@ -106,9 +95,8 @@ AS $$
                   CASE WHEN job.options ->> 'capacity' IS NOT NULL THEN 's.text_hash' END, 's.id'))
     FROM concat(' AND span IS ', CASE WHEN by_span THEN 'NOT ' END, 'NULL') AS kind
 $$;
-COMMENT ON FUNCTION curate_internal.prune_query(curate_internal.job, text, text, boolean) IS
-    'a query for each row with its losses, in the order that the driver needs';
 
+-- What drive_prune counts, for the decisions that only_new leaves as they are.
 CREATE FUNCTION curate_internal.old_totals(
     job curate_internal.job, by_span boolean, OUT ranked bigint, OUT kept bigint,
     OUT uncounted bigint, OUT tokens_in bigint, OUT tokens_out bigint)
@@ -116,28 +104,32 @@ CREATE FUNCTION curate_internal.old_totals(
 AS $$
 BEGIN
     SELECT 0, 0, 0, 0, 0 INTO ranked, kept, uncounted, tokens_in, tokens_out;
-    IF job.only_new THEN
+    IF job.settled IS NOT NULL THEN
         EXECUTE format(
             $sql$SELECT count(*), count(*) FILTER (WHERE f.reason = 'kept'),
                         count(*) - count(f.tokens), coalesce(sum(f.tokens), 0),
                         coalesce(sum(f.tokens) FILTER (WHERE f.reason = 'kept'), 0)
-                 FROM %s %s$sql$, job.old_decisions,
+                 FROM %s %s$sql$, job.settled,
             CASE WHEN by_span THEN 'd, curate_internal.unpack_facts(d.facts, NULL) f'
                  ELSE 'f WHERE f.score IS NOT NULL' END)
         INTO ranked, kept, uncounted, tokens_in, tokens_out;
     END IF;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.old_totals(curate_internal.job, boolean) IS
-    'what drive_prune counts, for the decisions that only_new leaves as they are';
 
-CREATE FUNCTION curate_internal.prune_judge(job curate_internal.job) RETURNS curate_internal.job
+-- The cuts are found in the pass that judges, so that the corpus is read once. Stored ones stay.
+CREATE FUNCTION curate_internal.prune_judge(
+    job curate_internal.job, outcome curate_internal.outcome, destination text)
+    RETURNS curate_internal.outcome
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    losses text := curate_internal.losses_of_one_run(job);
+    run text := curate_internal.only_run(job);
+    losses text := concat(curate_internal.chosen_losses(job), ' AND run = ' || quote_literal(run));
     corpus text := curate_internal.prune_rows(job);
     steps bigint[] := curate_internal.latest_steps(job, losses);
+    first_step bigint := (job.options ->> 'first_step')::bigint;
+    last_step bigint;
     nlosses bigint;
     nspans bigint;
     by_span boolean;
@@ -146,46 +138,47 @@ DECLARE
 BEGIN
     -- An earlier step matters only to a row that the latest ones miss.
     IF steps IS NOT NULL THEN
-        corpus := format('TABLE %s', curate_internal.work_table(job, 'rows', corpus));
+        corpus := format('TABLE %s', curate_internal.work_table(corpus));
         IF curate_internal.scores_every_row(job, corpus, losses, steps) THEN
-            losses := format('%s AND step >= %s', losses, steps[cardinality(steps)]);
+            first_step := steps[cardinality(steps)];
+            losses := format('%s AND step >= %s', losses, first_step);
         END IF;
     END IF;
 
-    EXECUTE format('TABLE %s', curate_internal.work_table(job, 'counts', format(
-        'SELECT count(*) AS losses, count(span) AS spans FROM (%s) l', losses)))
-    INTO nlosses, nspans;
-    by_span := CASE WHEN job.only_new
-                    THEN curate_internal.has_column(job.old_decisions, 'masked_spans')
-                    ELSE nspans > 0 END;
+    SELECT counts[1], counts[2], counts[3] INTO nlosses, nspans, last_step
+    FROM curate_internal.evaluate(format(
+        'SELECT ARRAY[count(*), count(span), CASE count(step) WHEN count(*) THEN max(step) END] FROM (%s) l',
+        losses), NULL::bigint[]) counts;
+    by_span := CASE WHEN outcome.state IS NULL THEN nspans > 0 ELSE curate_internal.masked_before(job) END;
+    outcome.inputs := curate_internal.losses_read(job, run, first_step, last_step);
+    outcome.effects := ARRAY[CASE WHEN by_span THEN curate_internal.new_effect('masks_spans', '{masked_spans}')
+                                  ELSE curate_internal.new_effect('drops_rows') END];
     IF by_span AND nspans < nlosses THEN
         RAISE NOTICE 'ranking the losses of spans, and ignoring % of whole rows', nlosses - nspans;
     END IF;
 
     judged := curate_internal.drive_prune(
         job, curate_internal.prune_query(job, corpus, losses, by_span), by_span,
-        CASE WHEN job.only_new THEN 0 WHEN by_span THEN nspans ELSE nlosses END,
-        CASE WHEN job.only_new THEN job.state ELSE '' END);
+        CASE WHEN by_span THEN nspans ELSE nlosses END, coalesce(outcome.state, ''), destination);
     earlier := curate_internal.old_totals(job, by_span);
 
-    job.state := judged.state;
-    job.summary := jsonb_build_object(
+    outcome.decisions := judged.decisions;
+    outcome.state := judged.state;
+    outcome.summary := jsonb_build_object(
         'threshold', judged.threshold,
         'ranked_by', CASE WHEN judged.per_token THEN 'per_token' ELSE 'sum' END);
     IF judged.uncounted + earlier.uncounted = 0 THEN
-        job.summary := job.summary || jsonb_build_object(
+        outcome.summary := outcome.summary || jsonb_build_object(
             'tokens_in', judged.tokens_in + earlier.tokens_in,
             'tokens_out', judged.tokens_out + earlier.tokens_out);
     END IF;
     IF by_span THEN
-        job.summary := job.summary || jsonb_build_object(
+        outcome.summary := outcome.summary || jsonb_build_object(
             'spans_in', judged.ranked + earlier.ranked, 'spans_out', judged.kept + earlier.kept);
     END IF;
-    RETURN job;
+    RETURN outcome;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.prune_judge(curate_internal.job) IS
-    'makes the decisions of prune';
 
 CREATE FUNCTION curate.prune(
     corpus regclass,
@@ -207,19 +200,19 @@ CREATE FUNCTION curate.prune(
     replace boolean DEFAULT false,
     low_quantile numeric DEFAULT NULL,
     reference_run text DEFAULT NULL,
-    first_step bigint DEFAULT NULL)
+    first_step bigint DEFAULT NULL,
+    only_where text DEFAULT NULL)
     RETURNS curate.summary
     LANGUAGE sql
     RETURN curate_internal.run(
-        'prune', corpus, output, pg_catalog.current_schema()::text, replace,
+        'prune', corpus, output, id_column, text_column, replace, only_where,
         pg_catalog.jsonb_build_object(
             'losses', curate_internal.qualified(losses), 'quantile', quantile, 'capacity', capacity,
             'run', run, 'step', step, 'last_steps', last_steps, 'method', method,
             'min_probability', min_probability, 'rank_by', rank_by, 'unscored', unscored,
-            'group_by', group_by, 'seed', seed, 'id_column', id_column,
-            'text_column', text_column, 'low_quantile', low_quantile,
+            'group_by', group_by, 'seed', seed, 'low_quantile', low_quantile,
             'reference_run', reference_run, 'first_step', first_step));
 COMMENT ON FUNCTION curate.prune(
     regclass, regclass, text, numeric, numeric, text, bigint, integer, text, numeric, text, text,
-    text, bigint, text, text, boolean, numeric, text, bigint) IS
+    text, bigint, text, text, boolean, numeric, text, bigint, text) IS
     'drops the highest losses, and thins the lowest';

@@ -1,5 +1,6 @@
 -- Which losses prune reads
 
+-- A query for the losses that the options of prune choose.
 CREATE FUNCTION curate_internal.chosen_losses(job curate_internal.job) RETURNS text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -9,18 +10,16 @@ AS $$
                   ' AND step >= ' || (job.options ->> 'first_step')::bigint,
                   ' AND step <= ' || (job.options ->> 'step')::bigint)
 $$;
-COMMENT ON FUNCTION curate_internal.chosen_losses(curate_internal.job) IS
-    'a query for the losses that the options of prune choose';
 
+-- A query for the losses of the reference run, or NULL.
 CREATE FUNCTION curate_internal.reference_losses(job curate_internal.job) RETURNS text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT curate_internal.loss_rows((job.options ->> 'losses')::regclass)
            || ' AND run = ' || quote_literal(job.options ->> 'reference_run')
 $$;
-COMMENT ON FUNCTION curate_internal.reference_losses(curate_internal.job) IS
-    'a query for the losses of the reference run, or NULL';
 
+-- Refuses losses that lack a column which the options of prune need.
 CREATE FUNCTION curate_internal.check_losses(job curate_internal.job) RETURNS void
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -40,30 +39,24 @@ BEGIN
     WHERE needed.used;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.check_losses(curate_internal.job) IS
-    'refuses losses that lack a column which the options of prune need';
 
-CREATE FUNCTION curate_internal.losses_of_one_run(job curate_internal.job) RETURNS text
+-- The run whose losses prune is to use, or NULL if naming it could leave some out. An index on the run
+-- answers each question without reading the losses.
+CREATE FUNCTION curate_internal.only_run(job curate_internal.job) RETURNS text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     losses text := curate_internal.chosen_losses(job);
     given jsonb := jsonb_strip_nulls(job.options);
-    first_run text;
-    last_run text;
-    has_losses boolean;
-    has_reference boolean;
+    runs text[] := CASE WHEN NOT given ? 'run' AND curate_internal.has_column((given ->> 'losses')::regclass, 'run')
+                        THEN curate_internal.evaluate(
+        format('SELECT ARRAY[min(run), max(run)] COLLATE "default" FROM (%s) l', losses), NULL::text[]) END;
+    first_run text := runs[1];
+    last_run text := runs[2];
+    has_losses boolean := curate_internal.evaluate(format('SELECT EXISTS (%s)', losses), true);
+    has_reference boolean := curate_internal.evaluate(
+        format('SELECT EXISTS (%s)', coalesce(curate_internal.reference_losses(job), 'SELECT')), true);
 BEGIN
-    -- An index on the run answers each of these without reading the losses.
-    EXECUTE format('TABLE %s', curate_internal.work_table(job, 'runs', format(
-        'SELECT r.*, EXISTS (%s) AS has_losses, EXISTS (%s) AS has_reference FROM (%s) r',
-        losses, coalesce(curate_internal.reference_losses(job), 'SELECT'),
-        CASE WHEN given ? 'run'
-                  OR NOT curate_internal.has_column((given ->> 'losses')::regclass, 'run')
-             THEN 'SELECT NULL::text AS first_run, NULL::text AS last_run'
-             ELSE format('SELECT min(run), max(run) FROM (%s) l', losses) END)))
-    INTO first_run, last_run, has_losses, has_reference;
-
     IF first_run <> last_run THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('%s holds the losses of several runs', given ->> 'losses'),
@@ -81,15 +74,13 @@ BEGIN
                              ' from step ' || (given ->> 'first_step'),
                              ' up to step ' || (given ->> 'step'));
     END IF;
-    -- Naming the run lets that index find its steps too.
-    RETURN concat(losses, (
-        SELECT ' AND run = ' || quote_literal(first_run) FROM pg_catalog.pg_attribute a
+    RETURN coalesce(given ->> 'run', (
+        SELECT first_run FROM pg_catalog.pg_attribute a
         WHERE a.attrelid = (given ->> 'losses')::regclass AND a.attname = 'run' AND a.attnotnull));
 END
 $$;
-COMMENT ON FUNCTION curate_internal.losses_of_one_run(curate_internal.job) IS
-    'a query for the losses that prune is to use, which must be those of one run';
 
+-- The latest last_steps steps if they score whole rows and there are earlier ones, or NULL.
 CREATE FUNCTION curate_internal.latest_steps(job curate_internal.job, losses text) RETURNS bigint[]
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -105,53 +96,62 @@ BEGIN
     THEN
         RETURN NULL;
     END IF;
-    EXECUTE format('SELECT array_agg(step ORDER BY step DESC) FROM %s',
-                   curate_internal.work_table(job, 'steps', format(
+    steps := curate_internal.evaluate(format(
         'WITH RECURSIVE steps (step) AS (
              SELECT max(step) FROM (%1$s) l
              UNION ALL
              SELECT (SELECT max(step) FROM (%1$s AND step < s.step) l)
              FROM steps s WHERE s.step IS NOT NULL)
-         SELECT step FROM steps WHERE step IS NOT NULL LIMIT %2$s', losses, wanted + 1::bigint)))
-    INTO steps;
+         SELECT ARRAY(SELECT step FROM steps WHERE step IS NOT NULL LIMIT %2$s)',
+        losses, wanted + 1::bigint), NULL::bigint[]);
     IF coalesce(cardinality(steps), 0) <= wanted THEN
         RETURN NULL;
     END IF;
-    EXECUTE format('TABLE %s', curate_internal.work_table(job, 'has_spans', format(
-        'SELECT EXISTS (%s AND step >= %s AND span IS NOT NULL)', losses, steps[wanted])))
-    INTO has_spans;
+    has_spans := curate_internal.evaluate(format(
+        'SELECT EXISTS (%s AND step >= %s AND span IS NOT NULL)', losses, steps[wanted]), true);
     RETURN CASE WHEN NOT has_spans THEN steps[:wanted] END;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.latest_steps(curate_internal.job, text) IS
-    'the latest last_steps steps if they score whole rows and there are earlier ones, or NULL';
 
--- Text keys join in the corpus's collation, whatever the losses have.
+-- SQL for the key of a loss l. Text keys join in the corpus's collation, whatever the losses have.
 CREATE FUNCTION curate_internal.loss_key(job curate_internal.job) RETURNS text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT concat('l.id', '::text' || substring(curate_internal.check_key(job.corpus, job.id_column)
                                                 FROM ' COLLATE .*'))
 $$;
-COMMENT ON FUNCTION curate_internal.loss_key(curate_internal.job) IS 'SQL for the key of a loss l';
 
+-- Whether each of some steps has a loss for the present text of every row.
 CREATE FUNCTION curate_internal.scores_every_row(
     job curate_internal.job, corpus text, losses text, steps bigint[])
     RETURNS boolean
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    gaps bigint;
 BEGIN
-    EXECUTE format('TABLE %s', curate_internal.work_table(job, 'gaps', format(
+    RETURN 0 = curate_internal.evaluate(format(
         'SELECT count(*) FROM (SELECT s.*, unnest(%L::bigint[]) AS step FROM (%s) s) s
          WHERE NOT EXISTS (SELECT FROM (%s AND step >= %s) l
                            WHERE %s = s.id AND l.step = s.step AND l.loss IS NOT NULL
                              AND (l.text_hash IS NULL OR l.text_hash = s.text_hash))',
-        steps, corpus, losses, steps[cardinality(steps)], curate_internal.loss_key(job))))
-    INTO gaps;
-    RETURN gaps = 0;
+        steps, corpus, losses, steps[cardinality(steps)], curate_internal.loss_key(job)), 0::bigint);
 END
 $$;
-COMMENT ON FUNCTION curate_internal.scores_every_row(curate_internal.job, text, text, bigint[]) IS
-    'whether each of some steps has a loss for the present text of every row';
+
+-- The losses on which an output depends: some steps of a run, and all of the reference run.
+CREATE FUNCTION curate_internal.losses_read(job curate_internal.job, run text, first_step bigint, last_step bigint)
+    RETURNS curate_internal.input[]
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT array_agg(curate_internal.new_input(
+        losses,
+        ARRAY(SELECT c.name FROM curate_internal.columns(losses) c
+              WHERE c.name IN ('id', 'step', 'span', 'loss', 'tokens', 'text_hash', 'correct')
+                AND (c.name <> 'correct' OR job.operation <> 'prune') ORDER BY c.name COLLATE "C"),
+        jsonb_path_query_array(r.conditions, 'strict $[*] ? (@[2] != null)'), 'id'))
+    FROM CAST(job.options ->> 'losses' AS regclass) losses,
+         (VALUES (true, jsonb_build_array(ARRAY['run', '=', run], ARRAY['step', '>=', first_step::text],
+                                          ARRAY['step', '<=', coalesce(last_step::text, job.options ->> 'step')])),
+                 (job.options ->> 'reference_run' IS NOT NULL,
+                  jsonb_build_array(ARRAY['run', '=', job.options ->> 'reference_run']))) r (used, conditions)
+    WHERE r.used
+$$;

@@ -1,5 +1,6 @@
 -- The operation sample
 
+-- The rows of a relation of weights, checked.
 CREATE FUNCTION curate_internal.weights(weights regclass) RETURNS TABLE (name text, weight numeric)
     LANGUAGE plpgsql STABLE PARALLEL RESTRICTED ROWS 20 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -31,8 +32,8 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.weights(regclass) IS 'the rows of a relation of weights, checked';
 
+-- Says which groups have too few words.
 CREATE FUNCTION curate_internal.report_shortfalls(shortfalls text[]) RETURNS boolean
     LANGUAGE plpgsql STABLE PARALLEL RESTRICTED SET search_path = pg_catalog, pg_temp
 AS $$
@@ -47,16 +48,16 @@ BEGIN
     RETURN true;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.report_shortfalls(text[]) IS 'says which groups have too few words';
 
-CREATE FUNCTION curate_internal.sample_describe(job curate_internal.job) RETURNS curate_internal.job
+CREATE FUNCTION curate_internal.sample_describe(job curate_internal.job)
+    RETURNS curate_internal.description
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     budget_name text := curate_internal.one_of(job, '{keep, keep_words, keep_cost}');
     weights regclass := (job.options ->> 'weights')::regclass;
+    description curate_internal.description;
 BEGIN
-    job.options := '{"rest": false, "max_copies": 1}' || job.options;
     PERFORM curate_internal.positive(job, 'max_copies', 1000);
     PERFORM curate_internal.positive(job, budget_name, CASE budget_name
                 WHEN 'keep' THEN (job.options ->> 'max_copies')::numeric ELSE 1e18 END),
@@ -67,17 +68,28 @@ BEGIN
             MESSAGE = 'weights need group_by',
             HINT = 'Name the column whose values the weights are for.';
     END IF;
-    job := curate_internal.with_costs(job, budget_name);
+    description.cost_column := curate_internal.cost_column(job, budget_name);
     IF weights IS NOT NULL THEN
         PERFORM curate_internal.weights(weights);
-        job.fingerprint := curate_internal.fingerprint(weights, '{name, weight}');
+        description.inputs := ARRAY[curate_internal.new_input(weights, '{name, weight}')];
     END IF;
-    RETURN job;
+
+    description.is_complement := (job.options ->> 'rest')::boolean;
+    description.partner := job.options || jsonb_build_object('rest', NOT description.is_complement);
+    description.effects := ARRAY[curate_internal.new_effect('drops_rows'), curate_internal.new_effect(
+        'sums', '{words_in, words_out}'::text[]
+                || CASE WHEN description.cost_column IS NOT NULL THEN '{cost_in, cost_out}'::text[] END)];
+    IF (job.options ->> 'max_copies')::integer > 1 AND NOT description.is_complement THEN
+        description.effects := description.effects || curate_internal.new_effect('repeats_rows', '{copies}');
+    END IF;
+    IF budget_name <> 'keep' THEN
+        description.full_because := 'its budget is a fixed amount';
+    END IF;
+    RETURN description;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.sample_describe(curate_internal.job) IS
-    'checks the options of sample';
 
+-- Each row's cost, draw and group.
 CREATE FUNCTION curate_internal.sample_rows(job curate_internal.job) RETURNS regclass
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -98,7 +110,7 @@ BEGIN
                            WHEN coalesce(words, 0) = 0 AND coalesce(cost, 0) = 0 THEN 0
                            ELSE curate_internal.refuse_cost(id::text, cost::numeric) END$cost$;
     END IF;
-    RETURN curate_internal.work_table(job, 'rows', format($query$
+    RETURN curate_internal.work_table(format($query$
         SELECT id, text_hash, coalesce(words, 0) AS words, %s AS cost,
                curate_internal.draw('sample', %L, curate_internal.bytes(id)) AS score,
                coalesce(decode('01', 'hex') || curate_internal.bytes(%3$s), '') AS grp,
@@ -107,9 +119,8 @@ BEGIN
         $query$, cost, job.options ->> 'seed', name, curate_internal.scan(job, features)));
 END
 $$;
-COMMENT ON FUNCTION curate_internal.sample_rows(curate_internal.job) IS
-    'each row''s cost, draw and group';
 
+-- SQL for what each group may keep.
 CREATE FUNCTION curate_internal.sample_budgets(job curate_internal.job) RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -129,16 +140,18 @@ BEGIN
         format(budget, '(SELECT sum(cost) FROM groups)'), job.options ->> 'weights');
 END
 $$;
-COMMENT ON FUNCTION curate_internal.sample_budgets(curate_internal.job) IS
-    'SQL for what each group may keep';
 
--- A group is repeated as often as it fits in its budget. It then takes its rows once more, in the
--- order of their draws, until the next would not fit. That row is the group's cut.
-CREATE FUNCTION curate_internal.sample_fit(job curate_internal.job) RETURNS curate_internal.job
+-- Finds where each group is cut. A group is repeated as often as it fits in its budget. It then
+-- takes its rows once more, in the order of their draws, until the next would not fit. That row is
+-- the group's cut.
+CREATE FUNCTION curate_internal.sample_fit(
+    job curate_internal.job, outcome curate_internal.outcome)
+    RETURNS curate_internal.outcome
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    EXECUTE format('TABLE %s', curate_internal.work_table(job, 'cuts', format($query$
+    outcome.features := curate_internal.sample_rows(job);
+    outcome.state := curate_internal.evaluate(format($query$
         WITH groups AS (SELECT grp, min(name) AS name, sum(cost) AS cost FROM %1$s GROUP BY grp),
         budgets AS MATERIALIZED (
             SELECT *, CASE WHEN budget <= 0 THEN 0 WHEN cost = 0 THEN 1
@@ -160,25 +173,24 @@ BEGIN
         HAVING (SELECT curate_internal.report_shortfalls(array_agg(
                     format('%%s has %%s of %%s', %4$s, cost * %3$s, budget) ORDER BY name))
                 FROM budgets WHERE cost * %3$s < budget)
-        $query$, curate_internal.sample_rows(job), curate_internal.sample_budgets(job),
+        $query$, outcome.features, curate_internal.sample_budgets(job),
         (job.options ->> 'max_copies')::integer,
         CASE WHEN job.options ->> 'group_by' IS NULL THEN '''the corpus'''
-             ELSE 'quote_nullable(name)' END)))
-    INTO job.state;
-    RETURN job;
+             ELSE 'quote_nullable(name)' END), NULL::bytea);
+    RETURN outcome;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.sample_fit(curate_internal.job) IS
-    'finds where each group is cut';
 
-CREATE FUNCTION curate_internal.sample_judge(job curate_internal.job) RETURNS curate_internal.job
+CREATE FUNCTION curate_internal.sample_judge(
+    job curate_internal.job, outcome curate_internal.outcome, destination text)
+    RETURNS curate_internal.outcome
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     rest boolean := (job.options ->> 'rest')::boolean;
 BEGIN
     -- A group that the fit never saw is kept by the share, if the budget is one.
-    PERFORM curate_internal.decide(job, format($query$
+    outcome.decisions := curate_internal.create_table_as(destination, format($query$
         SELECT id, copies > 0 AS kept, score,
                CASE WHEN copies > 0 THEN 'kept' ELSE %2$L END AS reason, text_hash,
                words AS words_in, copies * words AS words_out %3$s %4$s
@@ -191,18 +203,17 @@ BEGIN
                                       (c ->> 2)::float8 AS score, decode(c ->> 3, 'hex') AS key
                                FROM json_array_elements(convert_from($1, 'UTF8')::json -> 'cuts') c
                                OFFSET 0) c USING (grp) OFFSET 0) r) r
-        $query$, curate_internal.sample_rows(job), CASE WHEN rest THEN 'drawn' ELSE 'not_drawn' END,
+        $query$, coalesce(outcome.features, curate_internal.sample_rows(job)),
+        CASE WHEN rest THEN 'drawn' ELSE 'not_drawn' END,
         CASE WHEN job.options ->> 'cost_column' IS NOT NULL
              THEN ', cost AS cost_in, copies * cost AS cost_out' END,
         CASE WHEN (job.options ->> 'max_copies')::integer > 1 AND NOT rest THEN ', copies' END,
         CASE WHEN rest THEN '(drawn = 0)::integer' ELSE 'drawn' END,
         CASE WHEN job.options ->> 'weights' IS NULL
-             THEN coalesce((job.options ->> 'keep')::numeric, 0) ELSE 0 END), job.state);
-    RETURN job;
+             THEN coalesce((job.options ->> 'keep')::numeric, 0) ELSE 0 END), outcome.state);
+    RETURN outcome;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.sample_judge(curate_internal.job) IS
-    'makes the decisions of sample';
 
 CREATE FUNCTION curate.sample(
     corpus regclass,
@@ -219,18 +230,17 @@ CREATE FUNCTION curate.sample(
     rest boolean DEFAULT false,
     max_copies integer DEFAULT 1,
     cost_column text DEFAULT NULL,
-    keep_cost numeric DEFAULT NULL)
+    keep_cost numeric DEFAULT NULL,
+    only_where text DEFAULT NULL)
     RETURNS curate.summary
     LANGUAGE sql
     RETURN curate_internal.run(
-        'sample', corpus, output, pg_catalog.current_schema()::text, replace,
+        'sample', corpus, output, id_column, text_column, replace, only_where,
         pg_catalog.jsonb_build_object(
             'keep', keep, 'keep_words', keep_words, 'group_by', group_by,
-            'weights', curate_internal.qualified(weights), 'seed', seed, 'tokenizer', tokenizer,
-            'id_column', id_column, 'text_column', text_column, 'rest', rest,
+            'weights', curate_internal.qualified(weights), 'seed', seed, 'tokenizer', tokenizer, 'rest', rest,
             'max_copies', max_copies, 'cost_column', cost_column, 'keep_cost', keep_cost));
 COMMENT ON FUNCTION curate.sample(
     regclass, text, numeric, numeric, text, regclass, bigint, text, text, text, boolean,
-    boolean, integer, text, numeric) IS
+    boolean, integer, text, numeric, text) IS
     'keeps random documents, up to a budget';
-

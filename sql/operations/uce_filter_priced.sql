@@ -1,156 +1,142 @@
 -- The priced method of uce_filter. Its driver is src/operations/uce_filter/priced_driver.c.
 
+-- How much a text would add to the sample that prices are fitted to.
 CREATE FUNCTION curate_internal.price_sample_bytes(text) RETURNS integer
     AS 'MODULE_PATHNAME', 'curate_price_sample_bytes'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.price_sample_bytes(text) IS
-    'how much a text would add to the sample that prices are fitted to';
 
+-- A document as blocks of word ids.
 CREATE FUNCTION curate_internal.price_sample(
     key bytea, grp bytea, text text, list bytea, whole boolean, cost bigint)
     RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_price_sample'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.price_sample(bytea, bytea, text, bytea, boolean, bigint) IS
-    'a document as blocks of word ids';
 
+-- The units of a document, each with its price for a word.
 CREATE FUNCTION curate_internal.price_quote(
     key bytea, grp bytea, text text, list bytea, whole boolean, cost bigint)
     RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_price_quote'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.price_quote(bytea, bytea, text, bytea, boolean, bigint) IS
-    'the units of a document, each with its price for a word';
 
 CREATE FUNCTION curate_internal.price_tally_step(
     internal, bytea, bytea, text, bytea, boolean, bigint)
     RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_price_tally_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.price_tally_step(
-    internal, bytea, bytea, text, bytea, boolean, bigint) IS
-    'aggregate transition function';
 
+-- The counts of the words that a price list removes, and of those that it keeps.
 CREATE AGGREGATE curate_internal.price_tally(
     key bytea, grp bytea, text text, list bytea, whole boolean, cost bigint) (
     SFUNC = curate_internal.price_tally_step, STYPE = internal, SSPACE = 524288,
     FINALFUNC = curate_internal.tally_serialize, COMBINEFUNC = curate_internal.tally_combine,
     SERIALFUNC = curate_internal.tally_serialize, DESERIALFUNC = curate_internal.tally_deserialize,
     PARALLEL = SAFE);
-COMMENT ON AGGREGATE curate_internal.price_tally(bytea, bytea, text, bytea, boolean, bigint) IS
-    'the counts of the words that a price list removes, and of those that it keeps';
 
-CREATE FUNCTION curate_internal.filter_by_prices(
-    job curate_internal.job, target curate.unigram, stored_list bytea, sample_rate float8,
-    sample_sql text, quote_sql text, tally_sql text,
-    OUT list bytea, OUT uce_before float8, OUT uce_after float8, OUT threshold float8)
-    AS 'MODULE_PATHNAME', 'curate_filter_by_prices'
+-- Returns a price list without cuts, fitted to a sample that holds a share of the rows.
+CREATE FUNCTION curate_internal.fit_prices(
+    job curate_internal.job, target curate.unigram, share float8, sample_sql text)
+    RETURNS bytea
+    AS 'MODULE_PATHNAME', 'curate_fit_prices'
     LANGUAGE c STRICT;
-COMMENT ON FUNCTION curate_internal.filter_by_prices(
-    curate_internal.job, curate.unigram, bytea, float8, text, text, text) IS
-    'runs the passes of the priced method';
 
+-- Makes the decisions, and returns the list with a cut for each group.
+CREATE FUNCTION curate_internal.apply_prices(
+    job curate_internal.job, INOUT list bytea, quote_sql text, destination text,
+    OUT decisions regclass, OUT threshold float8)
+    AS 'MODULE_PATHNAME', 'curate_apply_prices'
+    LANGUAGE c STRICT;
+
+CREATE FUNCTION curate_internal.measure_prices(
+    list bytea, target curate.unigram, tally_sql text, OUT uce_before float8, OUT uce_after float8)
+    AS 'MODULE_PATHNAME', 'curate_measure_prices'
+    LANGUAGE c STRICT;
+
+-- The words of a price list.
 CREATE FUNCTION curate_internal.listed_prices(list bytea, OUT word text, OUT price float8)
     RETURNS SETOF record
     AS 'MODULE_PATHNAME', 'curate_listed_prices'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 20000;
-COMMENT ON FUNCTION curate_internal.listed_prices(bytea) IS 'the words of a price list';
 
+-- SQL that holds for a share of the rows, chosen by their keys.
 CREATE FUNCTION curate_internal.draw_below(stream text, key text, share float8) RETURNS text
     LANGUAGE sql STABLE
     RETURN CASE WHEN share >= 1 THEN 'true'
                 ELSE pg_catalog.format('curate_internal.shard_draw(%L, 0, %s) < %L',
                                        stream, key, share::numeric) END;
-COMMENT ON FUNCTION curate_internal.draw_below(text, text, float8) IS
-    'SQL that holds for a share of the rows, chosen by their keys';
 
--- In a chain, even the size of a text is known only by reading it, so a few rows stand for all.
+-- Roughly how large a sample of all the rows would be. In a chain, even the size of a text is known
+-- only by reading it, so a few rows stand for all.
 CREATE FUNCTION curate_internal.estimate_sample_bytes(job curate_internal.job) RETURNS float8
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    share float8;
-    bytes float8;
-BEGIN
-    EXECUTE format('SELECT 2000 / greatest(count, 2000)::float8 FROM %s', curate_internal.work_table(
-        job, 'count', format('SELECT count(*) FROM (%s) s', curate_internal.metadata(job))))
-    INTO share;
-    EXECUTE format('SELECT sum(sum) FROM %s', curate_internal.work_table(
-        job, 'sizes', curate_internal.scan_total(
+    share float8 := curate_internal.evaluate(format(
+        'SELECT 2000 / greatest(count(*), 2000)::float8 FROM (%s) s', curate_internal.metadata(job)), 0::float8);
+    bytes float8 := curate_internal.evaluate(format(
+        'SELECT sum(sum)::float8 FROM (%s) s', curate_internal.scan_total(
             job, format('sum(curate_internal.price_sample_bytes(%s))', job.text),
-            curate_internal.draw_below('size', job.key, share))))
-    INTO bytes;
+            curate_internal.draw_below('size', job.key, share))), 0::float8);
+BEGIN
     RETURN greatest(bytes / share, 1);
 END
 $$;
-COMMENT ON FUNCTION curate_internal.estimate_sample_bytes(curate_internal.job) IS
-    'roughly how large a sample of all the rows would be';
 
--- postgres_fdw sends nothing whose collation comes from no column. So this returns json, which has
--- none, and its language keeps it from being inlined.
-CREATE FUNCTION curate_internal.base64(bytes bytea) RETURNS json
-    LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+-- SQL for the arguments of a pass.
+CREATE FUNCTION curate_internal.price_arguments(job curate_internal.job) RETURNS text
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-BEGIN
-    RETURN to_json(encode(bytes, 'base64'));
-END
+    SELECT format('(%s, %s, %s, $1, %s, %s::bigint)', job.key, job.grp, job.text,
+                  coalesce('s.' || quote_ident(job.options ->> 'whole_column'), 'false'),
+                  coalesce('s.' || quote_ident(job.options ->> 'cost_column'), 'NULL'))
 $$;
-COMMENT ON FUNCTION curate_internal.base64(bytea) IS 'bytes as a JSON string';
 
--- A bytea would come from a shard in hex, which is half as large again as base64.
-CREATE FUNCTION curate_internal.scan_bytes(job curate_internal.job, bytes text, condition text)
-    RETURNS text
-    LANGUAGE sql SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE WHEN job.remote
-                THEN format('SELECT id, decode(bytes #>> ''{}'', ''base64'') FROM (%s) s',
-                            curate_internal.scan(
-                                job, ARRAY['bytes', format('curate_internal.base64(%s)', bytes)],
-                                condition))
-                ELSE curate_internal.scan(job, ARRAY['bytes', bytes], condition) END
-$$;
-COMMENT ON FUNCTION curate_internal.scan_bytes(curate_internal.job, text, text) IS
-    'SQL for the key and one bytea of each row';
-
-CREATE FUNCTION curate_internal.judge_by_prices(job curate_internal.job, target curate.unigram)
-    RETURNS curate_internal.job
+CREATE FUNCTION curate_internal.fit_by_prices(job curate_internal.job, outcome curate_internal.outcome)
+    RETURNS curate_internal.outcome
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    call text := format(
-        '(%s, %s, %s, $1, %s, %s::bigint)', job.key, job.grp, job.text,
-        coalesce('s.' || quote_ident(job.options ->> 'whole_column'), 'false'),
-        coalesce('s.' || quote_ident(job.options ->> 'cost_column'), 'NULL'));
-    -- An output of a corpus without words has no prices, so its first new rows get a fit.
-    stored bytea := CASE WHEN job.only_new THEN job.state END;
-    bytes float8;
-    fitted float8 := 0;
-    measured float8 := 0;
-    result record;
+    target curate.unigram := curate_internal.uce_filter_target(job);
+    bytes float8 := curate_internal.estimate_sample_bytes(job);
+    -- The same text makes far fewer documents than passages, so their fit needs more of it.
+    fitted float8 := least(1, CASE job.options ->> 'unit' WHEN 'document' THEN 32e6
+                              ELSE least(greatest(bytes / 64, 12e6), 32e6) END / bytes);
 BEGIN
-    IF stored IS NULL THEN
-        bytes := curate_internal.estimate_sample_bytes(job);
-        -- The same text makes far fewer documents than passages, so their fit needs more of it.
-        fitted := least(1, CASE job.options ->> 'unit' WHEN 'document' THEN 32e6
-                           ELSE least(greatest(bytes / 64, 12e6), 32e6) END / bytes);
-        measured := least(1, greatest(bytes / 64, 12e6) / bytes);
-    END IF;
-    SELECT * INTO result FROM curate_internal.filter_by_prices(
-        job, target, coalesce(stored, ''), fitted,
-        curate_internal.scan_bytes(job, 'curate_internal.price_sample' || call,
-                                   curate_internal.draw_below('fit', job.key, fitted)),
-        curate_internal.scan_bytes(job, 'curate_internal.price_quote' || call, 'true'),
-        curate_internal.scan_total(job, 'curate_internal.price_tally' || call,
-                                   curate_internal.draw_below('measure', job.key, measured)));
-    job.state := result.list;
-    job.summary := jsonb_build_object(
-        'uce_before', result.uce_before, 'uce_after', result.uce_after,
-        'threshold', result.threshold, 'fitted_share', fitted, 'measured_share', measured);
-    RETURN job;
+    outcome.state := curate_internal.fit_prices(job, target, fitted, curate_internal.scan_bytes(
+        job, 'curate_internal.price_sample' || curate_internal.price_arguments(job),
+        curate_internal.draw_below('fit', job.key, fitted)));
+    outcome.summary := jsonb_build_object(
+        'fitted_share', fitted, 'measured_share', least(1, greatest(bytes / 64, 12e6) / bytes));
+    RETURN outcome;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.judge_by_prices(curate_internal.job, curate.unigram) IS
-    'makes the decisions of the priced method';
+
+-- After a fit, a sample of the rows gives the UCE before and after.
+CREATE FUNCTION curate_internal.judge_by_prices(
+    job curate_internal.job, outcome curate_internal.outcome, destination text)
+    RETURNS curate_internal.outcome
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    call text := curate_internal.price_arguments(job);
+    measured float8 := (outcome.summary ->> 'measured_share')::float8;
+    result record := curate_internal.apply_prices(
+        job, outcome.state, curate_internal.scan_bytes(job, 'curate_internal.price_quote' || call, 'true'),
+        destination);
+BEGIN
+    outcome.state := result.list;
+    outcome.decisions := result.decisions;
+    outcome.summary := '{"fitted_share": 0, "measured_share": 0}' || outcome.summary
+                       || jsonb_build_object('threshold', result.threshold);
+    IF measured > 0 THEN
+        outcome.summary := outcome.summary || to_jsonb(curate_internal.measure_prices(
+            result.list, curate_internal.uce_filter_target(job),
+            curate_internal.scan_total(job, 'curate_internal.price_tally' || call,
+                                       curate_internal.draw_below('measure', job.key, measured))));
+    END IF;
+    RETURN outcome;
+END
+$$;
 
 CREATE FUNCTION curate.prices(output regclass) RETURNS TABLE (word text, price float8)
     LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp ROWS 20000

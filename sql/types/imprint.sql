@@ -2,25 +2,25 @@
 
 CREATE TYPE curate.imprint;
 
+-- I/O.
 CREATE FUNCTION curate_internal.imprint_in(cstring) RETURNS curate.imprint
     AS 'MODULE_PATHNAME', 'curate_imprint_in'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.imprint_in(cstring) IS 'I/O';
 
+-- I/O.
 CREATE FUNCTION curate_internal.imprint_out(curate.imprint) RETURNS cstring
     AS 'MODULE_PATHNAME', 'curate_imprint_out'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.imprint_out(curate.imprint) IS 'I/O';
 
+-- I/O.
 CREATE FUNCTION curate_internal.imprint_recv(internal) RETURNS curate.imprint
     AS 'MODULE_PATHNAME', 'curate_imprint_recv'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.imprint_recv(internal) IS 'I/O';
 
+-- I/O.
 CREATE FUNCTION curate_internal.imprint_send(curate.imprint) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_imprint_send'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.imprint_send(curate.imprint) IS 'I/O';
 
 CREATE TYPE curate.imprint (
     INPUT = curate_internal.imprint_in, OUTPUT = curate_internal.imprint_out,
@@ -42,19 +42,15 @@ COMMENT ON CAST (json AS curate.imprint) IS 'through the text form';
 CREATE FUNCTION curate_internal.equal(curate.imprint, curate.imprint) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.equal(curate.imprint, curate.imprint) IS
-    'implementation of = operator';
 
 CREATE FUNCTION curate_internal.not_equal(curate.imprint, curate.imprint) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_not_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.not_equal(curate.imprint, curate.imprint) IS
-    'implementation of <> operator';
 
+-- Hash support.
 CREATE FUNCTION curate_internal.hash(curate.imprint) RETURNS integer
     AS 'MODULE_PATHNAME', 'curate_hash'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.hash(curate.imprint) IS 'hash support';
 
 CREATE FUNCTION curate.add(a curate.imprint, b curate.imprint) RETURNS curate.imprint
     AS 'MODULE_PATHNAME', 'curate_imprint_add'
@@ -148,33 +144,26 @@ COMMENT ON FUNCTION curate.uce_delta(text, curate.imprint) IS
 CREATE FUNCTION curate_internal.imprint_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_imprint_combine'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.imprint_combine(internal, internal) IS 'aggregate combine function';
 
 CREATE FUNCTION curate_internal.imprint_serialize(internal) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_imprint_final'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.imprint_serialize(internal) IS 'aggregate serial function';
 
 CREATE FUNCTION curate_internal.imprint_deserialize(bytea, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_imprint_deserialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.imprint_deserialize(bytea, internal) IS 'aggregate deserial function';
 
 CREATE FUNCTION curate_internal.imprint_final(internal) RETURNS curate.imprint
     AS 'MODULE_PATHNAME', 'curate_imprint_final'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.imprint_final(internal) IS 'aggregate final function';
 
 CREATE FUNCTION curate_internal.uce_final(internal) RETURNS float8
     AS 'MODULE_PATHNAME', 'curate_uce_final'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.uce_final(internal) IS 'aggregate final function';
 
 CREATE FUNCTION curate_internal.imprint_agg_step(internal, text, curate.unigram) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_imprint_agg_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.imprint_agg_step(internal, text, curate.unigram) IS
-    'aggregate transition function';
 
 CREATE AGGREGATE curate.imprint_agg(text text, target curate.unigram) (
     SFUNC = curate_internal.imprint_agg_step, STYPE = internal, SSPACE = 262144,
@@ -187,7 +176,6 @@ COMMENT ON AGGREGATE curate.imprint_agg(text, curate.unigram) IS
 CREATE FUNCTION curate_internal.sum_step(internal, curate.imprint) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_imprint_sum_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.sum_step(internal, curate.imprint) IS 'aggregate transition function';
 
 CREATE AGGREGATE curate.sum(imprint curate.imprint) (
     SFUNC = curate_internal.sum_step, STYPE = internal, SSPACE = 262144,

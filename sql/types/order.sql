@@ -3,13 +3,10 @@
 CREATE FUNCTION curate_internal.sort_order(curate.unigram, curate.unigram) RETURNS integer
     AS 'MODULE_PATHNAME', 'curate_order'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.sort_order(curate.unigram, curate.unigram) IS 'B-tree support';
 
 CREATE FUNCTION curate_internal.less(curate.unigram, curate.unigram) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_less'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.less(curate.unigram, curate.unigram) IS
-    'implementation of < operator';
 CREATE OPERATOR pg_catalog.< (
     LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate_internal.less,
     COMMUTATOR = OPERATOR(pg_catalog.>), NEGATOR = OPERATOR(pg_catalog.>=));
@@ -18,8 +15,6 @@ COMMENT ON OPERATOR pg_catalog.< (curate.unigram, curate.unigram) IS 'less';
 CREATE FUNCTION curate_internal.less_or_equal(curate.unigram, curate.unigram) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_less_or_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.less_or_equal(curate.unigram, curate.unigram) IS
-    'implementation of <= operator';
 CREATE OPERATOR pg_catalog.<= (
     LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate_internal.less_or_equal,
     COMMUTATOR = OPERATOR(pg_catalog.>=), NEGATOR = OPERATOR(pg_catalog.>));
@@ -28,8 +23,6 @@ COMMENT ON OPERATOR pg_catalog.<= (curate.unigram, curate.unigram) IS 'less or e
 CREATE FUNCTION curate_internal.greater_or_equal(curate.unigram, curate.unigram) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_greater_or_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.greater_or_equal(curate.unigram, curate.unigram) IS
-    'implementation of >= operator';
 CREATE OPERATOR pg_catalog.>= (
     LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate_internal.greater_or_equal,
     COMMUTATOR = OPERATOR(pg_catalog.<=), NEGATOR = OPERATOR(pg_catalog.<));
@@ -38,8 +31,6 @@ COMMENT ON OPERATOR pg_catalog.>= (curate.unigram, curate.unigram) IS 'greater o
 CREATE FUNCTION curate_internal.greater(curate.unigram, curate.unigram) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_greater'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.greater(curate.unigram, curate.unigram) IS
-    'implementation of > operator';
 CREATE OPERATOR pg_catalog.> (
     LEFTARG = curate.unigram, RIGHTARG = curate.unigram, FUNCTION = curate_internal.greater,
     COMMUTATOR = OPERATOR(pg_catalog.<), NEGATOR = OPERATOR(pg_catalog.<=));
@@ -55,13 +46,10 @@ COMMENT ON OPERATOR FAMILY curate.unigram_ops USING btree IS 'for sorting';
 CREATE FUNCTION curate_internal.sort_order(curate.imprint, curate.imprint) RETURNS integer
     AS 'MODULE_PATHNAME', 'curate_order'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.sort_order(curate.imprint, curate.imprint) IS 'B-tree support';
 
 CREATE FUNCTION curate_internal.less(curate.imprint, curate.imprint) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_less'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.less(curate.imprint, curate.imprint) IS
-    'implementation of < operator';
 CREATE OPERATOR pg_catalog.< (
     LEFTARG = curate.imprint, RIGHTARG = curate.imprint, FUNCTION = curate_internal.less,
     COMMUTATOR = OPERATOR(pg_catalog.>), NEGATOR = OPERATOR(pg_catalog.>=));
@@ -70,8 +58,6 @@ COMMENT ON OPERATOR pg_catalog.< (curate.imprint, curate.imprint) IS 'less';
 CREATE FUNCTION curate_internal.less_or_equal(curate.imprint, curate.imprint) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_less_or_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.less_or_equal(curate.imprint, curate.imprint) IS
-    'implementation of <= operator';
 CREATE OPERATOR pg_catalog.<= (
     LEFTARG = curate.imprint, RIGHTARG = curate.imprint, FUNCTION = curate_internal.less_or_equal,
     COMMUTATOR = OPERATOR(pg_catalog.>=), NEGATOR = OPERATOR(pg_catalog.>));
@@ -80,8 +66,6 @@ COMMENT ON OPERATOR pg_catalog.<= (curate.imprint, curate.imprint) IS 'less or e
 CREATE FUNCTION curate_internal.greater_or_equal(curate.imprint, curate.imprint) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_greater_or_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.greater_or_equal(curate.imprint, curate.imprint) IS
-    'implementation of >= operator';
 CREATE OPERATOR pg_catalog.>= (
     LEFTARG = curate.imprint, RIGHTARG = curate.imprint, FUNCTION = curate_internal.greater_or_equal,
     COMMUTATOR = OPERATOR(pg_catalog.<=), NEGATOR = OPERATOR(pg_catalog.<));
@@ -90,8 +74,6 @@ COMMENT ON OPERATOR pg_catalog.>= (curate.imprint, curate.imprint) IS 'greater o
 CREATE FUNCTION curate_internal.greater(curate.imprint, curate.imprint) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_greater'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.greater(curate.imprint, curate.imprint) IS
-    'implementation of > operator';
 CREATE OPERATOR pg_catalog.> (
     LEFTARG = curate.imprint, RIGHTARG = curate.imprint, FUNCTION = curate_internal.greater,
     COMMUTATOR = OPERATOR(pg_catalog.<), NEGATOR = OPERATOR(pg_catalog.<=));

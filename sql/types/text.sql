@@ -14,9 +14,3 @@ CREATE FUNCTION curate.text_hash(text text) RETURNS uuid
     AS 'MODULE_PATHNAME', 'curate_text_hash'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 400;
 COMMENT ON FUNCTION curate.text_hash(text) IS 'XXH3-128 of a text';
-
-CREATE FUNCTION curate_internal.icu_version() RETURNS text
-    AS 'MODULE_PATHNAME', 'curate_icu_version'
-    LANGUAGE c STABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.icu_version() IS 'version of the ICU library in use';
-

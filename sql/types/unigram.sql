@@ -2,25 +2,25 @@
 
 CREATE TYPE curate.unigram;
 
+-- I/O.
 CREATE FUNCTION curate_internal.unigram_in(cstring) RETURNS curate.unigram
     AS 'MODULE_PATHNAME', 'curate_unigram_in'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.unigram_in(cstring) IS 'I/O';
 
+-- I/O.
 CREATE FUNCTION curate_internal.unigram_out(curate.unigram) RETURNS cstring
     AS 'MODULE_PATHNAME', 'curate_unigram_out'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.unigram_out(curate.unigram) IS 'I/O';
 
+-- I/O.
 CREATE FUNCTION curate_internal.unigram_recv(internal) RETURNS curate.unigram
     AS 'MODULE_PATHNAME', 'curate_unigram_recv'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.unigram_recv(internal) IS 'I/O';
 
+-- I/O.
 CREATE FUNCTION curate_internal.unigram_send(curate.unigram) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_unigram_send'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.unigram_send(curate.unigram) IS 'I/O';
 
 -- Stored uncompressed, a large value gives up its header for the price of one chunk.
 CREATE TYPE curate.unigram (
@@ -43,19 +43,15 @@ COMMENT ON CAST (json AS curate.unigram) IS 'through the text form';
 CREATE FUNCTION curate_internal.equal(curate.unigram, curate.unigram) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.equal(curate.unigram, curate.unigram) IS
-    'implementation of = operator';
 
 CREATE FUNCTION curate_internal.not_equal(curate.unigram, curate.unigram) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_not_equal'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.not_equal(curate.unigram, curate.unigram) IS
-    'implementation of <> operator';
 
+-- Hash support.
 CREATE FUNCTION curate_internal.hash(curate.unigram) RETURNS integer
     AS 'MODULE_PATHNAME', 'curate_hash'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.hash(curate.unigram) IS 'hash support';
 
 CREATE FUNCTION curate.add(a curate.unigram, b curate.unigram) RETURNS curate.unigram
     AS 'MODULE_PATHNAME', 'curate_unigram_add'
@@ -137,27 +133,22 @@ COMMENT ON FUNCTION curate.entries(curate.unigram) IS 'the words and their count
 CREATE FUNCTION curate_internal.unigram_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_combine'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.unigram_combine(internal, internal) IS 'aggregate combine function';
 
 CREATE FUNCTION curate_internal.unigram_serialize(internal) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_unigram_serialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.unigram_serialize(internal) IS 'aggregate serial function';
 
 CREATE FUNCTION curate_internal.unigram_deserialize(bytea, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_deserialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.unigram_deserialize(bytea, internal) IS 'aggregate deserial function';
 
 CREATE FUNCTION curate_internal.unigram_final(internal) RETURNS curate.unigram
     AS 'MODULE_PATHNAME', 'curate_unigram_final'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.unigram_final(internal) IS 'aggregate final function';
 
 CREATE FUNCTION curate_internal.unigram_agg_step(internal, text) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_agg_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.unigram_agg_step(internal, text) IS 'aggregate transition function';
 
 CREATE AGGREGATE curate.unigram_agg(text text) (
     SFUNC = curate_internal.unigram_agg_step, STYPE = internal, SSPACE = 262144,
@@ -169,8 +160,6 @@ COMMENT ON AGGREGATE curate.unigram_agg(text) IS 'the word counts of all texts';
 CREATE FUNCTION curate_internal.unigram_agg_step(internal, text, text) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_agg_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.unigram_agg_step(internal, text, text) IS
-    'aggregate transition function';
 
 CREATE AGGREGATE curate.unigram_agg(text text, tokenizer text) (
     SFUNC = curate_internal.unigram_agg_step, STYPE = internal, SSPACE = 262144,
@@ -182,8 +171,6 @@ COMMENT ON AGGREGATE curate.unigram_agg(text, text) IS 'the word counts of all t
 CREATE FUNCTION curate_internal.unigram_from_counts_step(internal, text, bigint) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_from_counts_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 10;
-COMMENT ON FUNCTION curate_internal.unigram_from_counts_step(internal, text, bigint) IS
-    'aggregate transition function';
 
 CREATE AGGREGATE curate.unigram_from_counts(word text, count bigint) (
     SFUNC = curate_internal.unigram_from_counts_step, STYPE = internal, SSPACE = 262144,
@@ -196,8 +183,6 @@ COMMENT ON AGGREGATE curate.unigram_from_counts(text, bigint) IS
 CREATE FUNCTION curate_internal.unigram_from_counts_step(internal, text, bigint, text) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_from_counts_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 10;
-COMMENT ON FUNCTION curate_internal.unigram_from_counts_step(internal, text, bigint, text) IS
-    'aggregate transition function';
 
 CREATE AGGREGATE curate.unigram_from_counts(word text, count bigint, tokenizer text) (
     SFUNC = curate_internal.unigram_from_counts_step, STYPE = internal, SSPACE = 262144,
@@ -210,7 +195,6 @@ COMMENT ON AGGREGATE curate.unigram_from_counts(text, bigint, text) IS
 CREATE FUNCTION curate_internal.sum_step(internal, curate.unigram) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_unigram_sum_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.sum_step(internal, curate.unigram) IS 'aggregate transition function';
 
 CREATE AGGREGATE curate.sum(unigram curate.unigram) (
     SFUNC = curate_internal.sum_step, STYPE = internal, SSPACE = 262144,
@@ -222,28 +206,22 @@ COMMENT ON AGGREGATE curate.sum(curate.unigram) IS 'the counts of all inputs tog
 CREATE FUNCTION curate_internal.blend_combine(internal, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_blend_combine'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.blend_combine(internal, internal) IS 'aggregate combine function';
 
 CREATE FUNCTION curate_internal.blend_serialize(internal) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_blend_serialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.blend_serialize(internal) IS 'aggregate serial function';
 
 CREATE FUNCTION curate_internal.blend_deserialize(bytea, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_blend_deserialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.blend_deserialize(bytea, internal) IS 'aggregate deserial function';
 
 CREATE FUNCTION curate_internal.blend_final(internal) RETURNS curate.unigram
     AS 'MODULE_PATHNAME', 'curate_blend_final'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.blend_final(internal) IS 'aggregate final function';
 
 CREATE FUNCTION curate_internal.blend_step(internal, curate.unigram, float8) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_blend_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.blend_step(internal, curate.unigram, float8) IS
-    'aggregate transition function';
 
 CREATE AGGREGATE curate.blend(unigram curate.unigram, weight float8) (
     SFUNC = curate_internal.blend_step, STYPE = internal, SSPACE = 1048576,

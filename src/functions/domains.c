@@ -297,14 +297,6 @@ mixture(FunctionCallInfo fcinfo, double words, double max_copies)
 	return (Datum) 0;
 }
 
-/* The form that the SQL of release 1.0.0 calls. */
-PG_FUNCTION_INFO_V1(curate_mixture);
-Datum
-curate_mixture(PG_FUNCTION_ARGS)
-{
-	return mixture(fcinfo, 0, 1);
-}
-
 static double
 at_least_one(FunctionCallInfo fcinfo, int n, const char *name)
 {

@@ -1,5 +1,5 @@
 /*
- * The table of decisions that a driver in C makes, through the machinery of CREATE TABLE AS.
+ * The table of decisions that a driver in C makes.
  */
 #include "postgres.h"
 
@@ -7,13 +7,14 @@
 #include "executor/executor.h"
 #include "job/decisions.h"
 #include "job/job.h"
+#include "job/table.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-/* The job names the corpus, whose key the decisions copy, and the table to make. */
+/* The job names the corpus, whose key the decisions copy. The destination is table_receiver()'s. */
 Decisions
-decisions_begin(HeapTupleHeader job, const OwnColumn *own, int nown)
+decisions_begin(HeapTupleHeader job, const char *destination, const OwnColumn *own, int nown)
 {
 	static const OwnColumn common[] = {
 		[COLUMN_KEPT] = {"kept", BOOLOID},
@@ -24,6 +25,7 @@ decisions_begin(HeapTupleHeader job, const OwnColumn *own, int nown)
 	Oid corpus = DatumGetObjectId(job_field(job, "corpus"));
 	AttrNumber key = get_attnum(corpus, TextDatumGetCString(job_field(job, "id_column")));
 	Decisions decisions = {.job = job,
+						   .destination = destination,
 						   .columns = CreateTemplateTupleDesc(COMMON_COLUMNS + nown),
 						   .spool_columns = CreateTemplateTupleDesc(2),
 						   .spool = tuplestore_begin_heap(false, false, work_mem)};
@@ -62,10 +64,10 @@ decide_kept(Decision *decision, bool kept, const char *reason)
 }
 
 /* Makes the table, with one row for each that was spooled. */
-void
+Oid
 decisions_write(Decisions *decisions, Decide decide, void *state)
 {
-	DestReceiver *table = job_table(decisions->job);
+	DestReceiver *table = table_receiver(decisions->destination);
 	TupleTableSlot *spooled =
 		MakeSingleTupleTableSlot(decisions->spool_columns, &TTSOpsMinimalTuple);
 	TupleTableSlot *row = MakeSingleTupleTableSlot(decisions->columns, &TTSOpsVirtual);
@@ -93,9 +95,9 @@ decisions_write(Decisions *decisions, Decide decide, void *state)
 	}
 
 	table->rShutdown(table);
-	table->rDestroy(table);
 	ExecDropSingleTupleTableSlot(row);
 	ExecDropSingleTupleTableSlot(spooled);
 	MemoryContextDelete(row_context);
 	tuplestore_end(decisions->spool);
+	return table_finish(table);
 }

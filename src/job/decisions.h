@@ -40,6 +40,7 @@ typedef struct Decision
 typedef struct Decisions
 {
 	HeapTupleHeader job; /* a curate_internal.job */
+	const char *destination;
 	Oid key_type;
 	TupleDesc columns;
 	TupleDesc spool_columns;
@@ -49,9 +50,10 @@ typedef struct Decisions
 /* Fills in a decision, of which only the id is set, from what was spooled. */
 typedef void (*Decide)(void *state, Bytes spooled, Decision *decision);
 
-extern Decisions decisions_begin(HeapTupleHeader job, const OwnColumn *own, int nown);
+extern Decisions decisions_begin(HeapTupleHeader job, const char *destination, const OwnColumn *own,
+								 int nown);
 extern void decisions_spool(Decisions *decisions, Datum id, Datum bytea);
-extern void decisions_write(Decisions *decisions, Decide decide, void *state);
+extern Oid decisions_write(Decisions *decisions, Decide decide, void *state);
 extern void decide_kept(Decision *decision, bool kept, const char *reason);
 
 static inline void

@@ -8,25 +8,31 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/pg_class.h"
-#include "commands/createas.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
 #include "job/job.h"
 #include "job/pushdown.h"
-#include "job/query.h"
+#include "job/version.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "tcop/utility.h"
+#include "util/wire.h"
 #include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/jsonb.h"
-#include "utils/regproc.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
-static Snapshot job_snapshot = NULL;
+typedef struct RunningJob
+{
+	MemoryContext context;
+	Snapshot snapshot;
+	List *work_tables; /* by OID, so that no other relation can be taken for one */
+} RunningJob;
+
+static RunningJob *running = NULL;
 
 /* Returns a field that cannot be NULL. */
 Datum
@@ -54,6 +60,14 @@ job_option(HeapTupleHeader job, const char *name)
 	return fcinfo->isnull ? NULL : TextDatumGetCString(value);
 }
 
+bool
+job_option_is(HeapTupleHeader job, const char *name, const char *value)
+{
+	const char *given = job_option(job, name);
+
+	return given != NULL && strcmp(given, value) == 0;
+}
+
 /* Returns an option that cannot be NULL, as a numeric. */
 Datum
 job_number(HeapTupleHeader job, const char *name)
@@ -66,120 +80,135 @@ job_number(HeapTupleHeader job, const char *name)
 							   Int32GetDatum(-1));
 }
 
-/* Returns a receiver that makes the table which a job names, as CREATE TABLE AS does. */
-DestReceiver *
-job_table(HeapTupleHeader job)
-{
-	IntoClause *into = makeNode(IntoClause);
-
-	PreventCommandIfReadOnly("CREATE TABLE AS");
-	into->rel = makeRangeVar(TextDatumGetCString(job_field(job, "schema_name")),
-							 TextDatumGetCString(job_field(job, "table_name")), -1);
-	if (DatumGetBool(job_field(job, "unlogged")))
-		into->rel->relpersistence = RELPERSISTENCE_UNLOGGED;
-	return CreateIntoRelDestReceiver(into);
-}
-
 /* Makes the job's snapshot active, with what the job has written. Outside a job, the caller's. */
 void
 push_job_snapshot(void)
 {
-	PushCopiedSnapshot(job_snapshot != NULL ? job_snapshot : GetActiveSnapshot());
-	if (job_snapshot != NULL && !IsInParallelMode())
+	PushCopiedSnapshot(running != NULL ? running->snapshot : GetActiveSnapshot());
+	if (running != NULL && !IsInParallelMode())
 	{
 		CommandCounterIncrement();
 		UpdateActiveSnapshotCommandId();
 	}
 }
 
-/* store(job, query, parameter) makes the job's table of a query's rows. */
-PG_FUNCTION_INFO_V1(curate_store);
-Datum
-curate_store(PG_FUNCTION_ARGS)
+void
+drop_at_job_end(Oid table)
 {
-	DestReceiver *table;
+	MemoryContext caller;
 
-	wire_check(!PG_ARGISNULL(0) && !PG_ARGISNULL(1));
-	table = job_table(PG_GETARG_HEAPTUPLEHEADER(0));
-	query_into(text_to_cstring(PG_GETARG_TEXT_PP(1)),
-			   PG_ARGISNULL(2) ? 0 : PointerGetDatum(PG_GETARG_BYTEA_P(2)), table);
-	table->rDestroy(table);
-	PG_RETURN_VOID();
+	if (running == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot make a work table outside an operation"));
+	caller = MemoryContextSwitchTo(running->context);
+	running->work_tables = lappend_oid(running->work_tables, table);
+	MemoryContextSwitchTo(caller);
 }
 
-static Datum
-call_step(FunctionCallInfo fcinfo)
+static void
+drop_work_tables(const RunningJob *job)
 {
-	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 1);
-	Datum job = PG_GETARG_DATUM(1);
-	char *step = DatumGetCString(DirectFunctionCall1(regprocout, PG_GETARG_DATUM(0)));
+	ListCell *cell;
+
+	foreach (cell, job->work_tables)
+	{
+		ObjectAddress table = {RelationRelationId, lfirst_oid(cell), 0};
+
+		/* A subtransaction that failed has taken its tables with it. */
+		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(table.objectId)))
+			performDeletion(&table, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	}
+}
+
+/* Calls the function in argument n with the two arguments after it, and returns its result. */
+static Datum
+call_function(FunctionCallInfo fcinfo, int n)
+{
+	char *name = DatumGetCString(DirectFunctionCall1(regprocout, PG_GETARG_DATUM(n)));
+	Oid types[] = {get_fn_expr_argtype(fcinfo->flinfo, n + 1),
+				   get_fn_expr_argtype(fcinfo->flinfo, n + 2)};
+	Datum values[] = {PG_GETARG_DATUM(n + 1), PG_GETARG_DATUM(n + 2)};
+	Datum result;
 
 	SPI_connect();
-	if (SPI_execute_with_args(psprintf("SELECT %s($1)", step), 1, &type, &job, NULL, false, 0) !=
-			SPI_OK_SELECT ||
-		SPI_processed != 1 || SPI_gettypeid(SPI_tuptable->tupdesc, 1) != type)
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH), errmsg("%s returns no job", step));
-	job = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &fcinfo->isnull);
+	if (SPI_execute_with_args(psprintf("SELECT %s($1, $2)", name), lengthof(types), types, values,
+							  NULL, false, 0) != SPI_OK_SELECT ||
+		SPI_processed != 1 ||
+		SPI_gettypeid(SPI_tuptable->tupdesc, 1) != get_fn_expr_rettype(fcinfo->flinfo))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("function %s has the wrong result type", name));
+	result = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &fcinfo->isnull);
 	if (!fcinfo->isnull)
-		job = SPI_datumTransfer(job, false, -1);
+		result = SPI_datumTransfer(result, false, -1);
 	SPI_finish();
-	return job;
+	return result;
 }
 
-/* call(step, job) runs a step on one snapshot, and keeps the text of the job's parts where it is.
+/*
+ * call(function, job, argument) runs a job on one snapshot, and keeps the text of its parts where
+ * it is. Its work tables, and the settings that it changes, end with it.
  */
 PG_FUNCTION_INFO_V1(curate_call);
 Datum
 curate_call(PG_FUNCTION_ARGS)
 {
-	Snapshot outer_snapshot = job_snapshot;
+	RunningJob *outer = running;
 	ArrayType *outer_parts = pushdown_parts;
-	ArrayType *parts = DatumGetArrayTypeP(job_field(PG_GETARG_HEAPTUPLEHEADER(1), "parts"));
-	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
-	Datum job;
+	RunningJob job = {.context = CurrentMemoryContext};
+	ArrayType *parts;
+	int settings;
+	Datum result;
 
+	check_catalog_version(ERROR);
+	parts = DatumGetArrayTypeP(job_field(
+		DatumGetHeapTupleHeader(job_field(PG_GETARG_HEAPTUPLEHEADER(1), "plan")), "parts"));
 	wire_check(!array_contains_nulls(parts));
-	job_snapshot = snapshot;
+	job.snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	settings = NewGUCNestLevel();
+	running = &job;
 	pushdown_parts = parts;
 	PG_TRY();
 	{
-		job = call_step(fcinfo);
+		result = call_function(fcinfo, 0);
 	}
 	PG_FINALLY();
 	{
-		job_snapshot = outer_snapshot;
+		running = outer;
 		pushdown_parts = outer_parts;
 	}
 	PG_END_TRY();
-	UnregisterSnapshot(snapshot);
-	return job;
+	AtEOXact_GUC(false, settings);
+	drop_work_tables(&job);
+	UnregisterSnapshot(job.snapshot);
+	return result;
 }
 
 /*
- * call_as(step, job, owner) runs a step as the owner of an output, under the restrictions of
- * REFRESH MATERIALIZED VIEW. After an error, the end of the transaction restores the caller.
+ * call_as(owner, function, job, draft) runs a function as the owner of an output, under the
+ * restrictions of REFRESH MATERIALIZED VIEW. After an error, the abort restores the caller.
  */
 PG_FUNCTION_INFO_V1(curate_call_as);
 Datum
 curate_call_as(PG_FUNCTION_ARGS)
 {
-	Oid owner = PG_GETARG_OID(2);
+	Oid owner = PG_GETARG_OID(0);
 	Oid caller;
 	int context;
 	int settings;
-	Datum job;
+	Datum result;
 
+	check_catalog_version(ERROR);
 	GetUserIdAndSecContext(&caller, &context);
 	if (owner == caller)
-		return call_step(fcinfo);
+		return call_function(fcinfo, 1);
 	if (!has_privs_of_role(caller, owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must have the privileges of role \"%s\"", GetUserNameFromId(owner, false)));
 
 	SetUserIdAndSecContext(owner, context | SECURITY_RESTRICTED_OPERATION);
 	settings = NewGUCNestLevel();
-	job = call_step(fcinfo);
+	result = call_function(fcinfo, 1);
 	AtEOXact_GUC(false, settings);
 	SetUserIdAndSecContext(caller, context);
-	return job;
+	return result;
 }

@@ -1,16 +1,16 @@
 /*
- * The job under way: its fields, its options, and the one snapshot on which it reads.
+ * The job under way: its fields, its options, its snapshot and its work tables.
  */
 #ifndef CURATE_JOB_H
 #define CURATE_JOB_H
 
 #include "access/htup.h"
-#include "tcop/dest.h"
 
 extern Datum job_field(HeapTupleHeader job, const char *name);
 extern char *job_option(HeapTupleHeader job, const char *name);
+extern bool job_option_is(HeapTupleHeader job, const char *name, const char *value);
 extern Datum job_number(HeapTupleHeader job, const char *name);
-extern DestReceiver *job_table(HeapTupleHeader job);
 extern void push_job_snapshot(void);
+extern void drop_at_job_end(Oid table);
 
 #endif

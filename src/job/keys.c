@@ -140,6 +140,30 @@ curate_hash_on(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64((int64) hash_64(value.data, value.size, seed + PG_ARGISNULL(1)));
 }
 
+/* hash_values(hash, value...) is hash_on() of the bytes() of each value in turn. */
+PG_FUNCTION_INFO_V1(curate_hash_values);
+Datum
+curate_hash_values(PG_FUNCTION_ARGS)
+{
+	Oid *types = fcinfo->flinfo->fn_extra;
+	uint64 hash = PG_ARGISNULL(0) ? 0 : PG_GETARG_INT64(0);
+
+	if (types == NULL)
+	{
+		types = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, PG_NARGS() * sizeof(Oid));
+		for (int i = 1; i < PG_NARGS(); i++)
+			types[i] = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, i));
+		fcinfo->flinfo->fn_extra = types;
+	}
+	for (int i = 1; i < PG_NARGS(); i++)
+	{
+		Bytes value = PG_ARGISNULL(i) ? (Bytes){"", 0} : value_bytes(PG_GETARG_DATUM(i), types[i]);
+
+		hash = hash_64(value.data, value.size, hash + PG_ARGISNULL(i));
+	}
+	PG_RETURN_INT64((int64) hash);
+}
+
 /* Returns an operation's random number for a seed and a key. */
 PG_FUNCTION_INFO_V1(curate_draw);
 Datum

@@ -3,8 +3,9 @@
  * So a shard can stand in for a chain of views whose decisions it does not have.
  *
  *		header		version, whether texts are checked, size of an entry, count of entries
- *		entries		in order: 8 bytes of the key's hash, a check, and where the row's edits start
- *		edits		for each row that has any: removed lines and the check after them, in turns
+ *		entries		in order: 8 bytes of the key's hash, a check, and where the row's details start
+ *		details		for each row that has any: the values of added columns, and then packed edits
+ *					and the check after each, in turns
  *
  * A check is 4 more bytes of the key's hash, mixed with the hash of the text that was judged.
  * Entries are searched where they lie, so a listing needs no preparation.
@@ -14,23 +15,28 @@
 #include "catalog/pg_type.h"
 #include "job/edits.h"
 #include "job/keys.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/uuid.h"
 
-#define LISTING_VERSION 1
+#define LISTING_VERSION 2
 #define KEY_SIZE 8
 #define CHECK_SIZE 4
 #define OFFSET_SIZE 4
 #define SHORT_ENTRY (KEY_SIZE + CHECK_SIZE)
 #define LONG_ENTRY (SHORT_ENTRY + OFFSET_SIZE)
 
+/* The first details, which all rows without values and edits share. */
+static const char no_details[1] = {0};
+
 typedef struct Builder
 {
 	bool checked;
 	StringInfoData entries;
-	StringInfoData edits;
+	StringInfoData details;
 } Builder;
 
 /* A row that a listing has. */
@@ -39,6 +45,7 @@ typedef struct Listed
 	bool checked;
 	Hash128 key;
 	const char *check;
+	Bytes values;
 	Bytes edits;
 } Listed;
 
@@ -88,28 +95,42 @@ put_edits(StringInfo output, const Hash128 *key, const Hash128 **hashes, const D
 {
 	for (int step = 0; step < nsteps; step++)
 	{
-		int32 nbounds = 0;
-		int32 *bounds = unedited[step] ? NULL : bounds_of(edits[step], &nbounds);
-
-		if (nbounds == 0)
+		if (unedited[step])
 		{
 			if (step + 1 < nsteps && !same_hash(hashes[step], hashes[step + 1]))
 				return false;
 			continue;
 		}
-		put_number(output, nbounds);
-		for (int32 i = 0; i < nbounds; i++)
-			put_number(output, Max(bounds[i], 0));
+		put_bytes(output, datum_bytes(edits[step]));
 		if (step + 1 < nsteps)
 			put_check(output, key, hashes[step + 1]);
 	}
 	return true;
 }
 
-/* listing(key, hashes, edits) takes each step's hash of the text, and the lines that it removed. */
-PG_FUNCTION_INFO_V1(curate_listing_step);
+static void
+put_values(StringInfo output, ArrayType *array)
+{
+	Datum *values;
+	bool *nulls;
+	int nvalues;
+	StringInfoData packed;
+
+	deconstruct_array(array, TEXTOID, -1, false, TYPALIGN_INT, &values, &nulls, &nvalues);
+	initStringInfo(&packed);
+	for (int i = 0; i < nvalues; i++)
+	{
+		put_number(&packed, !nulls[i]);
+		if (!nulls[i])
+			put_bytes(&packed, datum_bytes(values[i]));
+	}
+	put_bytes(output, (Bytes){packed.data, packed.len});
+}
+
+/* listing(key, hashes, edits, values) takes each step's hash of the text, and its packed edit. */
+PG_FUNCTION_INFO_V1(curate_add_to_listing);
 Datum
-curate_listing_step(PG_FUNCTION_ARGS)
+curate_add_to_listing(PG_FUNCTION_ARGS)
 {
 	Builder *builder = PG_ARGISNULL(0) ? NULL : (Builder *) PG_GETARG_POINTER(0);
 	Datum *hashes;
@@ -123,11 +144,11 @@ curate_listing_step(PG_FUNCTION_ARGS)
 	StringInfoData row;
 
 	check_key(PG_ARGISNULL(1));
-	wire_check(!PG_ARGISNULL(2) && !PG_ARGISNULL(3));
+	wire_check(!PG_ARGISNULL(2) && !PG_ARGISNULL(3) && !PG_ARGISNULL(4));
 	key = hash_key(GETARG_BYTES(1));
 	deconstruct_array(PG_GETARG_ARRAYTYPE_P(2), UUIDOID, UUID_LEN, false, TYPALIGN_CHAR, &hashes,
 					  &no_text, &nsteps);
-	deconstruct_array(PG_GETARG_ARRAYTYPE_P(3), INT4MULTIRANGEOID, -1, false, TYPALIGN_INT, &edits,
+	deconstruct_array(PG_GETARG_ARRAYTYPE_P(3), BYTEAOID, -1, false, TYPALIGN_INT, &edits,
 					  &unedited, &nedits);
 	wire_check(nedits == nsteps);
 	texts = palloc0((nsteps + 1) * sizeof(Hash128 *));
@@ -141,20 +162,20 @@ curate_listing_step(PG_FUNCTION_ARGS)
 		builder = palloc(sizeof(Builder));
 		builder->checked = nsteps > 0;
 		initStringInfo(&builder->entries);
-		initStringInfo(&builder->edits);
-		/* Rows without edits share these. */
-		put_bytes(&builder->edits, (Bytes){"", 0});
+		initStringInfo(&builder->details);
+		put_bytes(&builder->details, (Bytes){no_details, sizeof(no_details)});
 		MemoryContextSwitchTo(caller);
 	}
 
 	initStringInfo(&row);
+	put_values(&row, PG_GETARG_ARRAYTYPE_P(4));
 	if (put_edits(&row, &key, texts, edits, unedited, nsteps))
 	{
 		appendBinaryStringInfo(&builder->entries, (const char *) key.bytes, KEY_SIZE);
 		put_check(&builder->entries, &key, texts[0]);
-		put_fixed(&builder->entries, row.len > 0 ? builder->edits.len : 0, OFFSET_SIZE);
-		if (row.len > 0)
-			put_bytes(&builder->edits, (Bytes){row.data, row.len});
+		put_fixed(&builder->entries, row.len > 1 ? builder->details.len : 0, OFFSET_SIZE);
+		if (row.len > 1)
+			put_bytes(&builder->details, (Bytes){row.data, row.len});
 	}
 	PG_RETURN_POINTER(builder);
 }
@@ -171,7 +192,7 @@ curate_listing_final(PG_FUNCTION_ARGS)
 {
 	Builder *builder = (Builder *) PG_GETARG_POINTER(0);
 	int nentries = builder->entries.len / LONG_ENTRY;
-	int entry_size = builder->edits.len > 1 ? LONG_ENTRY : SHORT_ENTRY;
+	int entry_size = builder->details.len > 2 ? LONG_ENTRY : SHORT_ENTRY;
 	StringInfoData output;
 
 	qsort(builder->entries.data, nentries, LONG_ENTRY, compare_keys);
@@ -182,11 +203,11 @@ curate_listing_final(PG_FUNCTION_ARGS)
 	put_number(&output, nentries);
 	for (int i = 0; i < nentries; i++)
 		appendBinaryStringInfo(&output, builder->entries.data + i * LONG_ENTRY, entry_size);
-	appendBinaryStringInfo(&output, builder->edits.data, builder->edits.len);
+	appendBinaryStringInfo(&output, builder->details.data, builder->details.len);
 	return end_varlena(&output);
 }
 
-/* Returns whether a listing has a key. The row's edits are still followed by those of others. */
+/* Returns whether a listing has a key. */
 static bool
 find_row(Bytes listing, Bytes key, Listed *row)
 {
@@ -206,13 +227,10 @@ find_row(Bytes listing, Bytes key, Listed *row)
 		return false;
 
 	row->check = entry + KEY_SIZE;
-	row->edits = listing;
 	if (entry_size == LONG_ENTRY)
-	{
-		size_t offset = take_fixed(&(Bytes){entry + SHORT_ENTRY, OFFSET_SIZE}, OFFSET_SIZE);
-
-		take_raw(&row->edits, Min(offset, listing.size));
-	}
+		take_raw(&listing, take_fixed(&(Bytes){entry + SHORT_ENTRY, OFFSET_SIZE}, OFFSET_SIZE));
+	row->edits = take_bytes(&listing);
+	row->values = take_bytes(&row->edits);
 	return row->checked || passes(row->check, &row->key, NULL);
 }
 
@@ -220,17 +238,13 @@ find_row(Bytes listing, Bytes key, Listed *row)
 static bool
 edit_row(Listed *row, Bytes *text, bool check)
 {
-	for (Bytes edits = take_bytes(&row->edits); edits.size > 0;)
+	for (Bytes edits = row->edits; edits.size > 0;)
 	{
-		int32 nbounds = (int32) take_number(&edits, (int64) edits.size);
-		int32 *bounds = palloc(nbounds * sizeof(int32));
+		Bytes edit = take_bytes(&edits);
 
-		wire_check(nbounds % 2 == 0);
-		for (int32 i = 0; i < nbounds; i++)
-			bounds[i] = (int32) take_number(&edits, PG_INT32_MAX);
 		if (edits.size == 0 && check)
 			break;
-		*text = datum_bytes(without_lines(*text, bounds, nbounds));
+		*text = apply_edit(*text, edit);
 		if (edits.size > 0)
 		{
 			const char *expected = take_raw(&edits, CHECK_SIZE);
@@ -242,7 +256,7 @@ edit_row(Listed *row, Bytes *text, bool check)
 	return true;
 }
 
-/* listed(key, listing). No error depends on the key, so this may pass a view's barrier. */
+/* listed(key, listing) */
 PG_FUNCTION_INFO_V1(curate_listed);
 Datum
 curate_listed(PG_FUNCTION_ARGS)
@@ -279,10 +293,31 @@ curate_edited(PG_FUNCTION_ARGS)
 	Listed row;
 	Bytes text;
 
-	if (!find_row(GETARG_BYTES(2), GETARG_BYTES(0), &row) || row.edits.size == 0 ||
-		row.edits.data[0] == 0)
+	if (!find_row(GETARG_BYTES(2), GETARG_BYTES(0), &row) || row.edits.size == 0)
 		return PG_GETARG_DATUM(1);
 	text = GETARG_BYTES(1);
 	edit_row(&row, &text, false);
 	PG_RETURN_TEXT_P(cstring_to_text_with_len(text.data, (int) text.size));
+}
+
+/* listed_value(key, text, listing, n, example): the row's nth value, in the example's type. */
+PG_FUNCTION_INFO_V1(curate_listed_value);
+Datum
+curate_listed_value(PG_FUNCTION_ARGS)
+{
+	Listed row;
+	Bytes value = {0};
+	Oid input;
+	Oid element;
+
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(2) || PG_ARGISNULL(3) ||
+		!find_row(GETARG_BYTES(2), GETARG_BYTES(0), &row))
+		PG_RETURN_NULL();
+	for (int32 n = PG_GETARG_INT32(3); n > 0; n--)
+		value = take_number(&row.values, 1) ? take_bytes(&row.values) : (Bytes){0};
+	if (value.data == NULL)
+		PG_RETURN_NULL();
+	pg_verifymbstr(value.data, (int) value.size, false);
+	getTypeInputInfo(get_fn_expr_argtype(fcinfo->flinfo, 4), &input, &element);
+	return OidInputFunctionCall(input, pnstrdup(value.data, value.size), element, -1);
 }

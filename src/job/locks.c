@@ -1,5 +1,5 @@
 /*
- * Locking several views against their readers, in whatever order those lock them.
+ * Locking views, which LOCK TABLE cannot do without locking all that they read.
  */
 #include "postgres.h"
 
@@ -42,8 +42,8 @@ try_lock(Oid view)
 }
 
 /*
- * LOCK TABLE on a view would lock all that the view reads. And to wait for one view while holding
- * another could deadlock with a reader, so whenever one is busy this lets go and starts from it.
+ * Shuts readers out of some views. To wait for one while holding another could deadlock with a
+ * reader, so whenever one is busy this lets go and starts from it.
  */
 PG_FUNCTION_INFO_V1(curate_lock_views);
 Datum
@@ -73,5 +73,14 @@ curate_lock_views(PG_FUNCTION_ARGS)
 		}
 		held++;
 	}
+	PG_RETURN_VOID();
+}
+
+/* Takes the lock that parsing a query of a relation takes, which needs no privilege either. */
+PG_FUNCTION_INFO_V1(curate_lock_as_reader);
+Datum
+curate_lock_as_reader(PG_FUNCTION_ARGS)
+{
+	LockRelationOid(PG_GETARG_OID(0), AccessShareLock);
 	PG_RETURN_VOID();
 }

@@ -9,15 +9,11 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "fmgr.h"
 #include "job/pushdown.h"
 #include "optimizer/paths.h"
-#include "util/arguments.h"
-#include "utils/builtins.h"
 
 #define FETCH_PENALTY 1000
-
-/* Shards must be of the same release as the server that asks them. */
-#define LIBRARY_VERSION "1.1.0"
 
 ArrayType *pushdown_parts = NULL;
 
@@ -62,30 +58,10 @@ pushdown_install_hook(void)
 	set_rel_pathlist_hook = charge_for_fetching;
 }
 
-PG_FUNCTION_INFO_V1(curate_library_version);
-Datum
-curate_library_version(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_TEXT_P(cstring_to_text(LIBRARY_VERSION));
-}
-
-/* same_version(anything, version) is for a shard to run. A column as its argument takes it there.
- */
-PG_FUNCTION_INFO_V1(curate_same_version);
-Datum
-curate_same_version(PG_FUNCTION_ARGS)
-{
-	wire_check(!PG_ARGISNULL(1));
-	if (strcmp(text_to_cstring(PG_GETARG_TEXT_PP(1)), LIBRARY_VERSION) != 0)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("this server has the library of pg_curate %s", LIBRARY_VERSION));
-	PG_RETURN_BOOL(true);
-}
-
 /* The step of an aggregate that only carries a row's value back from a shard. */
-PG_FUNCTION_INFO_V1(curate_sole_step);
+PG_FUNCTION_INFO_V1(curate_only_value_step);
 Datum
-curate_sole_step(PG_FUNCTION_ARGS)
+curate_only_value_step(PG_FUNCTION_ARGS)
 {
 	return PG_GETARG_DATUM(0);
 }

@@ -8,6 +8,7 @@
 #include "job/job.h"
 #include "job/query.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -91,4 +92,47 @@ query_rows(RowQuery query, RowCallback callback, void *state)
 
 	query_into(query.sql, query.parameter, &receiver.methods);
 	MemoryContextDelete(receiver.row_context);
+}
+
+typedef struct FirstValue
+{
+	MemoryContext context;
+	int16 length;
+	bool by_value;
+	bool found;
+	NullableDatum value;
+} FirstValue;
+
+static void
+keep_first(void *state, const Datum *values, const bool *nulls)
+{
+	FirstValue *first = state;
+
+	if (!first->found && !nulls[0])
+	{
+		MemoryContextSwitchTo(first->context);
+		first->value.value = first->length == -1
+								 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(values[0]))
+								 : datumCopy(values[0], first->by_value, first->length);
+		first->value.isnull = false;
+	}
+	first->found = true;
+}
+
+/* evaluate(query, example, parameter) returns the value of a query, in the type of the example. */
+PG_FUNCTION_INFO_V1(curate_evaluate);
+Datum
+curate_evaluate(PG_FUNCTION_ARGS)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 1);
+	FirstValue first = {.context = CurrentMemoryContext, .value = {.isnull = true}};
+
+	wire_check(!PG_ARGISNULL(0) && getBaseType(type) == type &&
+			   get_typtype(type) != TYPTYPE_PSEUDO);
+	get_typlenbyval(type, &first.length, &first.by_value);
+	query_rows(
+		(RowQuery){text_to_cstring(PG_GETARG_TEXT_PP(0)), parameter_argument(fcinfo, 2), 1, &type},
+		keep_first, &first);
+	fcinfo->isnull = first.value.isnull;
+	return first.value.value;
 }

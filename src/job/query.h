@@ -22,6 +22,13 @@ typedef struct RowQuery
 	const Oid *types; /* checked, since the text of the query may come from any caller */
 } RowQuery;
 
+/* A bytea argument that may be NULL, as a query's parameter. */
+static inline Datum
+parameter_argument(FunctionCallInfo fcinfo, int n)
+{
+	return PG_ARGISNULL(n) ? 0 : PointerGetDatum(PG_GETARG_BYTEA_P(n));
+}
+
 extern void query_into(const char *sql, Datum parameter, DestReceiver *receiver);
 extern void query_rows(RowQuery query, RowCallback callback, void *state);
 

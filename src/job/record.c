@@ -3,15 +3,18 @@
  */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/relation.h"
 #include "access/tableam.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "commands/comment.h"
+#include "job/views.h"
 #include "miscadmin.h"
 #include "util/arguments.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -32,7 +35,7 @@ enum
 
 typedef struct Record
 {
-	int rows; /* a sound record has one */
+	int rows; /* a valid record has one */
 	Datum values[RECORD_COLUMNS];
 	bool nulls[RECORD_COLUMNS];
 } Record;
@@ -93,7 +96,7 @@ may_read(Oid relation)
 }
 
 /*
- * read_record(record, with_state) returns NULLs for a table that is no sound record. The details
+ * read_record(record, with_state) returns NULLs for a table that is no valid record. The details
  * are for readers of the output, and the state is for readers of the decisions.
  */
 PG_FUNCTION_INFO_V1(curate_read_record);
@@ -115,14 +118,13 @@ curate_read_record(PG_FUNCTION_ARGS)
 }
 
 /*
- * Every output's view calls this once. A query gets a view's latest definition whatever its
- * snapshot, and decisions from before a change of layout would mean something else under it.
+ * A query gets a view's latest definition whatever its snapshot, and decisions from before a change
+ * of layout would mean something else under it. Returns the record without its header.
  */
-PG_FUNCTION_INFO_V1(curate_recorded);
-Datum
-curate_recorded(PG_FUNCTION_ARGS)
+static Record
+check_layout(FunctionCallInfo fcinfo)
 {
-	Record seen = read_record(PG_GETARG_OID(0), GetActiveSnapshot(), RECORD_LAYOUT + 1);
+	Record seen = read_record(PG_GETARG_OID(0), GetActiveSnapshot(), RECORD_ATTACHMENTS);
 	Record latest = read_record(PG_GETARG_OID(0), SnapshotSelf, RECORD_LAYOUT + 1);
 
 	if (latest.rows > 0 &&
@@ -137,6 +139,30 @@ curate_recorded(PG_FUNCTION_ARGS)
 				errmsg("record %s is damaged",
 					   DatumGetCString(DirectFunctionCall1(regclassout, PG_GETARG_DATUM(0)))),
 				errhint("Run the operation again, with replace => true."));
+	return seen;
+}
+
+PG_FUNCTION_INFO_V1(curate_check_layout);
+Datum
+curate_check_layout(PG_FUNCTION_ARGS)
+{
+	check_layout(fcinfo);
+	PG_RETURN_VOID();
+}
+
+/* Every output's view calls this once. */
+PG_FUNCTION_INFO_V1(curate_recorded);
+Datum
+curate_recorded(PG_FUNCTION_ARGS)
+{
+	Record record;
+
+	/* A worker cannot read a temporary record, which no other session can change either. */
+	if (IsParallelWorker() && get_rel_persistence(PG_GETARG_OID(0)) == RELPERSISTENCE_TEMP)
+		PG_RETURN_BOOL(true);
+	record = check_layout(fcinfo);
+	check_row_security(DatumGetObjectId(record.values[RECORD_OUTPUT]),
+					   DatumGetObjectId(record.values[RECORD_DECISIONS]));
 	PG_RETURN_BOOL(true);
 }
 

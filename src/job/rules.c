@@ -1,5 +1,5 @@
 /*
- * Users' rules for filter.
+ * Users' conditions: the rules of filter, and only_where.
  *
  * The rules are stored as the columns of a view of the corpus, so they follow renames, hold on to
  * what they name, and come back from a dump. A job does not read that view, which could neither
@@ -120,7 +120,7 @@ check_rules(bool condition, Oid view, Oid corpus)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a view of rules for \"%s\"", get_rel_name(view),
 					   get_rel_name(corpus)),
-				errhint("Call curate.filter again, with replace => true."));
+				errhint("Run the operation again, with replace => true."));
 }
 
 /* stored_rules(view, corpus) returns each rule's name, its SQL over a row s, and what it reads. */
@@ -168,4 +168,41 @@ curate_stored_rules(PG_FUNCTION_ARGS)
 	}
 	relation_close(view, NoLock);
 	return (Datum) 0;
+}
+
+static bool
+collect_relations(Node *node, void *context)
+{
+	List **relations = context;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, collect_relations, context,
+								 QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, collect_relations, context);
+	if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
+		*relations = list_append_unique_oid(*relations, ((RangeTblEntry *) node)->relid);
+	return false;
+}
+
+/* relations_in_rules(view) returns what the rules' subqueries read, which may include the corpus.
+ */
+PG_FUNCTION_INFO_V1(curate_relations_in_rules);
+Datum
+curate_relations_in_rules(PG_FUNCTION_ARGS)
+{
+	Relation view = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	ArrayBuildState *result = initArrayResult(REGCLASSOID, CurrentMemoryContext, false);
+	List *relations = NIL;
+	ListCell *cell;
+
+	if (view->rd_rel->relkind == RELKIND_VIEW)
+		collect_relations((Node *) get_view_query(view)->targetList, &relations);
+	relation_close(view, NoLock);
+	foreach (cell, relations)
+		accumArrayResult(result, ObjectIdGetDatum(lfirst_oid(cell)), false, REGCLASSOID,
+						 CurrentMemoryContext);
+	return makeArrayResult(result, CurrentMemoryContext);
 }

@@ -11,7 +11,7 @@ wire_check(bool condition)
 {
 	if (unlikely(!condition))
 		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-				errmsg("malformed internal value of pg_curate"),
+				errmsg("invalid internal value passed to a function of pg_curate"),
 				errhint("Install the same version of pg_curate on every shard."));
 }
 

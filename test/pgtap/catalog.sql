@@ -10,10 +10,12 @@ SELECT p.*, name FROM members JOIN pg_proc p ON classid = 'pg_proc'::regclass AN
 
 SELECT cmp_ok(count(*), '>', 30::bigint, 'the members are found') FROM functions;
 SELECT is_empty($$SELECT name FROM members
-                  WHERE NOT EXISTS (SELECT FROM pg_description WHERE (classoid, objoid) = (classid, objid))
+                  WHERE name !~ '^\w+ curate_internal[.]'
+                    AND NOT EXISTS (SELECT FROM pg_description WHERE (classoid, objoid) = (classid, objid))
                     AND NOT EXISTS (SELECT FROM pg_depend d
                                     WHERE (d.classid, d.objid, d.deptype) = (members.classid, members.objid, 'i'))$$,
-                'every object has a comment');
+                'every object for users has a comment');
+SELECT is_empty('SELECT name FROM functions WHERE proleakproof', 'no function may pass a security barrier');
 SELECT is_empty($$SELECT name FROM members WHERE name ~ '^(table|sequence|materialized view) '$$,
                 'the extension owns no tables');
 SELECT is_empty('SELECT name FROM functions WHERE prosecdef', 'everything runs with the caller''s rights');

@@ -17,7 +17,7 @@ FROM curate.selections WHERE output = 'best'::regclass;
 SELECT is((summary ->> 'digest')::uuid, digest, output || ': the summary is recorded')
 FROM curate.selections JOIN first_run USING (output);
 SELECT gives($$SELECT pg_curate_format, output, decisions, obj_description(decisions) IS NULL FROM best_record$$,
-             '(2,best,best_decisions,t)', 'the record is a versioned table, and no comment');
+             '(3,best,best_decisions,t)', 'the record is a versioned table, and no comment');
 CREATE TABLE bystander_decisions ();
 COMMENT ON TABLE bystander_decisions IS '{"pg_curate" is not JSON';
 SELECT is(count(*), 2::bigint, 'other comments are ignored') FROM curate.selections;
@@ -33,17 +33,17 @@ CREATE TABLE places AS SELECT id, ctid AS place FROM best_decisions;
 SELECT FROM curate.refresh('best');
 SELECT set_eq('SELECT id, ctid AS place FROM best_decisions', 'TABLE places', 'and rewrites no unchanged row');
 
-SELECT gives($$SELECT * FROM curate.verify('once')$$, '(0,0,0)', 'verify of an unchanged source');
+SELECT gives($$SELECT * FROM curate.verify('once')$$, '(0,0,0,{})', 'verify of an unchanged source');
 UPDATE docs SET text = 'c a b' WHERE id = 1;
 DELETE FROM docs WHERE id = 3;
 INSERT INTO docs VALUES (5, 'y y y y'), (6, NULL), (7, 'z');
-SELECT gives($$SELECT changed, missing, new FROM curate.verify('once')$$, '(1,1,3)', 'verify of a moved source');
+SELECT gives($$SELECT * FROM curate.verify('once')$$, '(1,1,3,{})', 'verify of a moved source');
 SELECT gives('SELECT id FROM once', '(2)', 'the view leaves changed and new rows out');
 SELECT gives($$SELECT output, rows_in FROM curate.refresh('best')$$, '(once,6) (best,5)', 'refresh takes them in');
 SELECT gives('SELECT id FROM best ORDER BY id', '(1) (2)', 'from the source down');
-SELECT gives($$SELECT * FROM curate.verify('once')$$, '(0,0,0)', 'NULL text is not a change');
+SELECT gives($$SELECT * FROM curate.verify('once')$$, '(0,0,0,{})', 'NULL text is not a change');
 UPDATE docs SET text = CASE id WHEN 6 THEN 'z' END WHERE id IN (6, 7);
-SELECT gives($$SELECT * FROM curate.verify('once')$$, '(2,0,0)', 'but text to or from NULL is');
+SELECT gives($$SELECT * FROM curate.verify('once')$$, '(2,0,0,{})', 'but text to or from NULL is');
 SELECT gives('SELECT id FROM once ORDER BY id', '(1) (2) (5)', 'and the view agrees');
 
 CREATE VIEW on_top AS SELECT id FROM best;
@@ -97,7 +97,7 @@ SELECT gives('SELECT output, decisions, source FROM curate.selections ORDER BY o
              '(best,verdicts,single) (single,once_decisions,moved.pages)', 'renamed relations are followed');
 INSERT INTO moved.pages VALUES (8, 'new');
 SELECT gives($$SELECT output, rows_in FROM curate.refresh('best')$$, '(single,7) (best,6)', 'by refresh');
-SELECT gives($$SELECT * FROM curate.verify('best')$$, '(0,0,0)', 'by verify');
+SELECT gives($$SELECT * FROM curate.verify('best')$$, '(0,0,0,{})', 'by verify');
 SELECT gives($$SELECT output FROM curate.explain('best', '8')$$, '(single) (best)', 'and by explain');
 ALTER TABLE target RENAME TO benchmark;
 SELECT refuses($$SELECT curate.refresh('best')$$, '42P01', 'target', 'a target is remembered by its name');

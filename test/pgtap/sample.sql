@@ -67,7 +67,7 @@ FROM (VALUES ($$, keep_cost => 54, cost_column => 'tokens', group_by => 'topic'$
 SELECT gives($$SELECT summary ->> 'cost_in', summary ->> 'cost_out' FROM curate.chain('o')$$, '(1500,300)',
              'the record sums the costs');
 UPDATE docs SET tokens = 6 WHERE id = 1;
-SELECT gives($$SELECT * FROM curate.verify('o')$$, '(1,0,0)', 'verify sees a change of cost');
+SELECT gives($$SELECT * FROM curate.verify('o')$$, '(1,0,0,{})', 'verify sees a change of cost');
 SELECT refuses(format('SELECT drawn(%L)', options), '22023', cause, 'sample' || options)
 FROM (VALUES (', keep_cost => 5', 'cost_column'), ($$, keep_words => 5, cost_column => 'tokens'$$, 'keep_words'),
              (', keep => 1, max_copies => 0', 'max_copies'), (', keep => 3, max_copies => 2', 'keep')) v (options, cause);

@@ -23,7 +23,7 @@ def test_a_cost_shrinks_with_its_text(cut, call, options):
     wrong = "SELECT FROM lines JOIN chosen_decisions USING (id) WHERE cost_in <> octet_length(text)"
     assert rows(cut, wrong) == []
     assert 4800 < value(cut, "SELECT sum(octet_length(text)) FROM chosen") <= 5050
-    assert rows(cut, "SELECT * FROM curate.verify('chosen')") == [(0, 0, 0)]
+    assert rows(cut, "SELECT * FROM curate.verify('chosen')") == [(0, 0, 0, [])]
 
 
 def test_a_view_in_between_gets_a_warning(cut):

@@ -124,7 +124,7 @@ def test_the_scheduled_jobs_take_in_new_rows(run_page):
                                max(day) + {days_later} FROM docs""")
             for (command,) in jobs:
                 db.execute(command)
-        assert rows(db, "SELECT * FROM curate.verify('unique_docs')") == [(0, 0, 0)]
+        assert rows(db, "SELECT * FROM curate.verify('unique_docs')") == [(0, 0, 0, [])]
         assert value(
             db,
             """SELECT (SELECT curate.sum(imprint) FROM daily) = curate.imprint_agg(text, words)

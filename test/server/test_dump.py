@@ -54,7 +54,7 @@ def test_dump_and_restore(server, corpus, tmp_path, form):
         restored.execute("SET search_path = ''")
         for output, digest in digests.items():
             qualified = output if "." in output else f"public.{output}"
-            assert rows(restored, "SELECT * FROM curate.verify(%s)", qualified) == [(0, 0, 0)]
+            assert rows(restored, "SELECT * FROM curate.verify(%s)", qualified) == [(0, 0, 0, [])]
             assert rows(restored, "SELECT digest FROM curate.refresh(%s)", qualified)[-1] == (
                 digest,
             )

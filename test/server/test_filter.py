@@ -133,9 +133,9 @@ def test_verify_and_only_new(docs):
     run(docs, low="edu < 2")
     docs.execute("""UPDATE docs SET edu = 0 WHERE id = 1; UPDATE docs SET host = '' WHERE id = 2;
                     INSERT INTO docs VALUES (4, 'd', '', 0)""")
-    assert rows(docs, "SELECT * FROM curate.verify('good')") == [(1, 0, 1)]
+    assert rows(docs, "SELECT * FROM curate.verify('good')") == [(1, 0, 1, [])]
     docs.execute("SELECT curate.refresh('good', only_new => true)")
-    assert broken(docs) == {1: [], 2: ["low"], 3: [], 4: ["low"]}
+    assert broken(docs) == {1: ["low"], 2: ["low"], 3: [], 4: ["low"]}
 
 
 def test_the_view_of_rules_comes_and_goes_with_the_output(docs):

@@ -69,7 +69,7 @@ def test_a_dumped_selection(server):
             assert expected and dict(rows(db, f"SELECT id::text, text FROM {output}")) == dict(
                 expected
             )
-            assert rows(db, "SELECT * FROM curate.verify(%s)", output) == [(0, 0, 0)]
+            assert rows(db, "SELECT * FROM curate.verify(%s)", output) == [(0, 0, 0, [])]
             assert column(db, "SELECT digest::text FROM curate.refresh(%s)", output)[-1] == digest
 
 
@@ -85,7 +85,7 @@ def test_dumped_outputs_of_format_2(server):
             assert (
                 value(db, f"SELECT md5(string_agg(text, '|' ORDER BY id)) FROM {output}") == texts
             )
-            assert rows(db, "SELECT * FROM curate.verify(%s)", output) == [(0, 0, 0)]
+            assert rows(db, "SELECT * FROM curate.verify(%s)", output) == [(0, 0, 0, [])]
         db.execute("INSERT INTO docs TABLE later")
         with messages(db) as said:
             for output, _, digest in expected:

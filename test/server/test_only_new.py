@@ -31,6 +31,11 @@ def make_chain(db):
 def test_old_decisions_stay_and_new_rows_get_theirs(corpus, label):
     run(corpus, label)
     before = decisions(corpus)
+    orphans = column(
+        corpus,
+        "SELECT id FROM chosen_decisions d WHERE (to_jsonb(d) ->> 'duplicate_of')::int %% 7 = %s",
+        0,
+    )
     fill(corpus, "docs", NEW)
     corpus.execute("DELETE FROM docs WHERE id % 7 = 0")
     with corpus.transaction(force_rollback=True):
@@ -41,7 +46,7 @@ def test_old_decisions_stay_and_new_rows_get_theirs(corpus, label):
     in_full = refresh(corpus)
 
     assert selection(corpus) == with_workers
-    assert rows(corpus, "SELECT * FROM curate.verify('chosen')") == [(0, 0, 0)]
+    assert rows(corpus, "SELECT * FROM curate.verify('chosen')") == [(0, 0, 0, [])]
     counted = rows(corpus, "SELECT count(*), count(*) FILTER (WHERE kept) FROM chosen_decisions")
     summary = value(corpus, "SELECT summary FROM curate.chain('chosen')")
     assert counted == [(summary["rows_in"], summary["rows_out"])]
@@ -49,8 +54,8 @@ def test_old_decisions_stay_and_new_rows_get_theirs(corpus, label):
         assert selection(corpus) == run(corpus, label, output="expected")[1]
     else:
         after = decisions(corpus)
-        assert {key: after[key] for key in after if key < 1000} == {
-            key: before[key] for key in before if key % 7
+        assert {key: after[key] for key in after if key < 1000 and key not in orphans} == {
+            key: before[key] for key in before if key % 7 and key not in orphans
         }
 
 

@@ -167,7 +167,7 @@ def test_nothing_is_looked_up_on_the_callers_search_path(keeper):
         assert (
             value(keeper, "SELECT digest FROM curate.refresh(%s)", label) == expected[label][0][-1]
         )
-        assert rows(keeper, "SELECT * FROM curate.verify(%s)", label) == [(0, 0, 0)]
+        assert rows(keeper, "SELECT * FROM curate.verify(%s)", label) == [(0, 0, 0, [])]
 
 
 @pytest.mark.parametrize("call", ["SELECT curate.refresh('chosen')", statement("dedup")])

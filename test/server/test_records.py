@@ -46,10 +46,11 @@ def test_the_masks_of_two_steps_add_up(masked):
     assert set(masks(masked, "twice").values()) == {"{[0,2)}", "{[4,5)}", "{[0,2),[4,5)}"}
 
 
-def test_masks_of_an_edited_text_are_an_error(masked):
+def test_masks_of_a_text_that_a_view_edits_are_an_error(masked):
     run(masked, "greedy_lines", "pruned", "lines")
-    masked.execute("CREATE VIEW shouted AS SELECT id, upper(text) AS text FROM pruned")
-    for relation in ("lines", "shouted"):
+    masked.execute("""CREATE VIEW shouted AS SELECT id, upper(text) AS text FROM pruned;
+                      CREATE VIEW cut_and_shouted AS SELECT id, upper(text) AS text FROM lines""")
+    for relation in ("shouted", "cut_and_shouted"):
         with pytest.raises(ObjectNotInPrerequisiteState, match=r"id \d+ was edited after"):
             masks(masked, relation)
 
@@ -70,7 +71,8 @@ def test_comments_have_no_say(server, masked, tmp_path):
     "damage",
     [
         "DELETE FROM chosen_record",
-        "INSERT INTO chosen_record TABLE chosen_record",
+        """INSERT INTO chosen_record SELECT 2, layout, output, decisions, attachments, header, details
+           FROM chosen_record""",
         "UPDATE chosen_record SET header = '{}'",
         'UPDATE chosen_record SET header = header || \'{"created_at": "never"}\'',
         "UPDATE chosen_record SET details = '{}'",
@@ -92,13 +94,13 @@ def test_a_damaged_record(corpus, damage):
 
 def test_a_newer_record_is_left_alone(corpus):
     run(corpus, "sample")
-    corpus.execute("UPDATE chosen_record SET pg_curate_format = 3")
+    corpus.execute("UPDATE chosen_record SET pg_curate_format = 4")
     for call in (
         "refresh('chosen')",
         "masks('chosen')",
         "dedup('docs', 'chosen', replace => true)",
     ):
-        with pytest.raises(ObjectNotInPrerequisiteState, match=r"(?s)format 3.*Update pg_curate"):
+        with pytest.raises(ObjectNotInPrerequisiteState, match=r"(?s)format 4.*Update pg_curate"):
             corpus.execute(f"SELECT curate.{call}")
 
 
@@ -132,7 +134,7 @@ def test_verify_sees_a_change_of_group(corpus, label):
     run(corpus, label)
     corpus.execute("""UPDATE docs SET topic = CASE WHEN topic IS NULL THEN '' END WHERE id <= 20;
                       ALTER TABLE docs ADD unread integer DEFAULT 1""")
-    assert rows(corpus, "SELECT * FROM curate.verify('chosen')") == [(20, 0, 0)]
+    assert rows(corpus, "SELECT * FROM curate.verify('chosen')") == [(20, 0, 0, [])]
 
 
 def test_copies_multiply_along_a_chain(corpus):

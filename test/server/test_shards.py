@@ -62,7 +62,7 @@ def test_every_operation_equals_one_server(corpus, shards):
         assert run(corpus, label, "sharded", f"{label}_a") == run(
             corpus, label, "docs", f"{label}_b"
         )
-    assert rows(corpus, "SELECT * FROM curate.verify('greedy_lines_a')") == [(0, 0, 0)]
+    assert rows(corpus, "SELECT * FROM curate.verify('greedy_lines_a')") == [(0, 0, 0, [])]
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_a_chain_runs_on_the_shards(corpus, shards, shard_servers):
     start = len(shard_servers[0].log())
     for output in ("once", "drawn", "last", "sample"):
         moves = [rows(corpus, f"SELECT * FROM curate.verify('{x}_{output}')") for x in "ab"]
-        assert moves[0] == moves[1] != [(0, 0, 0)]
+        assert moves[0] == moves[1] != [(0, 0, 0, [])]
     for label in OPERATIONS:
         corpus.execute(statement(label, "a_last", f"again_{label}"))
     refreshed = "SELECT digest FROM curate.refresh(%s, only_new => true)"
@@ -179,7 +179,7 @@ def test_a_chain_runs_on_the_shards(corpus, shards, shard_servers):
 @pytest.mark.parametrize(
     "change",
     [
-        "DROP EXTENSION pg_curate; CREATE EXTENSION pg_curate VERSION '1.0.0'",
+        "UPDATE pg_extension SET extversion = '1.1.0' WHERE extname = 'pg_curate'",
         "DROP EXTENSION pg_curate",
     ],
 )

@@ -1,10 +1,16 @@
-"""A database of release 1.0.0 works with this library, and is updated with nothing lost."""
+"""Databases that earlier releases made are updated, or restored, with nothing lost."""
+
+import re
+import subprocess
+from types import SimpleNamespace
 
 import psycopg
 import pytest
+from psycopg import errors
 
 from support.corpus import create_corpus
-from support.server import ROOT
+from support.releases import COMMITS, build_release
+from support.server import ROOT, Server
 from support.sql import column, messages, rows, value
 
 # Every argument by position, and the digests that release 1.0.0 gave.
@@ -59,24 +65,61 @@ def create_old_corpus(db):
     db.execute(r"UPDATE docs SET text = regexp_replace(text, '^\W*\n|\n\W*$', '', 'g')")
 
 
-@pytest.fixture(scope="module")
-def roles(server):
-    with server.connect() as admin:
+OWN_OBJECTS = f"""
+    CREATE FUNCTION nightly() RETURNS text LANGUAGE plpgsql
+        AS $$ BEGIN RETURN (curate.{CALLS["lines"][0]}).digest; END $$;
+    CREATE VIEW listing AS SELECT operation FROM curate.selections;
+    CREATE TABLE topics AS SELECT topic AS name, curate.unigram_agg(text) AS words
+                           FROM docs WHERE topic > '' GROUP BY 1;
+    CREATE VIEW sizes AS SELECT name, curate.total_words(words) FROM topics"""
+RIGHTS = """
+    REVOKE EXECUTE ON FUNCTION curate.sample, curate.verify FROM PUBLIC;
+    GRANT EXECUTE ON FUNCTION curate.sample, curate.verify TO old_owner;
+    GRANT EXECUTE ON FUNCTION curate.sample TO favoured WITH GRANT OPTION;
+    REVOKE SELECT ON curate.selections FROM PUBLIC;
+    GRANT SELECT ON curate.selections TO old_owner"""
+
+
+@pytest.fixture(scope="module", params=COMMITS)
+def release(request, tmp_path_factory):
+    """A server on which a release made a chain, for an owner who is no superuser.
+
+    The files of this release are installed over it, and the extension is not yet updated.
+    """
+    stage = build_release(request.param)
+    if stage is None:
+        pytest.skip("building earlier releases needs the repository's history")
+    host = Server()
+    request.addfinalizer(host.remove)
+    host.install(stage)
+    with host.connect() as admin:
         admin.execute("CREATE ROLE old_owner LOGIN; CREATE ROLE favoured; CREATE ROLE other")
+    name = host.create_database("OWNER old_owner", extension=False)
+    with host.connect(name, "old_owner") as db:
+        db.execute(f"CREATE EXTENSION pg_curate VERSION '{request.param}'")
+        create_old_corpus(db)
+        for call, _ in CALLS.values():
+            db.execute(f"SELECT curate.{call}")
+        assert refreshed(db) == DIGESTS
+        db.execute(OWN_OBJECTS)
+        made = SimpleNamespace(texts=texts(db), listed=rows(db, LISTED), sizes=rows(db, SIZES))
+    with host.connect(name) as admin:
+        admin.execute(RIGHTS)
+    host.install()
+    return SimpleNamespace(host=host, name=name, version=request.param, made=made)
 
 
 @pytest.fixture
-def old(server, roles):
-    """A database in which its owner, who is no superuser, made a chain with release 1.0.0."""
-    name = server.create_database("OWNER old_owner", extension=False)
-    with server.connect(name, "old_owner") as db:
-        db.execute("CREATE EXTENSION pg_curate VERSION '1.0.0'")
-        create_old_corpus(db)
-        assert [value(db, f"SELECT digest::text FROM curate.{c}") for c, _ in CALLS.values()] == (
-            DIGESTS
-        )
+def old(release):
+    name = release.host.create_database(f"OWNER old_owner TEMPLATE {release.name}", False)
+    with release.host.connect(name, "old_owner") as db:
         yield db
-    server.drop_database(name)
+    release.host.drop_database(name)
+
+
+LISTED = """SELECT output, decisions, source, operation, arguments, summary, created_at
+            FROM curate.selections ORDER BY output::text"""
+SIZES = "TABLE sizes ORDER BY 1"
 
 
 def update(db):
@@ -91,21 +134,45 @@ def refreshed(db, options=""):
     return column(db, f"SELECT digest::text FROM curate.refresh('pruned'{options})")
 
 
-def restored(server, db, path, *options, version=None):
-    """Dump a database, and restore it into a new one."""
-    server.client("pg_dump", f"--file={path}", *options, dbname=db.info.dbname)
-    name = server.create_database(extension=False)
-    if version:
-        with server.connect(name) as new:
-            new.execute(f"CREATE EXTENSION pg_curate VERSION '{version}'")
-    server.client("psql", "-X", "--set=ON_ERROR_STOP=1", f"--file={path}", dbname=name)
-    return server.connect(name)
+def restored(host, db, path, *options):
+    """Dump a database, and restore it into a new one in the way that the manual gives."""
+    host.client("pg_dump", f"--file={path}", *options, dbname=db.info.dbname)
+    manual = (ROOT / "docs/upgrading.md").read_text()
+    script = re.search(r"sed -E '(.*?)'", manual, re.S)[1]
+    path.write_bytes(subprocess.check_output(["sed", "-E", script, path]))
+    name = host.create_database(extension=False)
+    host.client("psql", "-X", "--set=ON_ERROR_STOP=1", f"--file={path}", dbname=name)
+    return host.connect(name)
 
 
-def test_an_updated_catalog_equals_a_fresh_one(old, db):
-    assert rows(old, CATALOG) != rows(db, CATALOG)
-    update(old)
-    assert rows(old, CATALOG) == rows(db, CATALOG)
+def check_all_survives(db, made):
+    assert texts(db) == made.texts and all(made.texts)
+    assert rows(db, LISTED) == made.listed
+    assert rows(db, SIZES) == made.sizes
+    assert len(rows(db, "TABLE listing")) == len(CALLS)
+    assert column(db, "SELECT output::text FROM curate.chain('pruned')") == list(CALLS)
+    assert rows(db, "SELECT * FROM curate.verify('drawn')") == [(0, 0, 0, [])]
+    rights = """SELECT has_function_privilege(%s, 'curate.sample'::regproc, %s),
+                       has_function_privilege(%s, 'curate.verify'::regproc, 'EXECUTE'),
+                       has_table_privilege(%s, 'curate.selections', 'SELECT')"""
+    for role, right, has in [
+        ("favoured", "EXECUTE WITH GRANT OPTION", (True, False, False)),
+        ("old_owner", "EXECUTE", (True, True, True)),
+        ("other", "EXECUTE", (False, False, False)),
+    ]:
+        assert rows(db, rights, role, right, role, role) == [has]
+    assert refreshed(db, ", only_new => true") == refreshed(db) == DIGESTS
+    assert texts(db) == made.texts
+    assert value(db, "SELECT nightly()") == CALLS["lines"][1]
+
+
+def test_an_updated_catalog_equals_a_fresh_one(release, old):
+    with release.host.connect(release.host.create_database()) as fresh:
+        fresh.execute(RIGHTS)
+        assert rows(old, CATALOG) != rows(fresh, CATALOG)
+        update(old)
+        assert rows(old, CATALOG) == rows(fresh, CATALOG)
+    assert value(old, "SELECT count(*) FROM pg_namespace WHERE nspname ~ '^curate'") == 2
 
 
 def test_the_library_and_the_control_file_have_one_version(db):
@@ -113,84 +180,67 @@ def test_the_library_and_the_control_file_have_one_version(db):
     assert f"default_version = '{version}'" in (ROOT / "pg_curate.control").read_text()
 
 
-def test_outputs_before_and_after_the_update(old):
-    before, listed = texts(old), rows(old, "SELECT * FROM curate.selections ORDER BY 1")
-    assert all(before)
-    with old.transaction(force_rollback=True):
-        assert refreshed(old) == DIGESTS
+@pytest.mark.parametrize("call", [*(call for call, _ in CALLS.values()), "refresh('pruned')"])
+def test_before_the_update_outputs_are_read_and_operations_say_to_update(release, old, call):
+    said = []
+    old.add_notice_handler(lambda notice: said.append(notice.message_hint or ""))
+    with pytest.raises((errors.ObjectNotInPrerequisiteState, errors.UndefinedFunction)) as caught:
+        old.execute(f"SELECT curate.{call}")
+    assert "ALTER EXTENSION pg_curate UPDATE" in " ".join(said)
+    if release.version != "1.0.0":
+        assert "ALTER EXTENSION pg_curate UPDATE" in caught.value.diag.message_hint
+    assert texts(old) == release.made.texts
+
+
+def test_the_update_and_a_dump_after_it_lose_nothing(release, old, tmp_path):
     update(old)
-    assert texts(old) == before
-    assert rows(old, "SELECT * FROM curate.selections ORDER BY 1") == listed
-    assert column(old, "SELECT output::text FROM curate.chain('pruned')") == list(CALLS)
-    assert rows(old, "SELECT * FROM curate.verify('drawn')") == [(0, 0, 0)]
-
-    with messages(old) as said:
-        assert refreshed(old, ", only_new => true") == DIGESTS
-    assert sum("in full" in message for message in said) == len(CALLS)
-    assert texts(old) == before
+    with restored(release.host, old, tmp_path / "dump") as new:
+        check_all_survives(new, release.made)
+    check_all_survives(old, release.made)
     assert value(old, "SELECT obj_description('once_decisions'::regclass)") is None
-    assert value(old, "SELECT arguments ->> 'overlap' FROM curate.chain('clean') OFFSET 1") is None
+    assert value(old, "SELECT pg_curate_format FROM once_record") == 3
 
 
-def test_a_dump_of_the_old_release(server, old, tmp_path):
-    with restored(server, old, tmp_path / "dump") as new:
-        assert value(new, "SELECT to_regnamespace('curate_internal') IS NOT NULL")
-        assert texts(new) == texts(old)
-        assert refreshed(new) == DIGESTS
+def test_a_dump_of_the_old_release_loses_nothing(release, old, tmp_path):
+    with restored(release.host, old, tmp_path / "dump") as new:
+        check_all_survives(new, release.made)
 
 
-def test_an_old_dump_without_comments_is_an_error_that_replace_mends(server, old, tmp_path):
-    with restored(server, old, tmp_path / "dump", "--no-comments") as new:
-        assert texts(new) == texts(old)
-        for call in ("masks('once')", "chain('once')", "refresh('once')", "verify('once')"):
-            with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="replace"):
-                new.execute(f"SELECT curate.{call}")
+def test_the_first_refresh_uses_what_the_old_release_stored(release, old):
+    update(old)
+    old.execute("INSERT INTO target VALUES ('w1 w2 w3 w4')")
+    stale = value(old, "SELECT stale_inputs FROM curate.verify('clean')")
+    assert stale == ([] if release.version == "1.0.0" else ["public.target"])
+    with messages(old) as said:
+        old.execute("SELECT curate.refresh('once', only_new => true)")
+    assert ("in full" in " ".join(said)) == (release.version == "1.0.0")
+
+
+def test_a_dump_without_comments(release, old, tmp_path):
+    """It loses the records of release 1.0.0, which is an error that a replace mends."""
+    with restored(release.host, old, tmp_path / "dump", "--no-comments") as new:
+        assert texts(new) == release.made.texts
+        if release.version == "1.0.0":
+            for call in ("masks('once')", "chain('once')", "refresh('once')", "verify('once')"):
+                with pytest.raises(errors.ObjectNotInPrerequisiteState, match="replace"):
+                    new.execute(f"SELECT curate.{call}")
         assert value(new, f"SELECT digest::text FROM curate.{CALLS['once'][0]}") == DIGESTS[0]
         assert column(new, "SELECT operation FROM curate.chain('once')") == ["dedup"]
         new.execute("SELECT curate.drop_selection('pruned')")
 
 
-def test_calls_grants_and_dependents_survive(server, old, tmp_path):
-    old.execute(f"""
-        CREATE FUNCTION nightly() RETURNS text RETURN (curate.{CALLS["lines"][0]}).digest;
-        CREATE VIEW by_name AS
-        SELECT digest FROM curate.dedup('docs', output => 'once', replace => true);
-        CREATE VIEW refreshing AS SELECT digest FROM curate.refresh('once');
-        CREATE VIEW listing AS SELECT operation FROM curate.selections;
-        CREATE TABLE topics AS SELECT topic AS name, curate.unigram_agg(text) AS words
-                               FROM docs WHERE topic > '' GROUP BY 1;
-        CREATE VIEW mixed AS SELECT * FROM curate.mixture('topics', 'target')""")
-    mixed = rows(old, "TABLE mixed")
-    with server.connect(old.info.dbname) as admin:
-        admin.execute("""
-            REVOKE EXECUTE ON FUNCTION curate.sample, curate.verify FROM PUBLIC;
-            GRANT EXECUTE ON FUNCTION curate.sample, curate.verify TO old_owner;
-            GRANT EXECUTE ON FUNCTION curate.sample TO favoured WITH GRANT OPTION;
-            REVOKE SELECT ON curate.selections FROM PUBLIC;
-            GRANT SELECT ON curate.selections TO old_owner""")
-
-    def check(db):
-        rights = """SELECT has_function_privilege(%s, 'curate.sample'::regproc, %s),
-                           has_function_privilege(%s, 'curate.verify'::regproc, 'EXECUTE'),
-                           has_table_privilege(%s, 'curate.selections', 'SELECT')"""
-        for role, right, has in [
-            ("favoured", "EXECUTE WITH GRANT OPTION", (True, False, False)),
-            ("old_owner", "EXECUTE", (True, True, True)),
-            ("other", "EXECUTE", (False, False, False)),
-        ]:
-            assert rows(db, rights, role, right, role, role) == [has]
-        assert value(db, "SELECT nightly()") == CALLS["lines"][1]
-        assert str(value(db, "TABLE by_name")) == str(value(db, "TABLE refreshing")) == DIGESTS[0]
-        assert len(rows(db, "TABLE listing")) == len(CALLS)
-        assert rows(db, "TABLE mixed") == mixed
-        for call, _ in reversed(CALLS.values()):
-            assert value(db, f"SELECT rows_in FROM curate.{call}") > 0
-
-    # Such a dump names the old signatures, so it needs the old release first.
-    with restored(server, old, tmp_path / "old", version="1.0.0") as new:
-        update(new)
-        check(new)
+def test_what_is_bound_to_an_old_signature_stops_the_update(release, old, tmp_path):
+    old.execute("""
+        CREATE VIEW by_name AS SELECT digest FROM curate.dedup('docs', 'once', replace => true);
+        CREATE FUNCTION bound() RETURNS bigint RETURN (curate.verify('once')).changed""")
+    before = rows(old, CATALOG)
+    with pytest.raises(psycopg.errors.DependentObjectsStillExist) as caught:
+        update(old)
+    assert caught.value.diag.message_detail == (
+        "These are: function public.bound(), view public.by_name."
+    )
+    assert rows(old, CATALOG) == before
+    with restored(release.host, old, tmp_path / "dump") as new:
+        assert rows(new, "SELECT digest::text, bound() FROM by_name") == [(DIGESTS[0], 0)]
+    old.execute("DROP VIEW by_name; DROP FUNCTION bound")
     update(old)
-    with restored(server, old, tmp_path / "updated") as new:
-        check(new)
-    check(old)

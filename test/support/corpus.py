@@ -5,6 +5,7 @@ import random
 from functools import cache
 from pathlib import Path
 
+from support.classifiers import create_classifier
 from support.sql import call, column, create, rows
 
 VOCABULARY = [f"w{n}" for n in range(400)]
@@ -40,12 +41,13 @@ def documents(count=600):
 
 
 def create_corpus(db, count=600, key="bigint"):
-    """Make the tables docs, target and losses."""
+    """Make the tables docs, target, losses and classifier."""
     rng = random.Random(0)
     create(db, "docs", f"id {key}, text text, topic text", documents(count))
     create(db, "target", "text text", [(line(rng),) for _ in range(60)])
     losses = [(n, rng.randint(0, 40) / 7) for n in range(1, count + 1) if n % 10]
     create(db, "losses", f"id {key}, loss float8", losses)
+    create_classifier(db, "classifier")
 
 
 def statement(label, corpus="docs", output="chosen"):

@@ -10,6 +10,6 @@ TARGETS = ["arc_challenge", "arc_easy", "hellaswag", "openbookqa", "piqa", "sciq
 
 @cache
 def records(folder, name):
-    kind = "corpora" if name in CORPORA else "targets"
+    kind = "targets" if (folder / "targets" / f"{name}.jsonl.gz").exists() else "corpora"
     with gzip.open(folder / kind / f"{name}.jsonl.gz", "rt", encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]

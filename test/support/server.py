@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import psycopg
+import pytest
 from psycopg.conninfo import make_conninfo
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -63,6 +64,17 @@ class Server:
         )
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    def install(self, stage=None):
+        """Install the files of a staged build, or else of this one, for new sessions."""
+        stage = stage or os.environ.get("PG_CURATE_STAGE", ROOT / "build/stage")
+        with self.connect() as db:
+            (used,) = db.execute("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'").fetchone()
+        if not used.startswith(str(self.folder)):
+            pytest.skip("this build of PostgreSQL looks for extensions only where it was installed")
+        copy = ["cp", "-R", "--remove-destination", f"{stage}/.", self.folder / "install"]
+        subprocess.run(copy, check=True)
+        subprocess.run(["chmod", "-R", "a+rX", self.folder / "install"], check=True)
 
     def log(self):
         return (self.folder / "log").read_text(errors="replace")

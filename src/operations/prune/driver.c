@@ -75,7 +75,7 @@ typedef struct Options
 	PruneRule rule;
 	int64 seed;
 	Bytes stored_cuts;
-	int64 nlosses; /* those chosen, whether or not they belong to a row; 0 if that is no concern */
+	int64 nlosses; /* those chosen, whether or not they belong to a row */
 } Options;
 
 /* What is spooled of a row, ahead of its reduced losses in each ranking. */
@@ -102,6 +102,7 @@ typedef struct Driver
 {
 	Options options;
 	Decisions decisions;
+	Oid table;
 	MemoryContext context;
 	Oid key_base_type;
 	uint64 stream;
@@ -476,9 +477,8 @@ read_losses(Driver *driver)
 	}
 }
 
-/* Makes the table of decisions, with all but the last so many of its columns. */
 static Driver *
-drive(HeapTupleHeader job, Options options, int omitted_columns)
+drive(HeapTupleHeader job, Options options, const char *destination)
 {
 	Driver *driver = palloc0(sizeof(Driver));
 	bool by_span = options.by_span;
@@ -488,7 +488,7 @@ drive(HeapTupleHeader job, Options options, int omitted_columns)
 		check_quantile(options.cut.amount);
 	driver->options = options;
 	driver->decisions =
-		decisions_begin(job, by_span ? span_columns : row_columns, ncolumns - omitted_columns);
+		decisions_begin(job, destination, by_span ? span_columns : row_columns, ncolumns);
 	driver->context = CurrentMemoryContext;
 	driver->key_base_type = getBaseType(driver->decisions.key_type);
 	driver->stream = draw_stream((Bytes){"prune", strlen("prune")}, options.seed);
@@ -504,16 +504,8 @@ drive(HeapTupleHeader job, Options options, int omitted_columns)
 	read_losses(driver);
 	warn_of_unused_losses(driver);
 	choose_ranking(driver);
-	decisions_write(&driver->decisions, decide, driver);
+	driver->table = decisions_write(&driver->decisions, decide, driver);
 	return driver;
-}
-
-static bool
-option_is(HeapTupleHeader job, const char *name, const char *value)
-{
-	const char *given = job_option(job, name);
-
-	return given != NULL && strcmp(given, value) == 0;
 }
 
 static Datum
@@ -531,12 +523,12 @@ job_options(HeapTupleHeader job)
 	return (Options){
 		.cut = {by_capacity, job_number(job, by_capacity ? "capacity" : "quantile"),
 				has_low ? job_number(job, "low_quantile") : 0},
-		.per_token = option_is(job, "rank_by", "per_token"),
-		.automatic = option_is(job, "rank_by", "auto"),
+		.per_token = job_option_is(job, "rank_by", "per_token"),
+		.automatic = job_option_is(job, "rank_by", "auto"),
 		.has_reference = job_option(job, "reference_run") != NULL,
-		.keep_unscored = option_is(job, "unscored", "keep"),
+		.keep_unscored = job_option_is(job, "unscored", "keep"),
 		.last_steps = DatumGetInt32(option_as(job, "last_steps", numeric_int4)),
-		.rule = prune_rule(option_is(job, "method", "head") ? "head" : "flatten",
+		.rule = prune_rule(job_option_is(job, "method", "head") ? "head" : "flatten",
 						   DatumGetFloat8(option_as(job, "min_probability", numeric_float8))),
 		.seed = DatumGetInt64(option_as(job, "seed", numeric_int8)),
 	};
@@ -550,11 +542,12 @@ only_threshold(const Ranking *ranking)
 }
 
 static Datum
-result_row(FunctionCallInfo fcinfo, Ranking *ranking, Totals totals)
+result_row(FunctionCallInfo fcinfo, Oid table, Ranking *ranking, Totals totals)
 {
 	/* This comes first, since it brings in the groups that had no new rows. */
 	Datum state = ranking_state(ranking);
-	Datum values[] = {state,
+	Datum values[] = {ObjectIdGetDatum(table),
+					  state,
 					  Float8GetDatum(only_threshold(ranking)),
 					  BoolGetDatum(ranking->per_token),
 					  Int64GetDatum(totals.ranked),
@@ -562,15 +555,15 @@ result_row(FunctionCallInfo fcinfo, Ranking *ranking, Totals totals)
 					  Int64GetDatum(totals.uncounted),
 					  Int64GetDatum(totals.tokens_in),
 					  Int64GetDatum(totals.tokens_out)};
-	bool nulls[lengthof(values)] = {[1] = isnan(only_threshold(ranking))};
+	bool nulls[lengthof(values)] = {[2] = isnan(only_threshold(ranking))};
 
 	return one_row(fcinfo, values, nulls);
 }
 
-/* drive_prune(job, query, by_span, nlosses, stored) returns the state and the summary's figures. */
-PG_FUNCTION_INFO_V1(curate_drive_prune);
+/* drive_prune(job, query, by_span, nlosses, stored, destination) */
+PG_FUNCTION_INFO_V1(curate_judge_losses);
 Datum
-curate_drive_prune(PG_FUNCTION_ARGS)
+curate_judge_losses(PG_FUNCTION_ARGS)
 {
 	HeapTupleHeader job = PG_GETARG_HEAPTUPLEHEADER(0);
 	Options options = job_options(job);
@@ -585,28 +578,6 @@ curate_drive_prune(PG_FUNCTION_ARGS)
 		options.per_token = take_per_token(&options.stored_cuts);
 		options.automatic = false;
 	}
-	driver = drive(job, options, 0);
-	return result_row(fcinfo, &driver->rankings[driver->chosen], driver->totals);
-}
-
-/* The entry that the SQL of 1.0.0 calls. Its query and its decisions lack the last columns. */
-PG_FUNCTION_INFO_V1(curate_prune);
-Datum
-curate_prune(PG_FUNCTION_ARGS)
-{
-	Options options = {
-		.query = psprintf("SELECT q.*, NULL::pg_catalog.int4, false FROM (%s) q",
-						  text_to_cstring(PG_GETARG_TEXT_PP(1))),
-		.by_span = PG_GETARG_BOOL(2),
-		.per_token = PG_GETARG_BOOL(8),
-		.cut = {.by_capacity = PG_GETARG_BOOL(3), .amount = PG_GETARG_DATUM(4)},
-		.last_steps = PG_GETARG_INT32(5),
-		.rule = prune_rule(text_to_cstring(PG_GETARG_TEXT_PP(6)), PG_GETARG_FLOAT8(7)),
-		.keep_unscored = PG_GETARG_BOOL(9),
-		.seed = PG_GETARG_INT64(10),
-	};
-	double threshold = only_threshold(drive(PG_GETARG_HEAPTUPLEHEADER(0), options, 1)->rankings);
-
-	fcinfo->isnull = isnan(threshold);
-	PG_RETURN_FLOAT8(threshold);
+	driver = drive(job, options, text_to_cstring(PG_GETARG_TEXT_PP(5)));
+	return result_row(fcinfo, driver->table, &driver->rankings[driver->chosen], driver->totals);
 }

@@ -13,7 +13,7 @@
 #include "utils/typcache.h"
 
 FilterRun
-filter_begin(HeapTupleHeader job, bool with_cost)
+filter_begin(HeapTupleHeader job, const char *destination, bool with_cost)
 {
 	static const OwnColumn columns[] = {{"words_in", INT8OID},
 										{"words_out", INT8OID},
@@ -21,17 +21,9 @@ filter_begin(HeapTupleHeader job, bool with_cost)
 										{"cost_in", INT8OID},
 										{"cost_out", INT8OID}};
 
-	return (FilterRun){.decisions = decisions_begin(job, columns,
+	return (FilterRun){.decisions = decisions_begin(job, destination, columns,
 													with_cost ? (int) lengthof(columns)
 															  : COLUMN_COST_IN - COMMON_COLUMNS)};
-}
-
-bool
-option_is(HeapTupleHeader job, const char *name, const char *value)
-{
-	const char *given = job_option(job, name);
-
-	return given != NULL && strcmp(given, value) == 0;
 }
 
 BudgetOption

@@ -33,8 +33,7 @@ typedef struct FilterRun
 	int64 damaged; /* of those */
 } FilterRun;
 
-extern FilterRun filter_begin(HeapTupleHeader job, bool with_cost);
-extern bool option_is(HeapTupleHeader job, const char *name, const char *value);
+extern FilterRun filter_begin(HeapTupleHeader job, const char *destination, bool with_cost);
 extern BudgetOption budget_option(HeapTupleHeader job);
 extern bool budget_is_share(BudgetOption option);
 extern Budget *group_budgets(BudgetOption option, const Cell *totals, int32 ngroups);

@@ -24,26 +24,6 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-enum
-{
-	ARG_JOB,
-	ARG_TARGET,
-	ARG_STORED_LIST,
-	ARG_SAMPLE_RATE,
-	ARG_SAMPLE_SQL,
-	ARG_QUOTE_SQL,
-	ARG_TALLY_SQL
-};
-
-enum
-{
-	OUT_LIST,
-	OUT_UCE_BEFORE,
-	OUT_UCE_AFTER,
-	OUT_THRESHOLD,
-	OUT_COLUMNS
-};
-
 typedef struct Driver
 {
 	FilterRun run;
@@ -120,23 +100,42 @@ receive_sample(void *sample, const Datum *values, const bool *nulls)
 		sample_add(sample, datum_bytes(values[1]));
 }
 
-static void
-fit_to_sample(Driver *driver, Counts target, const char *sql, double rate)
+static char *
+text_argument(FunctionCallInfo fcinfo, int n)
 {
+	return text_to_cstring(PG_GETARG_TEXT_PP(n));
+}
+
+/* fit_prices(job, target, share, sample_sql) returns a list that has no cuts yet. */
+PG_FUNCTION_INFO_V1(curate_fit_prices);
+Datum
+curate_fit_prices(PG_FUNCTION_ARGS)
+{
+	HeapTupleHeader job = PG_GETARG_HEAPTUPLEHEADER(0);
+	const Unigram *unigram = GETARG_UNIGRAM(1);
+	BudgetOption budget = budget_option(job);
+	double amount = numeric_value(budget.amount);
+	FilterRun run = filter_begin(job, "", false);
+	PriceList list = {.unit = job_option_is(job, "unit", "passage") ? UNIT_PASSAGE
+							  : job_option_is(job, "unit", "line")	? UNIT_LINE
+																	: UNIT_DOCUMENT};
+	Counts target;
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "pg_curate fit", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	PriceList *list = &driver->list;
-	Sample *sample = sample_create(list->nwords);
-	double amount = numeric_value(driver->budget.amount);
-	bool share = budget_is_share(driver->budget);
-	HeapTupleHeader job = driver->run.decisions.job;
+	MemoryContext caller;
+	Sample *sample;
 
-	run_row_pass(&driver->run, sql, list_datum(list), receive_sample, sample);
-	fit_prices(list, target, sample, (FitBudget){share ? amount : 0, amount, rate},
-			   list->unit == UNIT_PASSAGE ? numeric_value(job_number(job, "cut_cost")) : 0);
+	check_target(unigram);
+	target = list_target(&list, unigram);
+	caller = MemoryContextSwitchTo(context);
+	sample = sample_create(list.nwords);
+	run_row_pass(&run, text_argument(fcinfo, 3), list_datum(&list), receive_sample, sample);
+	fit_prices(&list, target, sample,
+			   (FitBudget){budget_is_share(budget) ? amount : 0, amount, PG_GETARG_FLOAT8(2)},
+			   list.unit == UNIT_PASSAGE ? numeric_value(job_number(job, "cut_cost")) : 0);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
+	return list_datum(&list);
 }
 
 static void
@@ -298,17 +297,26 @@ uce_of(int32 nwords, Counts target, const int64 *counts, bool *isnull)
 	return Float8GetDatum(*isnull ? 0 : uce_bits(&coverage));
 }
 
-static void
-measure(const PriceList *list, Counts target, const char *sql, Datum *values, bool *nulls)
+/* measure_prices(list, target, tally_sql) returns the UCE of a sample, and of what it keeps. */
+PG_FUNCTION_INFO_V1(curate_measure_prices);
+Datum
+curate_measure_prices(PG_FUNCTION_ARGS)
 {
-	int32 nids = list->nwords + 1;
-	int64 *all = run_tally_pass(sql, list_datum(list), 2 * nids)->counts + 1;
-	const int64 *kept = all + nids;
+	PriceList list = price_list_read(GETARG_BYTES(0));
+	PriceList unpriced;
+	Counts target = list_target(&unpriced, GETARG_UNIGRAM(1));
+	int32 nids = list.nwords + 1;
+	int64 *all;
+	Datum values[2];
+	bool nulls[lengthof(values)];
 
+	wire_check(unpriced.nwords == list.nwords);
+	all = run_tally_pass(text_argument(fcinfo, 2), list_datum(&list), 2 * nids)->counts + 1;
 	for (int32 id = 0; id < nids; id++)
-		all[id] = add_counts(all[id], kept[id]);
-	values[OUT_UCE_BEFORE] = uce_of(list->nwords, target, all, &nulls[OUT_UCE_BEFORE]);
-	values[OUT_UCE_AFTER] = uce_of(list->nwords, target, kept, &nulls[OUT_UCE_AFTER]);
+		all[id] = add_counts(all[id], all[nids + id]);
+	values[0] = uce_of(list.nwords, target, all, &nulls[0]);
+	values[1] = uce_of(list.nwords, target, all + nids, &nulls[1]);
+	return one_row(fcinfo, values, nulls);
 }
 
 static void
@@ -335,59 +343,30 @@ take_threshold(PriceList *list, Datum *threshold)
 	return true;
 }
 
-static char *
-sql_argument(FunctionCallInfo fcinfo, int n)
-{
-	return text_to_cstring(PG_GETARG_TEXT_PP(n));
-}
-
-/*
- * Makes the table of decisions, and returns the price list and the summary's figures. With an
- * empty stored list it fits one. It returns none if the corpus has no words to fit it to.
- */
-PG_FUNCTION_INFO_V1(curate_filter_by_prices);
+/* apply_prices(job, list, quote_sql, destination) returns the list, the table and the threshold. */
+PG_FUNCTION_INFO_V1(curate_apply_prices);
 Datum
-curate_filter_by_prices(PG_FUNCTION_ARGS)
+curate_apply_prices(PG_FUNCTION_ARGS)
 {
-	HeapTupleHeader job = PG_GETARG_HEAPTUPLEHEADER(ARG_JOB);
-	const Unigram *unigram = GETARG_UNIGRAM(ARG_TARGET);
-	Bytes stored = GETARG_BYTES(ARG_STORED_LIST);
+	HeapTupleHeader job = PG_GETARG_HEAPTUPLEHEADER(0);
 	Driver driver = {.budget = budget_option(job),
 					 .cost_column = job_option(job, "cost_column"),
+					 .list = price_list_read(GETARG_BYTES(1)),
 					 .totals = tally_create(0, CurrentMemoryContext)};
 	PriceList *list = &driver.list;
-	Counts target = {0};
-	Datum values[OUT_COLUMNS] = {0};
-	bool nulls[OUT_COLUMNS] = {true, true, true, true};
+	Datum values[3] = {0};
+	bool nulls[lengthof(values)] = {0};
 
-	check_target(unigram);
-	driver.run = filter_begin(job, driver.cost_column != NULL);
+	driver.run = filter_begin(job, text_argument(fcinfo, 3), driver.cost_column != NULL);
 	driver.key_base_type = getBaseType(driver.run.decisions.key_type);
-	if (stored.size > 0)
-		*list = price_list_read(stored);
-	else
-	{
-		list->unit = option_is(job, "unit", "passage") ? UNIT_PASSAGE
-					 : option_is(job, "unit", "line")  ? UNIT_LINE
-													   : UNIT_DOCUMENT;
-		target = list_target(list, unigram);
-		fit_to_sample(&driver, target, sql_argument(fcinfo, ARG_SAMPLE_SQL),
-					  PG_GETARG_FLOAT8(ARG_SAMPLE_RATE));
-	}
-
-	run_row_pass(&driver.run, sql_argument(fcinfo, ARG_QUOTE_SQL), list_datum(list), receive_quote,
-				 &driver);
-	if (stored.size == 0)
+	run_row_pass(&driver.run, text_argument(fcinfo, 2), list_datum(list), receive_quote, &driver);
+	if (list->groups.count == 0)
 		check_any_price(&driver);
 	cut_new_groups(&driver);
-	nulls[OUT_THRESHOLD] = !take_threshold(list, &values[OUT_THRESHOLD]);
-	if (stored.size == 0)
-		measure(list, target, sql_argument(fcinfo, ARG_TALLY_SQL), values, nulls);
-	decisions_write(&driver.run.decisions, decide, &driver);
+	nulls[2] = !take_threshold(list, &values[2]);
+	values[1] = ObjectIdGetDatum(decisions_write(&driver.run.decisions, decide, &driver));
 	warn_of_damage(&driver.run);
-
-	nulls[OUT_LIST] = stored.size == 0 && driver.words == 0;
-	values[OUT_LIST] = list_datum(list);
+	values[0] = list_datum(list);
 	return one_row(fcinfo, values, nulls);
 }
 

@@ -26,13 +26,16 @@ enum
 	ARG_TALLY_SQL,
 	ARG_CANDIDATES_SQL,
 	ARG_VERDICT_SQL,
+	ARG_DESTINATION
+};
 
-	/* Only the SQL of 1.0.0 passes these. */
-	ARG_BY_LINE,
-	ARG_GREEDY,
-	ARG_ROUNDS,
-	ARG_BUDGET_NAME,
-	ARG_BUDGET
+enum
+{
+	OUT_DECISIONS,
+	OUT_UCE_BEFORE,
+	OUT_UCE_AFTER,
+	OUT_THRESHOLD,
+	OUT_COLUMNS
 };
 
 typedef struct Driver
@@ -152,18 +155,22 @@ decide(void *run, Bytes spooled, Decision *decision)
 	decide_verdict(run, &verdict, decision);
 }
 
-/* Makes the table of decisions, and returns the UCE before and after, and the threshold. */
-static Datum
-drive(FunctionCallInfo fcinfo, bool by_line, bool greedy, int rounds, BudgetOption budget)
+/* Returns the table of decisions, the UCE before and after, and the threshold. */
+PG_FUNCTION_INFO_V1(curate_judge_in_rounds);
+Datum
+curate_judge_in_rounds(PG_FUNCTION_ARGS)
 {
+	HeapTupleHeader job = PG_GETARG_HEAPTUPLEHEADER(ARG_JOB);
+	bool greedy = job_option_is(job, "method", "greedy");
+	BudgetOption budget = budget_option(job);
 	const Unigram *target = GETARG_UNIGRAM(ARG_TARGET);
-	int nrounds = greedy ? rounds : 1;
+	int nrounds = greedy ? (int) share_of(job_number(job, "rounds"), 1) : 1;
 	Driver driver = {
 		.plan = {.tokenizer = target->tokenizer,
-				 .by_line = by_line,
+				 .by_line = job_option_is(job, "unit", "line"),
 				 .per_word = greedy,
 				 .count_units = strcmp(budget.name, "keep_units") == 0},
-		.run = filter_begin(PG_GETARG_HEAPTUPLEHEADER(ARG_JOB), false),
+		.run = filter_begin(job, text_to_cstring(PG_GETARG_TEXT_PP(ARG_DESTINATION)), false),
 		.tally_sql = text_to_cstring(PG_GETARG_TEXT_PP(ARG_TALLY_SQL)),
 		.candidates_sql = text_to_cstring(PG_GETARG_TEXT_PP(ARG_CANDIDATES_SQL)),
 		.verdict_sql = text_to_cstring(PG_GETARG_TEXT_PP(ARG_VERDICT_SQL)),
@@ -172,8 +179,8 @@ drive(FunctionCallInfo fcinfo, bool by_line, bool greedy, int rounds, BudgetOpti
 	Coverage coverage;
 	Cell *totals;
 	Budget *budgets;
-	Datum values[3] = {0};
-	bool nulls[3];
+	Datum values[OUT_COLUMNS] = {0};
+	bool nulls[OUT_COLUMNS] = {0};
 
 	check_target(target);
 	wire_check(nrounds >= 1 && nrounds <= MAX_ROUNDS);
@@ -184,8 +191,8 @@ drive(FunctionCallInfo fcinfo, bool by_line, bool greedy, int rounds, BudgetOpti
 	totals = tally_sorted_cells(driver.tally);
 	plan->groups = groups_of(totals, tally_size(driver.tally));
 	budgets = group_budgets(budget, totals, plan->groups.count);
-	values[0] = Float8GetDatum(uce_bits(&coverage));
-	nulls[0] = coverage.corpus.total == 0;
+	values[OUT_UCE_BEFORE] = Float8GetDatum(uce_bits(&coverage));
+	nulls[OUT_UCE_BEFORE] = coverage.corpus.total == 0;
 
 	plan->rounds[plan->nrounds++].coverage = coverage;
 	while (plan->nrounds < nrounds)
@@ -197,41 +204,21 @@ drive(FunctionCallInfo fcinfo, bool by_line, bool greedy, int rounds, BudgetOpti
 		coverage = count_survivors(&driver);
 		plan->rounds[plan->nrounds++].coverage = coverage;
 	}
-	nulls[2] = !cut_last_round(&driver, budgets) || plan->groups.count > 1;
-	if (!nulls[2])
-		values[2] = Float8GetDatum(rank_score(plan->rounds[nrounds - 1].cuts[0].removed.rank));
+	nulls[OUT_THRESHOLD] = !cut_last_round(&driver, budgets) || plan->groups.count > 1;
+	if (!nulls[OUT_THRESHOLD])
+		values[OUT_THRESHOLD] =
+			Float8GetDatum(rank_score(plan->rounds[nrounds - 1].cuts[0].removed.rank));
 
 	run_row_pass(&driver.run, driver.verdict_sql, plan_datum(&driver), receive_verdicts, &driver);
 	check_same_rows(driver.judged_words == driver.corpus_words);
 	report_pass(&driver, "judged each document");
 
 	coverage = count_survivors(&driver);
-	values[1] = Float8GetDatum(uce_bits(&coverage));
-	nulls[1] = coverage.corpus.total == 0;
+	values[OUT_UCE_AFTER] = Float8GetDatum(uce_bits(&coverage));
+	nulls[OUT_UCE_AFTER] = coverage.corpus.total == 0;
 
-	decisions_write(&driver.run.decisions, decide, &driver.run);
+	values[OUT_DECISIONS] =
+		ObjectIdGetDatum(decisions_write(&driver.run.decisions, decide, &driver.run));
 	warn_of_damage(&driver.run);
 	return one_row(fcinfo, values, nulls);
-}
-
-PG_FUNCTION_INFO_V1(curate_filter_in_rounds);
-Datum
-curate_filter_in_rounds(PG_FUNCTION_ARGS)
-{
-	HeapTupleHeader job = PG_GETARG_HEAPTUPLEHEADER(ARG_JOB);
-
-	return drive(fcinfo, option_is(job, "unit", "line"), option_is(job, "method", "greedy"),
-				 (int) share_of(job_number(job, "rounds"), 1), budget_option(job));
-}
-
-/* Serves the SQL of 1.0.0, until ALTER EXTENSION UPDATE. */
-PG_FUNCTION_INFO_V1(curate_uce_filter);
-Datum
-curate_uce_filter(PG_FUNCTION_ARGS)
-{
-	BudgetOption budget = {text_to_cstring(PG_GETARG_TEXT_PP(ARG_BUDGET_NAME)),
-						   PG_GETARG_DATUM(ARG_BUDGET)};
-
-	return drive(fcinfo, PG_GETARG_BOOL(ARG_BY_LINE), PG_GETARG_BOOL(ARG_GREEDY),
-				 PG_GETARG_INT32(ARG_ROUNDS), budget);
 }

@@ -1,15 +1,15 @@
 -- An input is a price list, a row of a sample, or a quote. The driver reads the last two from its
--- queries. Its job names no schema that exists, so a run that gets so far writes nothing.
+-- queries. Its destination is in no schema that exists, so a run that gets so far writes nothing.
 CREATE TABLE priced_docs (id, text, tokens) AS
 VALUES (1, E'A b a.\n\nX a x.\n\nC c b.', 9), (2, E'X a.\nY y.', 4);
 
 CREATE FUNCTION drive_prices(list bytea, sample bytea, quote bytea) RETURNS bytea
-RETURN (curate_internal.filter_by_prices(
-    jsonb_populate_record(NULL::curate_internal.job, '{
-        "corpus": "priced_docs", "id_column": "id", "schema_name": "nowhere", "table_name": "d",
-        "unlogged": false, "options": {"keep": 0.5, "unit": "passage", "cut_cost": 2}}'),
-    curate.to_unigram('a a b c'), list, 1, format('SELECT 1, %L::bytea', sample),
-    format('SELECT 1, %L::bytea', quote), 'SELECT NULL::bytea')).list;
+RETURN (SELECT (curate_internal.apply_prices(
+                   job, coalesce(nullif(list, ''), curate_internal.fit_prices(
+                       job, curate.to_unigram('a a b c'), 1, format('SELECT 1, %L::bytea', sample))),
+                   format('SELECT 1, %L::bytea', quote), 'nowhere.decisions')).list
+        FROM jsonb_populate_record(NULL::curate_internal.job, '{"corpus": "priced_docs",
+            "id_column": "id", "options": {"keep": 0.5, "unit": "passage", "cut_cost": 2}}') job);
 
 SELECT curate.uce_filter('priced_docs', 'priced_docs', 'priced_' || unit, keep => 0.5, unit => unit,
                          method => 'priced')

@@ -3,13 +3,10 @@
 CREATE FUNCTION curate_internal.uce_serialize(internal) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_uce_serialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 2000;
-COMMENT ON FUNCTION curate_internal.uce_serialize(internal) IS 'aggregate serial function';
 
 CREATE FUNCTION curate_internal.uce_deserialize(bytea, internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_uce_deserialize'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 2000;
-COMMENT ON FUNCTION curate_internal.uce_deserialize(bytea, internal) IS
-    'aggregate deserial function';
 
 CREATE OR REPLACE AGGREGATE curate.uce_agg(text text, target curate.unigram) (
     SFUNC = curate_internal.imprint_agg_step, STYPE = internal, SSPACE = 262144,
