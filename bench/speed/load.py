@@ -1,11 +1,8 @@
 """`pg-curate load` from each format, beside psql's \\copy of the same rows from CSV."""
 
-import contextlib
 import csv
 import io
 import json
-import os
-import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -15,9 +12,7 @@ import pyarrow.parquet as pq
 from warcio.warcwriter import WARCWriter
 
 from bench.common import (
-    Connection,
     Row,
-    best_time,
     in_turns,
     megabytes,
     print_table,
@@ -25,8 +20,8 @@ from bench.common import (
     start_server,
     write_jsonl,
 )
+from bench.speed._loading import contents, dump_for_copy, load, time_copy, time_load
 from bench.speed.shared import rate, require_same
-from pg_curate import cli
 
 
 def write_files(folder: Path, rows: list[Row]) -> dict[str, list[str]]:
@@ -62,48 +57,21 @@ def write_files(folder: Path, rows: list[Row]) -> dict[str, list[str]]:
     return {kind: [str(folder / name), *options] for kind, (name, *options) in calls.items()}
 
 
-def contents(db: Connection, table: str) -> object:
-    query = f"SELECT count(*), md5(string_agg(md5(row::text), '' ORDER BY id)) FROM {table} row"
-    return db.execute(query).fetchall()
-
-
 def main(quick: bool) -> None:
-    rows = read_rows("corpora/dclm")[: 300 if quick else None]
+    rows = read_rows("corpora/dclm")[: 300 if quick else 10_000]
     size, results = megabytes(rows), []
     with start_server() as server, server.connect() as db, tempfile.TemporaryDirectory() as folder:
         dump = Path(folder, "dump.csv")
 
-        def load(arguments: list[str]) -> None:
-            with contextlib.redirect_stdout(io.StringIO()):
-                if cli.main(["load", "docs", *arguments, "--dsn", server.dsn]):
-                    raise SystemExit(1)
-
-        def psql(command: str) -> float:
-            """Return the seconds that psql reports, which leave out its start."""
-            call = ["psql", "-Xq", "-d", server.dsn, "-c", r"\timing on", "-c", command]
-            said = subprocess.check_output(call, text=True, env=os.environ | {"LC_ALL": "C"})
-            return float(said.split("Time:")[1].split()[0]) / 1000
-
-        def empty(table: str) -> None:
-            db.execute(f"TRUNCATE {table}")
-            db.execute("CHECKPOINT")
-
-        def time_load(arguments: list[str]) -> float:
-            # A new time stamp keeps the command from remembering its look through the file.
-            Path(arguments[0]).touch()
-            return best_time(partial(load, arguments), 1, partial(empty, "docs"))
-
-        def time_copy() -> float:
-            empty("copied")
-            return psql(rf"\copy copied FROM '{dump}' CSV")
-
         for kind, arguments in write_files(Path(folder), rows).items():
             # The first load does the imports, and makes the rows that both sides then load.
             db.execute("DROP TABLE IF EXISTS docs, copied")
-            load(arguments)
-            db.execute("CREATE TABLE copied (LIKE docs INCLUDING ALL)")
-            psql(rf"\copy docs TO '{dump}' CSV")
-            timers = [partial(time_load, arguments), time_copy]
+            load(server, arguments)
+            dump_for_copy(server, db, dump)
+            timers = [
+                partial(time_load, server, db, arguments),
+                partial(time_copy, server, db, dump),
+            ]
             ours, theirs = in_turns(timers, 1 if quick else 3)
             require_same(kind, contents(db, "docs"), contents(db, "copied"))
             results.append((kind, rate(size, ours), rate(size, theirs), f"{ours / theirs:.2f}×"))

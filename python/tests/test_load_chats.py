@@ -51,6 +51,12 @@ def test_a_chat_keeps_its_turns(command, write, db, table, shape):
     assert stored_in(db, database.resolve(db, "docs"))
 
 
+def test_chats_under_one_name_or_another(command, write, table):
+    records = [{"messages": CHAT, "conversations": None}, {"conversations": SHAREGPT}]
+    command("load", "docs", write("a.jsonl", records))
+    assert stored(table) == [(TEXT, CHAT)] * 2
+
+
 def test_paths_go_through_a_list_turn_by_turn(command, write, table):
     path = write("a.jsonl", [{"conversation": PAIRS}])
     options = "--text-field conversation.human --text-field conversation.assistant"

@@ -14,8 +14,7 @@ from pg_curate.files.records import Bad, Entries
 from pg_curate.files.streams import MARK_INVALID
 
 _BATCH_BYTES = 4 << 20
-# Every row may be the longest value of a dictionary, though that is rare.
-_WORST_BATCH_BYTES = 16 << 20
+_BATCH_ROWS = 1024
 _BINARY = {
     "string": pa.binary(),
     "large_string": pa.large_binary(),
@@ -31,36 +30,44 @@ def read_arrow(stream: Any, head: bytes) -> Entries:
     return _records(_arrow_batches(stream, head), "Arrow")
 
 
-def _rows_at_once(rows: int, size: int, coded: Any) -> int:
-    """`size` is that of all rows as stored, and `coded` a batch with their dictionaries."""
-    longest = sum(map(_longest_coded, coded.columns))
-    return max(min(rows * _BATCH_BYTES // (size + 1), _WORST_BATCH_BYTES // (longest + 1), 1024), 1)
+def _rows_at_once(rows: int, size: int) -> int:
+    return min(max(rows * _BATCH_BYTES // (size + 1), 1), _BATCH_ROWS)
 
 
-def _longest_coded(column: Any) -> int:
+def _slices(batch: Any) -> Iterator[Any]:
+    rows = _rows_at_once(batch.num_rows, sum(_size(column, True) for column in batch.columns))
+    return (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
+
+
+def _size(column: Any, decoded: bool) -> int:
+    """Count a column's bytes. Once `decoded`, each row may be its dictionary's longest value."""
+    if "dictionary<" not in str(column.type):
+        return int(column.get_total_buffer_size())
     if pa.types.is_struct(column.type):
-        return sum(map(_longest_coded, column.flatten()))
-    if pa.types.is_nested(column.type) and hasattr(column, "values"):
-        return _longest_coded(column.values)
-    if pa.types.is_dictionary(column.type) and _is_text(column.type.value_type):
-        return pc.max(pc.binary_length(column.dictionary.cast(pa.large_binary()))).as_py() or 0
-    return 0
+        return sum(_size(field, decoded) for field in column.flatten())
+    if not pa.types.is_dictionary(column.type):
+        return _size(column.values, decoded) if hasattr(column, "values") else 0
+    if not (decoded and _is_text(column.type.value_type)):
+        return 8 * len(column)
+    lengths = pc.binary_length(column.dictionary.cast(pa.large_binary()))
+    return len(column) * int(pc.max(lengths).as_py() or 0)
 
 
 def _parquet_batches(stream: Any) -> Iterator[Any]:
     # Without a buffer size, Arrow reads a row group's whole column at once.
-    options = {"buffer_size": 1 << 20, "pre_buffer": False}
-    file = pq.ParquetFile(stream, arrow_extensions_enabled=True, **options)
-    leaves = list(range(file.metadata.num_columns))
-    coded = pq.ParquetFile(stream, metadata=file.metadata, read_dictionary=leaves, **options)
+    file = pq.ParquetFile(
+        stream, buffer_size=1 << 20, pre_buffer=False, arrow_extensions_enabled=True
+    )
+    rows = 1
     for group in range(file.num_row_groups):
         size = file.metadata.row_group(group)
-        if size.num_rows:
-            chunks = map(size.column, leaves)
-            names = [chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page]
-            first = next(coded.iter_batches(1, [group], names, use_threads=False))
-            rows = _rows_at_once(size.num_rows, size.total_byte_size, first)
-            yield from file.iter_batches(rows, [group], use_threads=False)
+        most = _rows_at_once(size.num_rows, size.total_byte_size)
+        for batch in file.iter_batches(min(rows, most), [group], use_threads=False):
+            # The stored size says little of rows that repeat, so each batch sizes the next.
+            held = sum(_size(column, False) for column in batch.columns)
+            rows = min(8 * rows, _rows_at_once(batch.num_rows, held))
+            file.reader.set_batch_size(min(rows, most))
+            yield from _slices(batch)
 
 
 def _arrow_batches(stream: Any, head: bytes) -> Iterator[Any]:
@@ -74,8 +81,7 @@ def _arrow_batches(stream: Any, head: bytes) -> Iterator[Any]:
         batch.validate()
         for column in batch.columns:
             _as_binary(column).validate(full=True)
-        rows = _rows_at_once(batch.num_rows, batch.get_total_buffer_size(), batch)
-        yield from (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
+        yield from _slices(batch)
 
 
 def _as_binary(column: Any) -> Any:

@@ -46,9 +46,9 @@ def _decoded(content: bytes, content_type: str, encoding: str | None) -> str:
 
     if encoding is None:
         # A page that was saved as UTF-8 often still names the encoding that it once had.
-        if b"\x1b$" not in content:  # ISO-2022-JP is valid UTF-8 too.
+        if not (b"\x1b" in content and content.isascii()):  # ISO-2022-JP is valid UTF-8 too.
             with suppress(UnicodeDecodeError):
-                return content.decode("utf-8-sig")
+                return content.decode().removeprefix("\ufeff")
         named = _CHARSET.search(content_type)
         encoding = map_encoding_to_html5(named[1], fallback_utf8=False) if named else None
     chosen = encoding or str(detect_encoding(content, from_html_meta=True))

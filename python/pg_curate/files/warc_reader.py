@@ -18,6 +18,7 @@ from pg_curate.files.streams import MARK_INVALID
 
 _DOCUMENTS = ("response", "resource", "conversion", "continuation")
 _HTML = ("text/html", "application/xhtml+xml")
+_MAX_LINE_BYTES = 1 << 20
 _HTTP = StatusAndHeadersParser([], verify=False)
 
 _Block = tuple[Record, bytes]
@@ -28,18 +29,36 @@ class _Archive(WARCIterator):  # type: ignore[misc]
     # warcio prints this about a wrong length, and goes on. `err_count` tells of it.
     INC_RECORD = ""
 
+    def __init__(self, stream: io.BufferedIOBase) -> None:
+        super().__init__(stream, no_record_parse=True)
+        self.reader = _Unpacked(stream)
 
-class _Arrived:
-    """Gives what can be read of a damaged archive, where a full read would give nothing."""
+
+class _Unpacked:
+    """Stands in for warcio's buffer, which is slow, and takes a cut archive for a whole one."""
+
+    decompressor = None
 
     def __init__(self, stream: io.BufferedIOBase) -> None:
         self._stream = stream
 
     def read(self, size: int) -> bytes:
         try:
-            return self._stream.read1(size)
+            return self._stream.read(size)
         except EOFError as error:
-            raise OSError(error) from None  # warcio would take it for the archive's end.
+            raise OSError(error) from None
+
+    def readline(self) -> bytes:
+        try:
+            return self._stream.readline(_MAX_LINE_BYTES)
+        except EOFError as error:
+            raise OSError(error) from None
+
+    def rem_length(self) -> int:
+        return 0
+
+    def close_decompressor(self) -> None:
+        pass
 
 
 def read_warc(stream: io.BufferedIOBase, options: ReadOptions, notes: list[str]) -> Entries:
@@ -56,12 +75,12 @@ def read_warc(stream: io.BufferedIOBase, options: ReadOptions, notes: list[str])
 
 
 def _blocks(stream: io.BufferedIOBase) -> Iterator[tuple[int, _Block | Bad]]:
-    archive = _Archive(_Arrived(stream), no_record_parse=True, block_size=1 << 20)
-    archive.reader.set_decomp(None)  # The stream is unpacked, whatever its compression was.
+    archive = _Archive(stream)
     number = 0
     try:
         for number, record in enumerate(archive, 1):
-            sized = record.rec_headers.get_header("Content-Length", "").isdecimal()
+            fields = _fields(record.rec_headers.headers)
+            sized = fields.pop("content_length", "").isdecimal()
             wanted = record.rec_type in _DOCUMENTS
             fits = sized and record.length < MAX_RECORD_CHARS
             content = record.raw_stream.read() if wanted and fits else b""
@@ -71,7 +90,6 @@ def _blocks(stream: io.BufferedIOBase) -> Iterator[tuple[int, _Block | Bad]]:
                 yield number, Bad("the record is not as long as its header says", last=True)
                 return
             if wanted:
-                fields = _fields(record.rec_headers.headers)
                 yield number, (fields, content) if fits else Bad(TOO_LONG, fields.get("url", ""))
     except ArchiveLoadFailed:
         yield number + 1, Bad("expected the start of a WARC record", last=True)
@@ -98,7 +116,6 @@ def _joined(blocks: Iterator[tuple[int, _Block | Bad]]) -> Iterator[tuple[int, _
 def _document(fields: Record, content: bytes, options: ReadOptions) -> Record | Bad | str:
     """Return a record's row, or else what kind of thing it holds."""
     kind, declared = fields.pop("type"), fields.get("content_type", "")
-    del fields["content_length"]
     if kind == "continuation":
         return Bad("the record continues one that is not in this file", fields.get("url", ""))
     http = None

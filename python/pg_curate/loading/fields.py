@@ -105,9 +105,9 @@ def choose(sample: Sequence[Record], options: LoadOptions, export: Manifest | No
         if column in ("id", "text", "meta"):
             raise CurateError(f'--column {name}: every table has a column "{column}" already')
         columns[column] = spelled(sample, name) or name
-    spares = [name for name in sum(TEXT_NAMES, ()) if name not in text]
-    guessed = not wanted and text[0] in sum(TEXT_NAMES, ())
-    return Fields(text, id_field, columns, tuple(spares) if guessed else ())
+    kin = next((kin for kin in (sum(TEXT_NAMES, ()), chat_turns.FIELDS) if text[0] in kin), ())
+    spares = () if wanted else tuple(name for name in kin if name not in text)
+    return Fields(text, id_field, columns, spares)
 
 
 def merged_items(sample: Sequence[Record], text: tuple[str, ...]) -> str | None:
@@ -184,6 +184,9 @@ def _obvious_text(sample: Sequence[Record], id_field: str | None) -> str:
         found = [n for n in kinds if n != id_field and kinds[n] & {str, bytes, list, dict}]
         if chats := [n for n in kinds if any(_is_chat(n, record.get(n)) for record in sample)]:
             found = [n for n in chats if n.lower() in chat_turns.FIELDS] or found
+            # Data sets that were joined have a chat under one name or another.
+            alone = all(sum(record.get(n) is not None for n in found) < 2 for record in sample)
+            found = found[:1] if alone and set(found) <= set(chat_turns.FIELDS) else found
         elif found and not kinds[found[0]] & {str, bytes}:
             found = []
     if len(found) != 1:

@@ -1,17 +1,13 @@
 """Runs files one after another, or in worker processes with a connection each."""
 
-import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from itertools import groupby, islice
 from typing import Any
 
-from pg_curate import database
+from pg_curate import database, workers
 from pg_curate.database import Connection
 from pg_curate.errors import CurateError
 from pg_curate.files.downloads import discard
@@ -66,8 +62,7 @@ def at_once(
     options: LoadOptions,
     advance: Callable[[int], object],
 ) -> Results:
-    context = multiprocessing.get_context("spawn")
-    read, reported = context.Value("q", 0), 0
+    read, reported = workers.CONTEXT.Value("q", 0), 0
 
     def tick() -> None:
         nonlocal reported
@@ -77,7 +72,7 @@ def at_once(
 
     with (
         turn(conn, to.table.name),
-        ProcessPoolExecutor(options.jobs, context, _start_worker, (read,)) as pool,
+        workers.Pool(options.jobs, _start_worker, read) as pool,
     ):
         # Reads are rolled back to free their locks. An ALTER TABLE would wait for those, and the
         # workers for it, in a circle that the server cannot see.
@@ -93,7 +88,7 @@ def at_once(
                 if loaded:
                     discard(file.input)
                     continue
-                counting.append((file, _submit(pool, _count, file.input, options)))
+                counting.append((file, pool.submit(_count, file.input, options)))
                 if len(counting) == options.jobs:
                     first, count = counting.popleft()
                     yield first, count.result()
@@ -101,7 +96,7 @@ def at_once(
 
         def tasks(batch: Iterator[tuple[Pending, int]], number: int) -> _Tasks:
             for file, size in batch:
-                yield file, _submit(pool, _load, dsn, to, file, options, number)
+                yield file, pool.submit(_load, dsn, to, file, options, number)
                 number += size
 
         # For the same reason, files that need numbers wait for those before them that bring ids.
@@ -110,15 +105,6 @@ def at_once(
                 start = table.next_number(conn, to.table, options.id_prefix) if numbered else 0
             for file, (counts, notes) in _drain(tasks(batch, start), options.jobs, tick):
                 yield file, counts, notes
-
-
-def _submit(pool: ProcessPoolExecutor, *call: Any) -> Future[Any]:
-    """A worker that this starts inherits the mask, so Ctrl-C waits until it can exit quietly."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        return pool.submit(*call)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _drain(tasks: _Tasks, jobs: int, tick: Callable[[], None]) -> Iterator[tuple[Pending, Any]]:
@@ -146,18 +132,6 @@ def _drain(tasks: _Tasks, jobs: int, tick: Callable[[], None]) -> Iterator[tuple
 def _start_worker(read: Any) -> None:
     global _progress
     _progress = read
-    # A command that was started in the background ignores Ctrl-C, and so must its workers.
-    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    """A worker that outlived a killed command would race with the next run."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 def _count(file: Input, options: LoadOptions) -> int:

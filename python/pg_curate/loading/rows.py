@@ -60,10 +60,10 @@ class RowMaker:
     def __call__(self, record: Record) -> Sequence[Any]:
         row = []
         repaired = False
-        for name in self._may_be_encoded:
-            _decode_chat(record, name)
         if self._fields.spares and record.get(self._fields.text[0]) is None:
             self._take_spare(record)
+        for name in self._may_be_encoded:
+            _decode_chat(record, name)
         for column, kind, get, convert in self._columns:
             value = get(record)
             try:
@@ -83,7 +83,7 @@ class RowMaker:
 
     def _take_spare(self, record: Record) -> None:
         for name in self._fields.spares:
-            if isinstance(record.get(name), str):
+            if isinstance(record.get(name), str) or chat_turns.is_chat(record.get(name)):
                 record[self._fields.text[0]] = record.pop(name)
                 return
 
@@ -127,9 +127,9 @@ class RowMaker:
             if _has_objects(record.get(name)):
                 meta[name] = record[name]  # The text has no place for their roles or labels.
         names = self._fields.text
-        if len(names) == 1 and chat_turns.find(meta) is None:
+        if len(names) == 1 and type(record.get(names[0])) is not str:
             chat = lookup(record, names[0])
-            if type(chat) is list and chat_turns.is_chat(chat):
+            if chat_turns.find(meta) is None and chat_turns.is_chat(chat):
                 meta.setdefault(chat_turns.FIELDS[0], chat)  # Training looks for it there.
         if "text_hash" in meta and _is_hash_of(meta["text_hash"], self._joined(record)):
             del meta["text_hash"]  # An export added it, and it would go stale.

@@ -1,0 +1,60 @@
+"""`pg-curate load` of a WARC archive, beside the extractor alone on the same pages in memory."""
+
+import io
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import trafilatura
+from resiliparse.extract.html2text import extract_plain_text
+from warcio.statusandheaders import StatusAndHeaders
+from warcio.warcwriter import WARCWriter
+
+from bench.common import best_time, in_turns, print_table, read_rows, start_server
+from bench.speed._loading import load, time_load
+from bench.speed.shared import rate, require_same
+
+# Each has its extractor, and how many copies of the pages take it a second or two.
+EXTRACTORS: dict[str, tuple[Callable[[str], str | None], int]] = {
+    "resiliparse": (partial(extract_plain_text, main_content=True), 12),
+    "trafilatura": (trafilatura.extract, 2),
+}
+
+
+def write_archive(path: Path, pages: list[bytes]) -> None:
+    with path.open("wb") as file:
+        archive = WARCWriter(file, gzip=path.suffix == ".gz")
+        for number, page in enumerate(pages):
+            http = StatusAndHeaders("200 OK", [("Content-Type", "text/html")], "HTTP/1.1")
+            url, content = f"https://example.org/{number}", io.BytesIO(page)
+            record = archive.create_warc_record(url, "response", content, http_headers=http)
+            archive.write_record(record)
+
+
+def extract_all(extract: Callable[[str], str | None], pages: list[bytes]) -> list[str | None]:
+    return [extract(page.decode()) for page in pages]
+
+
+def main(quick: bool) -> None:
+    distinct = [row["html"].encode() for row in read_rows("corpora/pages")]
+    results = []
+    with start_server() as server, server.connect() as db, tempfile.TemporaryDirectory() as folder:
+        for name, (extract, copies) in EXTRACTORS.items():
+            pages = distinct[:3] if quick else distinct * copies
+            size, alone = sum(map(len, pages)) / 1e6, partial(extract_all, extract, pages)
+            calls = [[f"{folder}/a.warc{ending}", "--extractor", name] for ending in ("", ".gz")]
+            for call in calls:
+                write_archive(Path(call[0]), pages)
+            db.execute("DROP TABLE IF EXISTS docs")
+            load(server, calls[0])
+            texts = [text for (text,) in db.execute("SELECT text FROM docs ORDER BY id")]
+            require_same(name, texts, alone())
+            timers = [partial(time_load, server, db, call) for call in calls]
+            *ours, theirs = in_turns([*timers, partial(best_time, alone, 1)], 1 if quick else 2)
+            for kind, time in zip(("WARC", "WARC, gzip"), ours, strict=True):
+                rates = rate(size, time), rate(size, theirs)
+                results.append((name, kind, *rates, f"{time / theirs:.2f}×"))
+
+    header = ["Extractor", "File", "`load` (MB/s)", "Extractor alone (MB/s)", "Time against it"]
+    print_table("Loading pages, in MB of HTML", header, results)
