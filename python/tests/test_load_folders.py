@@ -34,6 +34,15 @@ def test_working_folders_are_left_out(command, write, table, given):
     assert texts(table) == ["one", "two"]
 
 
+def test_only_an_exports_broken_link_is_passed_over(command, write, table):
+    write("in/a.jsonl", TWO)
+    Path("in/b.jsonl").symlink_to(".pg-curate-b/current/b.jsonl")
+    command("load", "docs", "in")
+    assert texts(table) == ["one", "two"]
+    Path("in/c.jsonl").symlink_to("lost.jsonl")
+    assert "in/c.jsonl: No such file" in command.fails("load", "docs", "in")
+
+
 def test_documents_under_an_underscore_stay(write, tmp_path):
     post = write("_posts/a.md", "a")
     assert expand([tmp_path]) == [post]

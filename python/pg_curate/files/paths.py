@@ -207,6 +207,9 @@ def _folder_data(tree: Tree, path: Path, files: list[Path], options: ReadOptions
 def _is_about_data(tree: Tree, file: Path) -> bool:
     if file.name == "state.json":
         return tree.exists(file.with_name("dataset_info.json"))
+    # An export that was killed may leave links to files that it never published.
+    if not tree.exists(file) and ".pg-curate" in os.path.realpath(file):
+        return True
     return bool(_NOT_DATA.fullmatch(file.name))
 
 
