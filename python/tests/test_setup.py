@@ -38,8 +38,27 @@ elif tool == "apt-get" and "--simulate" in args:
 elif tool == "apt-get" and words[0] == "download":
     for name in words[1:]:
         pathlib.Path(f"{name}.deb").touch()
+elif tool == "apt-get" and words[0] == "install":
+    machine["installed"] |= {name.partition("=")[0]: "1" for name in words[1:]}
+    (home / "machine.json").write_text(json.dumps(machine))
+elif tool == "tee":
+    print("written:", sys.stdin.read().strip(), file=open(home / "calls", "a"))
+if tool in ("apt-get", "uv") and "--simulate" not in args:
+    print("an installer's chatter")
+    print("an installer's complaint", file=sys.stderr)
+    sys.exit(tool == machine["failing"])
 """
-TOOLS = ("apt-get", "apt-cache", "dpkg-query", "dpkg-deb", "pg_config", "id", "nvidia-smi")
+TOOLS = (
+    "apt-get",
+    "apt-cache",
+    "dpkg-query",
+    "dpkg-deb",
+    "pg_config",
+    "id",
+    "nvidia-smi",
+    "tee",
+    "ln",
+)
 HARMLESS = ("bash", "env", "awk", "sed", "grep", "dirname", "mkdir", "rm", "touch")
 
 
@@ -48,7 +67,8 @@ def setup(tmp_path):
     """Run a task where an old server is installed. Return its outcome and what it changed."""
     for folder in "bin", "scripts", "build/venv/bin":
         (tmp_path / folder).mkdir(parents=True)
-    shutil.copy(ROOT / "scripts/setup", tmp_path / "scripts")
+    for name in "setup", "packages":
+        shutil.copy(ROOT / "scripts" / name, tmp_path / "scripts")
     for name in (*TOOLS, "uv"):
         (tmp_path / "bin" / name).write_text(f"#!{sys.executable} -S{MOCK}")
         (tmp_path / "bin" / name).chmod(0o755)
@@ -57,11 +77,16 @@ def setup(tmp_path):
     for name in HARMLESS:
         (tmp_path / "bin" / name).symlink_to(shutil.which(name))
 
-    def run(task, changes=None, unknown=(), installed=()):
-        present = dict.fromkeys(["postgresql-15", *installed], OLD)
+    def run(task, changes=None, unknown=(), installed=(), failing=None, server=True):
+        present = dict.fromkeys([*["postgresql-15"] * server, *installed], OLD)
         machine = {"installed": present, "changes": changes or {}, "unknown": unknown}
+        machine["failing"] = failing
         (tmp_path / "machine.json").write_text(json.dumps(machine))
         (tmp_path / "calls").write_text("")
+        if not server:  # These would otherwise reach into this machine's /etc.
+            for name in "mkdir", "rm":
+                (tmp_path / "bin" / name).unlink()
+                shutil.copy(tmp_path / "bin/tee", tmp_path / "bin" / name)
         done = subprocess.run(
             [tmp_path / "scripts/setup", task],
             env={"PATH": str(tmp_path / "bin")},
@@ -128,3 +153,19 @@ def test_the_demo_unpacks_its_text_once_and_does_without_pytorch(setup):
     assert "dict-foldoc" in asked(calls, "download") - asked(calls, "install")
     assert [call.split()[-1] for call in calls if call.startswith("uv ")] == ["./python"]
     assert not asked(setup("demo", installed=[HEADERS])[1], "download")
+
+
+def test_a_missing_server_comes_without_a_cluster(setup):
+    done, calls = setup("build", server=False)
+    assert done.returncode == 0, done.stderr
+    server = next(n for n, call in enumerate(calls) if call.endswith("-y postgresql-15"))
+    assert "written: create_main_cluster = false" in calls[:server]
+    assert calls[server + 1 :].count("rm -f /etc/postgresql-common/createcluster.d/pg_curate.conf")
+    assert {"gcc", "libicu-dev", f"{HEADERS}=1"} <= asked(calls, "install")
+
+
+@pytest.mark.parametrize("failing", [None, "apt-get", "uv"])
+def test_an_installer_is_heard_only_if_it_fails(setup, failing):
+    done, _ = setup("demo", installed=[HEADERS], failing=failing)
+    assert (done.returncode, done.stdout) == (bool(failing), "")
+    assert ("chatter" in done.stderr, "complaint" in done.stderr) == (bool(failing),) * 2
