@@ -1,4 +1,4 @@
-"""Gopher's rules beside dolma and datatrove, and filter and dedup_lines at ten times the data."""
+"""Gopher's rules beside polars-textproc, dolma and datatrove, and at ten times the data."""
 
 import os
 import subprocess
@@ -30,10 +30,11 @@ from bench.speed._growth import tenfold_results
 from bench.speed.shared import rate, time_query
 
 GOPHER = "SELECT curate.filter('{}', 'result', presets => '{{gopher}}')"
-LINES = "SELECT curate.dedup_lines('{}', 'result')"
+ANY_LANGUAGE = "SELECT curate.filter('{}', 'result', presets => '{{any_language}}')"
 
 # The peers would take minutes on the whole corpus, so they get one row in so many.
-PEER_STRIDE = 80
+PYTHON_STRIDE = 160
+COMPILED_STRIDE = 5
 
 # dolma needs older versions of some libraries than the other peers do.
 DOLMA = ROOT / "build" / "dolma"
@@ -59,9 +60,19 @@ def time_dolma(rows: list[Row]) -> float:
         return float(subprocess.check_output(command, env={**os.environ, "NLTK_DATA": folder}))
 
 
+def time_polars(rows: list[Row]) -> float:
+    """It has only the rules on n-grams, which are the costly ones."""
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    import polars
+    from polars_textproc import repetition_signals
+
+    texts = polars.DataFrame({"text": [row["text"] for row in rows]})
+    return best_time(lambda: texts.select(repetition_signals("text", tokenizer_pattern=r"\S+")), 1)
+
+
 def compare_gopher(db: Connection, rows: list[Row]) -> Iterator[Result]:
     """The peers get texts in memory. Our time includes reading them, and storing the decisions."""
-    part = rows[::PEER_STRIDE]
+    part = rows[::PYTHON_STRIDE]
     steps = [GopherRepetitionFilter(), GopherQualityFilter()]
 
     def datatrove() -> None:
@@ -72,30 +83,31 @@ def compare_gopher(db: Connection, rows: list[Row]) -> Iterator[Result]:
     install_dolma()
     timers = [
         partial(time_query, db, GOPHER.format("docs"), 1),
+        partial(time_query, db, ANY_LANGUAGE.format("docs"), 1),
+        partial(time_polars, rows[::COMPILED_STRIDE]),
         partial(time_dolma, part),
         partial(best_time, datatrove, 1),
     ]
-    ours, *theirs = in_turns(timers, 2)
-    for peer, seconds in zip(["dolma", "datatrove"], theirs, strict=True):
+    ours, any_language, *theirs = in_turns(timers, 2)
+    peers = {"polars-textproc": COMPILED_STRIDE, "dolma": PYTHON_STRIDE, "datatrove": PYTHON_STRIDE}
+    for (peer, stride), seconds in zip(peers.items(), theirs, strict=True):
+        size = megabytes(rows[::stride])
         yield Result(
-            f"Gopher's rules against {peer}, which gets 1 row in {PEER_STRIDE}",
-            f"{rate(megabytes(rows), ours)} against {rate(megabytes(part), seconds)} MB/s",
-            megabytes(rows) / ours / (megabytes(part) / seconds),
-            at_least=50,
+            f"Gopher's rules against {peer}, which gets 1 row in {stride}",
+            f"{rate(megabytes(rows), ours)} against {rate(size, seconds)} MB/s",
+            megabytes(rows) / ours / (size / seconds),
+            at_least=10 if stride == COMPILED_STRIDE else 50,
         )
+    yield shared.time_ratio("`any_language` against `gopher`", any_language, ours)
 
 
 def main(quick: bool) -> None:
-    # One line that every page has is the worst case for counting lines.
-    rows = [
-        {**row, "text": f"Skip to the content\n{row['text']}"}
-        for row in read_rows("corpora/dclm")[:: 20 if quick else 1]
-    ]
+    rows = read_rows("corpora/dclm")[:: 20 if quick else 1]
     with start_server(shared.ONE_PROCESS) as server, server.connect() as db:
         load_table(db, "docs", rows)
-        shared.copy_tenfold(db, "docs", "tenfold")
         results = list(compare_gopher(db, rows))
-        for name, query in ("`filter`", GOPHER), ("`dedup_lines`", LINES):
-            queries = query.format("docs"), query.format("tenfold")
-            results += tenfold_results(server, name, *queries, turns=2)
-    print_results("Rules and boilerplate, one core", results)
+        load_table(db, "part", rows[::3])
+        shared.copy_tenfold(db, "part", "tenfold")
+        queries = GOPHER.format("part"), GOPHER.format("tenfold")
+        results += tenfold_results(server, "`filter`", *queries, turns=2)
+    print_results("Rules, one core", results)

@@ -48,6 +48,41 @@ BEGIN
 END
 $$;
 
+-- Warns of each preset that drops nine rows in ten, as one that does not suit the corpus does. About
+-- a megabyte of decisions stands for all.
+CREATE FUNCTION curate_internal.report_harsh_presets(decisions regclass) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    harsh record;
+BEGIN
+    FOR harsh IN EXECUTE format($query$
+        WITH sampled AS (SELECT rules, count(*) FROM %s TABLESAMPLE SYSTEM ($1) REPEATABLE (0) GROUP BY 1),
+        broken AS (SELECT r.preset, r.rule, d.rules, d.count
+                   FROM sampled d JOIN curate_internal.preset_rules() r ON r.rule = ANY (d.rules))
+        SELECT preset, floor(100 * sum(count) / total) AS percent,
+               (SELECT rule FROM broken b WHERE b.preset = p.preset
+                GROUP BY 1 ORDER BY sum(count) DESC, 1 LIMIT 1)
+        FROM (SELECT DISTINCT preset, rules, count FROM broken) p, (SELECT sum(count) FROM sampled) t (total)
+        GROUP BY preset, total HAVING total >= 5 AND sum(count) >= 0.9 * total ORDER BY 1
+        $query$, decisions) USING least(100, 1e8 / (pg_relation_size(decisions) + 1))
+    LOOP
+        RAISE WARNING USING
+            MESSAGE = format('preset "%s" drops %s%% of the rows', harsh.preset, harsh.percent),
+            DETAIL = format('The rule that most of them break is %s.', harsh.rule),
+            HINT = CASE harsh.preset
+                WHEN 'any_language' THEN 'It is meant for whole pages of prose.'
+                ELSE 'It is meant for whole pages of English prose, and "any_language" for other languages.'
+                END || ' only_where limits a step to the rows that it suits.';
+    END LOOP;
+END
+$$;
+
+-- Two sorted lists of rules as one.
+CREATE FUNCTION curate_internal.merge_rules(a text[], b text[]) RETURNS text[]
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN ARRAY(SELECT r FROM pg_catalog.unnest(pg_catalog.array_cat(a, b)) r ORDER BY r COLLATE "C");
+
 CREATE FUNCTION curate_internal.filter_judge(
     job curate_internal.job, outcome curate_internal.outcome, destination text)
     RETURNS curate_internal.outcome
@@ -57,35 +92,33 @@ DECLARE
     features text[] := ARRAY['text_hash', format('curate.text_hash(%s)', job.text)];
     text_hash text := 'text_hash';
     rules regclass := outcome.attachments[1];
-    names text[];
-    tests text[];
+    flags integer := (SELECT bit_or(r.flag) FROM curate_internal.preset_rules() r
+                      WHERE job.options -> 'presets' ? r.preset);
+    broken text;
     unknown text;
     rule record;
 BEGIN
-    SELECT array_agg(r.rule), array_agg(format('get_bit(checked, %s) = 1', r.place))
-    INTO names, tests
-    FROM curate_internal.preset_rules() r WHERE job.options -> 'presets' ? r.preset;
-    IF names IS NOT NULL THEN
-        features := ARRAY['checked', format('curate_internal.check_presets(%s)', job.text)];
-        text_hash := $sql$nullif(encode(substr(checked, 1, 16), 'hex'), repeat('0', 32))::uuid$sql$;
+    SELECT 'array_remove(ARRAY[' || string_agg(format('CASE WHEN rule_%s THEN %L END', r.n, r.name), ', '
+                                               ORDER BY r.name COLLATE "C") || '], NULL)',
+           string_agg(format('CASE WHEN rule_%s IS NULL THEN %L END', r.n, r.name), ', ')
+    INTO broken, unknown FROM curate_internal.rules(rules, job.corpus) r;
+    IF flags IS NOT NULL THEN
+        features := ARRAY['checked', format('curate_internal.check_presets(%s, %s)', job.text, flags)];
+        text_hash := '(checked).text_hash';
+        broken := CASE WHEN broken IS NULL THEN '(checked).rules' ELSE format($sql$
+            CASE WHEN %1$s = '{}' THEN (checked).rules WHEN (checked).rules = '{}' THEN %1$s
+                 ELSE curate_internal.merge_rules(%1$s, (checked).rules) END $sql$, broken) END;
     END IF;
 
-    SELECT names || array_agg(r.name), tests || array_agg('rule_' || r.n),
-           string_agg(format('CASE WHEN rule_%s IS NULL THEN %L END', r.n, r.name), ', ')
-    INTO names, tests, unknown FROM curate_internal.rules(rules, job.corpus) r;
-
     outcome.decisions := curate_internal.apply_rules(job, rules, destination, format($query$
-        SELECT id, rules = '{}' AS kept, NULL::float8 AS score,
+        SELECT id, cardinality(rules) = 0 AS kept, NULL::float8 AS score,
                coalesce(rules[1], 'kept') AS reason, text_hash, rules %s
-        FROM (SELECT id, %s AS text_hash, array_remove(ARRAY[%s], NULL) AS rules %s
-              FROM (%s) s OFFSET 0) s
-        $query$, CASE WHEN rules IS NOT NULL THEN ', null_rules' END, text_hash,
-        (SELECT string_agg(format('CASE WHEN %s THEN %L END', r.test, r.name), ', '
-                           ORDER BY r.name COLLATE "C")
-         FROM unnest(names, tests) r (name, test)),
+        FROM (SELECT id, %s AS text_hash, %s AS rules %s FROM (%s) s OFFSET 0) s
+        $query$, CASE WHEN rules IS NOT NULL THEN ', null_rules' END, text_hash, broken,
         ', nullif(array_remove(ARRAY[' || unknown || '], NULL), ''{}'') AS null_rules',
         curate_internal.scan_rules(job, rules, features)));
 
+    PERFORM curate_internal.report_harsh_presets(outcome.decisions) WHERE flags IS NOT NULL;
     IF rules IS NOT NULL THEN
         FOR rule IN EXECUTE format(
             'SELECT name, count(*) FROM (SELECT unnest(null_rules) FROM %s WHERE null_rules IS NOT NULL) r (name)

@@ -47,13 +47,14 @@ static Node *
 as_call(const FieldSelect *field)
 {
 	const FuncExpr *quality = (const FuncExpr *) field->arg;
-	Oid types[] = {TEXTOID, INT4OID};
+	Oid types[] = {TEXTOID, INT4OID, TEXTOID};
 	Oid measure = LookupFuncName(list_make2(makeString("curate_internal"), makeString("measure")),
-								 lengthof(types), types, false);
+								 list_length(quality->args) + 1, types, false);
 	Const *column = makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
 							  Int32GetDatum(field->fieldnum), false, true);
-	FuncExpr *call = makeFuncExpr(measure, FLOAT8OID, list_make2(linitial(quality->args), column),
-								  InvalidOid, quality->inputcollid, COERCE_EXPLICIT_CALL);
+	FuncExpr *call =
+		makeFuncExpr(measure, FLOAT8OID, list_insert_nth(list_copy(quality->args), 1, column),
+					 InvalidOid, quality->inputcollid, COERCE_EXPLICIT_CALL);
 
 	return coerce_to_target_type(NULL, (Node *) call, FLOAT8OID, field->resulttype, -1,
 								 COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);

@@ -1,13 +1,8 @@
 /*
  * The measures of a text that Gopher's and FineWeb's rules go by.
- *
- * As in the papers, a word is what lies between white space, whatever the tokenizer would say.
  */
 #ifndef CURATE_QUALITY_H
 #define CURATE_QUALITY_H
-
-/* The other measures stop after this many words, which bounds the memory that they take. */
-#define MEASURED_WORDS 1000000
 
 /* In the order of the columns of curate.quality(). */
 typedef enum Measure
@@ -35,6 +30,8 @@ typedef enum Measure
 	MEASURE_REPEATED_10GRAMS,
 	MEASURE_PUNCTUATED_LINES,
 	MEASURE_SHORT_LINES,
+	MEASURE_LINE_BREAKS, /* this and the next have functions of their own */
+	MEASURE_SYMBOL_CHARS,
 	NMEASURES
 } Measure;
 
@@ -43,6 +40,20 @@ typedef struct Quality
 	double of[NMEASURES];
 } Quality;
 
-extern Quality measure_quality(const char *text, size_t size);
+/* In place of a tokenizer: a word is what lies between white space, as in the papers. */
+#define SPACED_WORDS (-1)
+
+/* What a caller that only compares measures with limits can do without. */
+typedef struct Shortcuts
+{
+	double top_ngrams; /* shares up to these may be given as zero */
+	double repeated_ngrams;
+	int32 stop_words; /* more may be given as this many */
+	bool skip_symbols;
+} Shortcuts;
+
+#define NO_SHORTCUTS ((Shortcuts){.stop_words = PG_INT32_MAX})
+
+extern Quality measure_quality(const char *text, size_t size, int tokenizer, Shortcuts shortcuts);
 
 #endif

@@ -27,6 +27,14 @@ typedef struct NgramRepeats
 	int32 repeated[LONGEST_NGRAM + 1]; /* in those that equal an earlier one, each counted once */
 } NgramRepeats;
 
+/* No top 2-, 3- or 4-gram has more characters, nor have the repeats of any longer n-grams. */
+typedef struct NgramBounds
+{
+	int64 top;
+	int32 repeated;
+} NgramBounds;
+
+extern NgramBounds bound_ngram_repeats(const Piece *words, int32 count);
 extern Repeats count_repeats(const Piece *pieces, int32 count);
 extern NgramRepeats count_ngram_repeats(const Piece *words, int32 count);
 

@@ -12,14 +12,6 @@
 #include "text/scanner.h"
 #include "text/simd.h"
 
-#define BLOCK_SIZE 64
-
-typedef struct BlockMasks
-{
-	uint64 word;  /* bytes of words */
-	uint64 leads; /* first bytes of the characters outside ASCII */
-} BlockMasks;
-
 /* The steps that have a vector form. */
 typedef struct ScannerPath
 {
@@ -50,7 +42,6 @@ classify_portable(const char *text, int32 nblocks, BlockMasks *masks)
 	}
 }
 
-/* Lists the offsets at which a word starts or ends. Each path may write BLOCK_SIZE too many. */
 static int32
 list_edges_portable(const BlockMasks *masks, int32 nblocks, int32 *edges)
 {
@@ -316,12 +307,19 @@ trim_leading_marks(const TextScan *scan, WordSpan *spans, int32 nspans)
 	return nwords;
 }
 
+/* Lists the offsets at which a word starts or ends, and may write BLOCK_SIZE too many. */
+int32
+list_word_edges(const BlockMasks *masks, int32 nblocks, int32 *edges)
+{
+	return choose_path().list_edges(masks, nblocks, edges);
+}
+
 /* Puts the words of the text that was scanned last in spans, and returns their number. */
 int32
 scan_words(const TextScan *scan, Scratch *spans)
 {
 	int32 *edges = scratch_reserve(spans, (scan->size + BLOCK_SIZE) * sizeof(int32));
-	int32 nwords = choose_path().list_edges(mask_space.data, count_blocks(scan), edges) / 2;
+	int32 nwords = list_word_edges(mask_space.data, count_blocks(scan), edges) / 2;
 
 	return scan->keep_marks && scan->has_marks ? trim_leading_marks(scan, spans->data, nwords)
 											   : nwords;

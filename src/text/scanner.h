@@ -9,6 +9,15 @@
 /* A padded text is followed by this many zero bytes, so that it can be read in whole blocks. */
 #define TEXT_PADDING 128
 
+#define BLOCK_SIZE 64
+
+/* A bit for each byte of a block. */
+typedef struct BlockMasks
+{
+	uint64 word;  /* bytes of words */
+	uint64 leads; /* first bytes of the characters outside ASCII */
+} BlockMasks;
+
 /* Where a word starts and ends, in bytes. */
 typedef struct WordSpan
 {
@@ -32,6 +41,7 @@ typedef struct TextScan
 } TextScan;
 
 extern void scan_characters(TextScan *scan);
+extern int32 list_word_edges(const BlockMasks *masks, int32 nblocks, int32 *edges);
 extern int32 scan_words(const TextScan *scan, Scratch *spans);
 
 /* Copies text to an offset of a scratch space, pads it, and returns the start of the space. */

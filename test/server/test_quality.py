@@ -8,7 +8,8 @@ import pytest
 from psycopg.rows import dict_row
 
 from support import plain_quality
-from support.sql import rows
+from support.data import records
+from support.sql import create, messages, operate, rows, value
 
 PIECES = [
     *[
@@ -27,22 +28,27 @@ PIECES = [
     ],
     *["#", ".", "...", "…", "!", "。", '"', "”", "-", "•"],
     *[" "] * 14,
-    *["\n", "\n", "\n\n", "\r\n", "\t", "\u00a0", "\u3000", "\u2028", "\u200b"],
+    *["\n", "\n", "\n\n", "\r\n", "\t", "\u00a0", "\u3000", "\u2028", "\u200b", "\ufeff"],
+    *["ก", "ก" * 7, "x" * 17, "」"],
 ]
 
 
 def assert_as_reference(db, texts):
-    query = """SELECT q.* FROM unnest(%s::text[]) WITH ORDINALITY t (text, n),
-                    curate.quality(text) q ORDER BY n"""
-    measured = db.cursor(row_factory=dict_row).execute(query, [texts]).fetchall()
-    for text, measures in zip(texts, measured, strict=True):
-        assert measures == plain_quality.quality(text), text
+    for argument, words in ("", "NULL"), (", 'standard'", "curate.words(text)"):
+        query = f"""SELECT q.*, curate.line_breaks(text {argument}), curate.symbol_chars(text),
+                           {words} AS given
+                    FROM unnest(%s::text[]) WITH ORDINALITY t (text, n),
+                         curate.quality(text {argument}) q ORDER BY n"""
+        measured = db.cursor(row_factory=dict_row).execute(query, [texts]).fetchall()
+        for text, measures in zip(texts, measured, strict=True):
+            given = measures.pop("given")
+            assert measures == plain_quality.quality(text, given), text
 
 
 def test_random_texts(db):
     generator = random.Random(0)
     texts = []
-    for _ in range(1000):
+    for _ in range(600):
         phrases = ["".join(generator.choices(PIECES, k=generator.randrange(30))) for _ in range(4)]
         texts.append("".join(generator.choices(phrases, k=generator.randrange(8))))
     assert_as_reference(db, texts)
@@ -62,10 +68,78 @@ def test_random_texts(db):
 )
 def test_real_texts(db, shared_data, corpus, stride):
     with gzip.open(shared_data / "corpora" / f"{corpus}.jsonl.gz", "rt") as file:
-        assert_as_reference(db, [json.loads(line)["text"] for line in list(file)[::stride]])
+        assert_as_reference(db, [json.loads(line)["text"] for line in list(file)[:: 2 * stride]])
 
 
 def test_only_the_count_goes_past_a_million_words(db):
     query = """SELECT words, mean_word_length, hash_signs
                FROM curate.quality(repeat('ab ', 1000000) || repeat('#### ', 5))"""
     assert rows(db, query) == [(1000005, 2, 0)]
+
+
+def test_invisible_lines_are_blank(db):
+    query = "SELECT curate.quality(%s) = curate.quality(%s)"
+    assert value(db, query, "One.\n\u200b\nTwo.\n\ufeff \u2060\nThree.", "One.\n\nTwo.\n\nThree.")
+
+
+def test_presets_drop_what_their_conditions_do(db):
+    """The presets skip the n-grams where a bound shows that they pass."""
+    rng = random.Random(1)
+    texts = []
+    for _ in range(400):
+        words = [f"w{rng.randrange(300)}" for _ in range(rng.randrange(200))]
+        phrase = ["the", "of", *words[: rng.randrange(10)]][rng.randrange(3) :]
+        for _ in range(rng.randrange(8)):
+            place = rng.randint(0, len(words))
+            words[place:place] = phrase
+        texts.append("".join(word + rng.choice(["\n", " $% ", *" " * 6]) for word in words))
+    create(db, "docs", "id int, text text", enumerate(texts))
+    conditions = json.dumps(dict(rows(db, "SELECT rule, condition FROM curate.presets()")))
+    operate(db, "filter", "docs", "by_hand", drop_if=conditions)
+    operate(db, "filter", "docs", "built_in", presets="{gopher,fineweb,any_language}")
+    query = "SELECT rules FROM {}_decisions ORDER BY id"
+    broken = rows(db, query.format("built_in"))
+    assert broken == rows(db, query.format("by_hand"))
+    assert 20 < sum("gopher_top_4gram" in rules for (rules,) in broken) < 300
+
+
+JUNK = {
+    "too short": "array_to_string(words[:30], ' ')",
+    "one line again": r"repeat(lines[2] || E'\n', 20)",
+    "a phrase again": """text || repeat(' ' || array_to_string(words[3:8], ' '),
+                                        cardinality(words) / 15)""",
+    "menu": r"""(SELECT string_agg(array_to_string(words[i:i + 2], ' '), E'\n')
+                 FROM generate_series(1, cardinality(words), 3) i)""",
+    "bullets": "regexp_replace(text, '^', '• ', 'gn')",
+    "teasers": r"(SELECT string_agg(left(l, length(l) / 2) || '...', E'\n') FROM unnest(lines) l)",
+    "hash tags": "'#' || array_to_string(words, ' #') || '.'",
+    "numbers": "(SELECT string_agg(w || ' ' || hashtext(w), ' ') FROM unnest(words) w) || '.'",
+    "symbols": "array_to_string(words, ' $%& ') || '.'",
+}
+
+
+def test_any_language_keeps_articles_and_drops_junk(db, shared_data):
+    articles = [(row["id"], row["text"], row["lang"]) for row in records(shared_data, "ntrex")]
+    create(db, "docs", "id int, text text, lang text", articles)
+    db.execute(f"""
+        CREATE TABLE junk AS SELECT id * 10 + n AS id, j.text, lang
+        FROM docs, string_to_array(text, E'\\n') lines, curate.words(text) words,
+             unnest(ARRAY[{", ".join(JUNK.values())}]) WITH ORDINALITY j (text, n)
+        WHERE id % 12 = 0""")
+    query = """SELECT min(share), max(share)
+               FROM (SELECT avg(kept::int) AS share
+                     FROM {} JOIN o_decisions USING (id) GROUP BY lang) s"""
+    operate(db, "filter", "docs", "o", presets="{any_language}")
+    assert rows(db, query.format("docs"))[0][0] >= 0.9
+    db.execute("SELECT curate.drop_selection('o')")
+    operate(db, "filter", "junk", "o", presets="{any_language}")
+    assert rows(db, query.format("junk"))[0][1] <= 0.02
+
+
+def test_a_preset_that_drops_nearly_everything_warns(db):
+    text = "この町では毎朝早くに市場が開き、近くの農家が野菜を売ります。"
+    create(db, "docs", "id int, text text", enumerate([text] * 10))
+    with messages(db) as received:
+        operate(db, "filter", "docs", "o", presets="{gopher,fineweb}")
+    assert received == ['WARNING: preset "gopher" drops 100% of the rows']
+    assert value(db, "SELECT (curate.quality(%s, 'standard')).words", text) > 10

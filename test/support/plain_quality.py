@@ -5,6 +5,8 @@ from collections import Counter
 import regex
 
 SPACE = r"\p{White_Space}"
+BLANK = r"[\p{White_Space}\p{Default_Ignorable_Code_Point}]"
+WIDE = r"[\p{East_Asian_Width=W}\p{East_Asian_Width=F}]"
 STOP_WORDS = {"the", "be", "to", "of", "and", "that", "have", "with"}
 
 
@@ -18,8 +20,8 @@ def later_copies(items):
     return [i for i, item in enumerate(items) if first.setdefault(item, i) != i]
 
 
-def line_measures(text):
-    trimmed = [regex.sub(f"^{SPACE}+|{SPACE}+$", "", line) for line in text.split("\n")]
+def line_measures(text, nwords):
+    trimmed = [regex.sub(f"^{BLANK}+|{BLANK}+$", "", line) for line in text.split("\n")]
     lines = [line for line in trimmed if line]
     paragraphs = [p.strip("\n") for p in regex.split("\n\n+", "\n".join(trimmed)) if p.strip("\n")]
 
@@ -27,10 +29,14 @@ def line_measures(text):
         return share(sum(bool(regex.search(pattern, line)) for line in lines), len(lines))
 
     measures = {
-        "bullet_lines": of_lines("^[-*·•‣⁃■▪○●◦]"),
+        "bullet_lines": of_lines("^[-*·•‣⁃■▪○●◦・]"),
         "ellipsis_lines": of_lines(r"(\.\.\.|…)$"),
-        "punctuated_lines": of_lines(r"\p{Sentence_Terminal}[\"')»’”]*$"),
-        "short_lines": share(sum(len(line) < 30 for line in lines), len(lines)),
+        "punctuated_lines": of_lines(r"[\p{Sentence_Terminal}\u0e00-\u0eff།༎។៕][\"')»’”」』）]*$"),
+        "short_lines": share(sum(len(regex.sub(WIDE, "xx", x)) < 30 for x in lines), len(lines)),
+        "line_breaks": share(max(len(lines) - 1, 0), nwords),
+        "symbol_chars": share(
+            len(regex.sub(rf"{BLANK}|[\p{{L}}\p{{N}}\p{{M}}_]", "", text)), sum(map(len, lines))
+        ),
     }
     for name, items in (("line", lines), ("paragraph", paragraphs)):
         copies = later_copies(items)
@@ -40,10 +46,11 @@ def line_measures(text):
     return measures
 
 
-def quality(text):
-    words = regex.findall(f"[^{SPACE}]+", text)
+def quality(text, words=None):
+    if words is None:
+        words = regex.findall(f"(?!{BLANK})[^{SPACE}]+", text)
     chars = sum(map(len, words))
-    measures = line_measures(text) | {
+    measures = line_measures(text, len(words)) | {
         "words": len(words),
         "mean_word_length": share(chars, len(words)),
         "hash_signs": share(text.count("#"), len(words)),
