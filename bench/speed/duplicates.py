@@ -1,7 +1,8 @@
-"""dedup beside datatrove and Daft, at ten times the data, and on a million copies of a page."""
+"""dedup beside datatrove, rensa and Daft, at ten times the data, and on many copies of a page."""
 
 import multiprocessing
 import os
+import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -29,8 +30,8 @@ from bench.speed.shared import speedup, time_query
 
 NEAR = "SELECT curate.dedup('{}', 'result', similarity => 0.8)"
 
-# FineWeb's setting, which gives Daft fewer hashes to work out than dedup has.
-DAFT_BANDS, DAFT_BAND_WIDTH = 14, 8
+# FineWeb's setting, which gives the peers fewer hashes to work out than dedup has.
+BANDS, BAND_WIDTH = 14, 8
 
 
 def compare_copies(db: Connection, folder: Path, rows: list[Row]) -> Result:
@@ -75,9 +76,9 @@ def run_daft(ids: list[int], texts: list[str]) -> tuple[float, int]:
     start = time.perf_counter()
     words = functions.normalize(col("text"), remove_punct=True, lowercase=True, white_space=True)
     hashes = functions.minhash(
-        words, num_hashes=DAFT_BANDS * DAFT_BAND_WIDTH, ngram_size=5, hash_function="xxhash"
+        words, num_hashes=BANDS * BAND_WIDTH, ngram_size=5, hash_function="xxhash"
     )
-    bands = docs.select("id", functions.chunk(hashes, DAFT_BAND_WIDTH).alias("band"))
+    bands = docs.select("id", functions.chunk(hashes, BAND_WIDTH).alias("band"))
     buckets = bands.explode("band").select("id", functions.hash(col("band")).alias("key")).collect()
     firsts = buckets.groupby("key").agg(col("id").min().alias("first"))
     later = buckets.join(firsts, on="key").where(col("id") != col("first"))
@@ -85,23 +86,46 @@ def run_daft(ids: list[int], texts: list[str]) -> tuple[float, int]:
     return time.perf_counter() - start, dropped
 
 
+def run_rensa(ids: list[int], texts: list[str]) -> tuple[float, int]:
+    """The same for rensa. It cannot split a text, so it gets the 5-grams for nothing."""
+    os.environ["RAYON_NUM_THREADS"] = "1"
+    from rensa import RMinHash, RMinHashLSH
+
+    words = (re.findall(r"\w+", text.lower()) for text in texts)
+    shingles = [[" ".join(own[i : i + 5]) for i in range(len(own) - 4)] for own in words]
+    start = time.perf_counter()
+    signatures = RMinHash.from_token_sets(shingles, num_perm=BANDS * BAND_WIDTH, seed=0)
+    index = RMinHashLSH(threshold=0.8, num_perm=BANDS * BAND_WIDTH, num_bands=BANDS)
+    dropped = 0
+    for key, signature in zip(ids, signatures, strict=True):
+        if index.query(signature):
+            dropped += 1
+        else:
+            index.insert(key, signature)
+    return time.perf_counter() - start, dropped
+
+
 def compare_near_duplicates(db: Connection, rows: list[Row]) -> Iterator[Result]:
-    def time_daft() -> float:
+    def time_peer(name: str) -> float:
         columns = [row["id"] for row in rows], [row["text"] for row in rows]
-        seconds, dropped["Daft"] = pool.submit(run_daft, *columns).result()
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            seconds, dropped[name] = pool.submit(peers[name], *columns).result()
         return seconds
 
+    peers = {"rensa, given the 5-grams": run_rensa, "Daft": run_daft}
     dropped: dict[str, int] = {}
     load_table(db, "edited", rows)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        ours, theirs = in_turns([partial(time_query, db, NEAR.format("edited"), 1), time_daft], 3)
-    dropped["dedup"] = scalar(db, "SELECT count(*) FROM result_decisions WHERE NOT kept")
-    yield speedup("near-duplicates, against Daft", megabytes(rows), ours, theirs, 3)
-    yield Result(
-        "near-duplicates: rows dropped, against Daft",
-        f"{dropped['dedup']:,} against {dropped['Daft']:,}",
-        dropped["dedup"] / dropped["Daft"],
-    )
+    timers = [partial(time_peer, name) for name in peers]
+    ours, *theirs = in_turns([partial(time_query, db, NEAR.format("edited"), 2), *timers], 2)
+    found = scalar(db, "SELECT count(*) FROM result_decisions WHERE NOT kept")
+    for name, seconds in zip(peers, theirs, strict=True):
+        goal = 3 if name == "Daft" else 1
+        yield speedup(f"near-duplicates, against {name}", megabytes(rows), ours, seconds, goal)
+        yield Result(
+            f"near-duplicates: rows dropped, against {name}",
+            f"{found:,} against {dropped[name]:,}",
+            found / dropped[name],
+        )
     stored = scalar(db, "SELECT pg_total_relation_size('result_decisions')") / len(rows)
     yield Result("near-duplicates: stored a row", "with the index", stored, None, 1000, "{:.0f} B")
 
@@ -117,9 +141,9 @@ def make_copies(db: Connection, table: str, count: int) -> None:
 
 
 def main(quick: bool) -> None:
-    rows = shared.web_text(quick)
+    rows = shared.web_text(quick)[::3]
     edited = [{"text": row["text"] + "\nShare this page"} for row in rows[::10]]
-    copies = 10_000 if quick else 1_000_000
+    copies = 10_000 if quick else 500_000
     with (
         tempfile.TemporaryDirectory() as folder,
         start_server(shared.ONE_PROCESS) as server,
@@ -131,6 +155,12 @@ def main(quick: bool) -> None:
         shared.copy_tenfold(db, "edited", "tenfold")
         queries = NEAR.format("edited"), NEAR.format("tenfold")
         results += tenfold_results(server, "near-duplicates", *queries, turns=2)
+
+        lines = [line for row in rows for line in row["text"].split("\n") if 40 <= len(line) <= 300]
+        load_table(db, "lines", renumber({"text": line} for line in lines[::2]))
+        shared.copy_tenfold(db, "lines", "more_lines")
+        queries = NEAR.format("lines"), NEAR.format("more_lines")
+        results += tenfold_results(server, "near-duplicates among short rows", *queries, turns=2)
 
         make_copies(db, "few", copies // 10)
         make_copies(db, "many", copies)

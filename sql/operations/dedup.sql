@@ -28,99 +28,81 @@ BEGIN
 END
 $$;
 
--- SQL for each row's key, one feature, and its value of the column prefer. Text compares as bytes,
--- as keys do. Inside the scan, a collation would keep it off the shards.
+-- SQL for each row's key, one feature, its value of the column prefer, and the hash of its group.
+-- Text compares as bytes, as keys do, and NaN as NULL. Inside the scan, a collation would keep it off
+-- the shards.
 CREATE FUNCTION curate_internal.with_preference(job curate_internal.job, name text, feature text)
     RETURNS text
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format(
-        'SELECT id, %I, %s AS preference FROM (%s) s', name,
-        CASE WHEN a.attname IS NULL THEN 'NULL::boolean'
-             WHEN a.attcollation = 0 THEN 'preference' ELSE 'preference COLLATE "C"' END,
-        curate_internal.scan(job, ARRAY[name, feature] || CASE WHEN a.attname IS NOT NULL
-            THEN ARRAY['preference', format('s.%I', a.attname)] END))
+        'SELECT id, %I, %s AS preference, %s AS group_hash, false AS settled FROM (%s) s',
+        with_preference.name,
+        CASE WHEN c.name IS NULL THEN 'NULL::boolean'
+             WHEN c.base_type IN ('float8'::regtype, 'real'::regtype, 'numeric'::regtype)
+                 THEN format('nullif(preference::%s, ''NaN'')', c.base_type)
+             WHEN t.typcollation = 0 THEN 'preference' ELSE 'preference COLLATE "C"' END,
+        CASE WHEN job.options ->> 'group_by' IS NULL THEN '0::bigint'
+             ELSE 'curate_internal.hash_on(0, grp)' END,
+        curate_internal.scan(
+            job, ARRAY[with_preference.name, feature]
+                 || CASE WHEN c.name IS NOT NULL THEN ARRAY['preference', format('s.%I', c.name)] END
+                 || CASE WHEN job.options ->> 'group_by' IS NOT NULL THEN ARRAY['grp', job.grp] END))
     FROM (SELECT) once
-    LEFT JOIN pg_catalog.pg_attribute a
-        ON a.attrelid = job.corpus AND a.attname = job.options ->> 'prefer'
+    LEFT JOIN curate_internal.columns(job.corpus) c ON c.name = job.options ->> 'prefer'
+    LEFT JOIN pg_catalog.pg_type t ON t.oid = c.base_type
 $$;
 
--- Makes the decisions of dedup for equal texts. Here and below, a row that was kept before comes
+-- SQL for the decisions of dedup for equal texts. Here and below, a row that was kept before comes
 -- first, and no NULL text equals another.
-CREATE FUNCTION curate_internal.drop_copies(job curate_internal.job, destination text)
-    RETURNS regclass
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+CREATE FUNCTION curate_internal.copies_sql(job curate_internal.job, old_group text) RETURNS text
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
-BEGIN
-    RETURN curate_internal.create_table_as(destination, format($query$
+    SELECT format($query$
         WITH new AS (%s)
-        SELECT id, duplicate_of IS NULL AS kept, NULL::float8 AS score,
-               CASE WHEN duplicate_of IS NULL THEN 'kept' ELSE 'duplicate' END AS reason,
-               text_hash, duplicate_of
-        FROM (SELECT id, text_hash, is_new,
+        SELECT id, NULL::float8 AS score, text_hash, duplicate_of, group_hash
+        FROM (SELECT id, text_hash, settled, group_hash,
                      CASE WHEN text_hash IS NOT NULL AND row_number() OVER copies > 1
                           THEN first_value(id) OVER copies END AS duplicate_of
-              FROM (SELECT id, text_hash, preference, true AS is_new FROM new %s) s
+              FROM (TABLE new %s) s
               WINDOW copies AS (
-                  PARTITION BY text_hash
-                  ORDER BY is_new, preference DESC NULLS LAST, curate_internal.bytes(id)
+                  PARTITION BY text_hash, group_hash
+                  ORDER BY settled DESC, preference DESC NULLS LAST, curate_internal.bytes(id)
                   ROWS UNBOUNDED PRECEDING)) s
-        WHERE is_new
+        WHERE NOT settled
         $query$,
         curate_internal.with_preference(job, 'text_hash', format('curate.text_hash(%s)', job.text)),
-        'UNION ALL SELECT id, text_hash, NULL, false FROM ' || job.settled
-        || ' d WHERE kept AND text_hash IN (SELECT text_hash FROM new)'));
-END
+        'UNION ALL SELECT id, text_hash, NULL, ' || old_group || ', true FROM ' || job.settled
+        || ' d WHERE kept AND text_hash IN (SELECT text_hash FROM new)')
 $$;
 
--- Makes the decisions of dedup for similar texts.
-CREATE FUNCTION curate_internal.drop_near_duplicates(job curate_internal.job, destination text)
-    RETURNS regclass
+-- SQL for the decisions of dedup for similar texts, and its parameter.
+CREATE FUNCTION curate_internal.near_duplicates_sql(
+    job curate_internal.job, old_group text, OUT query text, OUT buckets bytea)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     similarity float8 := (job.options ->> 'similarity')::float8;
-    sketches text := format(
-        'SELECT id, sketch, preference, true AS is_new FROM (%s) s',
-        curate_internal.with_preference(job, 'sketch',
-                                        format('curate_internal.sketch(%s)', job.text)));
+    sketches text := curate_internal.with_preference(
+        job, 'sketch', format('curate_internal.sketch(%s)', job.text));
     new_rows regclass;
-    new_count bigint;
-    buckets bytea;
-    ranked regclass;
 BEGIN
     -- Of the old rows, only those that share a bucket with a new one need to be sorted.
     IF job.settled IS NOT NULL THEN
         new_rows := curate_internal.work_table(sketches);
-        EXECUTE format('SELECT count(*) FROM %s', new_rows) INTO new_count;
         buckets := curate_internal.bucket_filter(
-            format('SELECT sketch FROM %s', new_rows), new_count, similarity);
+            format('SELECT sketch FROM %s', new_rows),
+            curate_internal.evaluate(format('SELECT count(*) FROM %s', new_rows), 0::bigint), similarity);
         sketches := format(
-            'TABLE %s UNION ALL SELECT id, signature, NULL, false FROM %s d
+            'TABLE %s UNION ALL SELECT id, signature, NULL, %s, true FROM %s d
                                 WHERE curate_internal.may_share_bucket(signature, $1)',
-            new_rows, job.settled);
+            new_rows, old_group, job.settled);
     END IF;
-
-    ranked := curate_internal.work_table(format($query$
-        SELECT id, sketch, is_new, row_number() OVER (
-            ORDER BY sketch IS NULL, is_new, preference DESC NULLS LAST, curate_internal.bytes(id)
-        ) AS rank
-        FROM (%s) s
-        $query$, sketches), buckets);
-
-    RETURN curate_internal.create_table_as(destination, format($query$
-        SELECT r.id, d.id IS NULL AS kept, d.score,
-               CASE WHEN d.id IS NULL THEN 'kept' ELSE 'duplicate' END AS reason,
-               encode(substr(r.sketch, 1, 16), 'hex')::uuid AS text_hash, d.id AS duplicate_of,
-               CASE WHEN d.id IS NULL THEN r.sketch END AS signature
-        FROM %1$s r
-        LEFT JOIN (SELECT d.rank, d.score, o.id
-                   FROM curate_internal.near_duplicates(%2$L, %3$L) d
-                   JOIN %1$s o ON o.rank = d.original) d ON d.rank = r.rank
-        WHERE r.is_new
-        $query$, ranked,
-        format('SELECT sketch, NOT is_new FROM %s WHERE sketch IS NOT NULL ORDER BY rank', ranked),
-        similarity));
+    query := format(
+        'SELECT * FROM curate_internal.judge_sketches(%L, $1, %L, (SELECT s.%I FROM %s s WHERE false))',
+        format('SELECT id, sketch, settled, group_hash FROM (%s) s
+                ORDER BY settled DESC, preference DESC NULLS LAST, curate_internal.bytes(id)', sketches),
+        similarity, job.id_column, job.corpus);
 END
 $$;
 
@@ -129,12 +111,25 @@ CREATE FUNCTION curate_internal.dedup_judge(
     RETURNS curate_internal.outcome
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    is_near boolean := job.options ->> 'similarity' IS NOT NULL;
+    is_grouped boolean := job.options ->> 'group_by' IS NOT NULL;
+    old_group text := CASE WHEN is_grouped THEN 'group_hash' ELSE '0' END;
+    query text;
+    parameter bytea;
 BEGIN
-    IF job.options ->> 'similarity' IS NULL THEN
-        outcome.decisions := curate_internal.drop_copies(job, destination);
+    IF is_near THEN
+        SELECT * INTO query, parameter FROM curate_internal.near_duplicates_sql(job, old_group);
     ELSE
-        outcome.decisions := curate_internal.drop_near_duplicates(job, destination);
+        query := curate_internal.copies_sql(job, old_group);
     END IF;
+    outcome.decisions := curate_internal.create_table_as(destination, format($query$
+        SELECT id, duplicate_of IS NULL AS kept, score,
+               CASE WHEN duplicate_of IS NULL THEN 'kept' ELSE 'duplicate' END AS reason,
+               text_hash, duplicate_of %s %s
+        FROM (%s) d
+        $query$, CASE WHEN is_near THEN ', signature' END, CASE WHEN is_grouped THEN ', group_hash' END,
+        query), parameter);
     RETURN outcome;
 END
 $$;
@@ -147,13 +142,12 @@ CREATE FUNCTION curate.dedup(
     replace boolean DEFAULT false,
     similarity float8 DEFAULT NULL,
     prefer text DEFAULT NULL,
-    only_where text DEFAULT NULL)
+    only_where text DEFAULT NULL,
+    group_by text DEFAULT NULL)
     RETURNS curate.summary
     LANGUAGE sql
     RETURN curate_internal.run(
         'dedup', corpus, output, id_column, text_column, replace, only_where,
-        pg_catalog.jsonb_build_object(
-            'similarity', similarity,
-            'prefer', prefer));
-COMMENT ON FUNCTION curate.dedup(regclass, text, text, text, boolean, float8, text, text) IS
+        pg_catalog.jsonb_build_object('similarity', similarity, 'prefer', prefer, 'group_by', group_by));
+COMMENT ON FUNCTION curate.dedup(regclass, text, text, text, boolean, float8, text, text, text) IS
     'keeps one of each set of equal or similar texts';

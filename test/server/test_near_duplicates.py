@@ -7,7 +7,7 @@ import pytest
 
 from support import reference
 from support.data import records
-from support.sql import column, create, fill, operate, rows, value
+from support.sql import column, create, fill, messages, operate, rows, value
 
 
 def jaccard(a, b):
@@ -53,7 +53,8 @@ def test_similarity_is_the_jaccard_index_of_5_grams(db):
 
 
 def test_signatures_never_change_and_need_no_vector_instructions(db):
-    query = """SELECT md5(string_agg(curate_internal.sketch(text, %s::integer), '' ORDER BY n))
+    query = """SELECT md5(string_agg(substr(curate_internal.sketch(text, %s::integer), 1, 208),
+                                     '' ORDER BY n))
                FROM generate_series(0, 3000, 7) n,
                     LATERAL (SELECT string_agg(repeat('Aé', i %% 9) || i, ' ' ORDER BY i)
                              FROM generate_series(1, n) i) t (text)"""
@@ -166,3 +167,38 @@ def test_only_new_reads_no_old_text_and_lets_no_new_row_win(db, options):
     assert {key: original for key, (original, _) in duplicates(db).items()} == {1: 5, 6: 5}
     with pytest.raises(psycopg.errors.RaiseException):
         db.execute("SELECT curate.refresh('chosen')")
+
+
+@pytest.mark.parametrize("options", [{}, {"similarity": 0.8}])
+@pytest.mark.parametrize("kind", ["float8", "real", "numeric"])
+def test_nan_is_preferred_least(db, options, kind):
+    create(db, "docs", f"id int, text text, q {kind}", [(1, "a", "NaN"), (2, "a", -5), (3, "a", 1)])
+    operate(db, "dedup", "docs", "chosen", prefer="q", **options)
+    assert column(db, "SELECT id FROM chosen") == [3]
+
+
+@pytest.mark.parametrize("options", [{}, {"similarity": 0.8}])
+def test_rows_are_compared_within_their_group(db, options):
+    text = " ".join(page(random.Random(9), 50))
+    crawls = ["may", "may", "", None, None, "june"]
+    keys = [f"{n} " + "k" * 20 * n for n in range(8)]
+    create(
+        db, "docs", "id text, text text, crawl text", zip(keys, [text] * 6, crawls, strict=False)
+    )
+    operate(db, "dedup", "docs", "chosen", group_by="crawl", **options)
+    fill(db, "docs", [(keys[6], text, "june"), (keys[7], text, "july")])
+    db.execute("SELECT curate.refresh('chosen', only_new => true)")
+    assert {key: original for key, (original, _) in duplicates(db).items()} == {
+        keys[later]: keys[first] for later, first in [(1, 0), (4, 3), (6, 5)]
+    }
+
+
+@pytest.mark.parametrize(("ending", "noticed"), [(8, True), (2, False)])
+def test_a_notice_tells_of_rows_that_share_only_an_opening(db, ending, noticed):
+    rng = random.Random(10)
+    prompt = page(rng, 600)
+    load(db, [prompt + page(rng, ending) for _ in range(8)])
+    with messages(db) as received:
+        assert operate(db, "dedup", "docs", "chosen", similarity=0.8).rows_out == 1
+    notice = "NOTICE: 7 of 7 duplicates share only an opening with the row that stays"
+    assert received == [notice] * noticed

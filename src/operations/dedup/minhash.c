@@ -9,7 +9,6 @@
 #include "miscadmin.h"
 #include "operations/dedup/minhash.h"
 #include "text/hash.h"
-#include "text/word_hashes.h"
 #include "util/sort_hashes.h"
 
 #define BATCH_SIZE 1024
@@ -133,11 +132,11 @@ lower_minima(uint32 *minima, const uint32 *shingles, int count, SimdLevel ceilin
 
 /* Returns false if the text is too short for a 5-gram. Every ceiling gives the same signature. */
 bool
-make_signature(Bytes text, SimdLevel ceiling, Signature *signature)
+make_signature(WordHashes words, SimdLevel ceiling, Signature *signature)
 {
-	WordHashes words = hash_words(text.data, text.size);
 	int32 nshingles = count_shingles(words);
 	uint32 minima[SIGNATURE_SIZE];
+	const uint64 oldest_power = run_sum((uint32[SHINGLE_WORDS]){1}, SHINGLE_WORDS);
 
 	if (multipliers[0] == 0)
 		for (int order = 0; order < SIGNATURE_SIZE; order++)
@@ -148,10 +147,16 @@ make_signature(Bytes text, SimdLevel ceiling, Signature *signature)
 	{
 		uint32 shingles[BATCH_SIZE];
 		int count = Min(nshingles - first, BATCH_SIZE);
+		const uint32 *batch = words.items + first;
+		uint64 sum = run_sum(batch, SHINGLE_WORDS - 1);
 
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < count; i++)
-			shingles[i] = run_hash(words.items + first + i, SHINGLE_WORDS) >> 32 | 1;
+		{
+			sum = (sum + batch[i + SHINGLE_WORDS - 1]) * RUN_MULTIPLIER;
+			shingles[i] = run_mix(sum) >> 32 | 1;
+			sum -= batch[i] * oldest_power;
+		}
 		lower_minima(minima, shingles, count, ceiling);
 	}
 

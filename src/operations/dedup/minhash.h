@@ -9,6 +9,7 @@
 #define CURATE_DEDUP_MINHASH_H
 
 #include "text/simd.h"
+#include "text/word_hashes.h"
 #include "util/wire.h"
 
 #define SHINGLE_WORDS 5
@@ -20,7 +21,7 @@ typedef struct Signature
 } Signature;
 
 extern double exact_similarity(Bytes a, Bytes b);
-extern bool make_signature(Bytes text, SimdLevel ceiling, Signature *signature);
+extern bool make_signature(WordHashes words, SimdLevel ceiling, Signature *signature);
 extern double estimate_similarity(const Signature *a, const Signature *b);
 
 #endif

@@ -1,26 +1,24 @@
 /*
  * Deciding which rows are near-duplicates, from their sketches alone.
  *
- * The rows that agree in a band form a bucket, and the first of them is its leader. One sort for
- * each band tells every row its leader. Then the rows are judged in order, each against the kept
- * rows of its buckets, which are chained from the leader. A million copies of a page thus cost a
- * million comparisons, and a row that is alone in all its buckets costs none.
+ * The rows that agree in a band form a bucket, and the first of them is its leader. The rows are
+ * judged in order, each against the kept rows of its buckets, which are chained from the leader. A
+ * million copies of a page thus cost a million comparisons, and a row that is alone in all its
+ * buckets costs none.
  *
- * The sorts and the array of rows each take half of work_mem, and spill beyond that.
+ * The buckets and the array of rows each take half of work_mem, and spill beyond that.
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "operations/dedup/buckets.h"
 #include "operations/dedup/near_duplicates.h"
-#include "text/word_hashes.h"
+#include "text/vector.h"
 #include "util/logarithm.h"
 #include "util/paged_array.h"
-#include "utils/tuplesort.h"
 
-#define NO_ROW PG_UINT32_MAX
 #define MIN_BAND_WIDTH 2
+#define MAX_BANDS (1 + SIGNATURE_SIZE / MIN_BAND_WIDTH)
 
 /* The chance that a pair of exactly the wanted similarity shares a band. */
 #define BAND_RECALL 0.95
@@ -35,8 +33,11 @@ typedef struct Row
 {
 	Hash128 hash;
 	Signature signature;
+	Ends ends;
+	int64 group;
 	bool has_signature;
-	bool kept; /* set beforehand if the row is settled */
+	bool is_settled;
+	bool is_duplicate;
 
 	/*
 	 * For each band. A leader starts with NO_ROW, and then holds the latest row that was kept in
@@ -52,6 +53,7 @@ struct NearDuplicates
 	size_t row_size;
 	uint32 nrows;
 	PagedArray *rows;
+	Buckets *buckets;
 };
 
 /* The kept row that is most similar so far. */
@@ -80,12 +82,19 @@ count_bands(Bands bands, Sketch sketch)
 	return sketch.signature != NULL ? bands.count : 1;
 }
 
-static uint32
+static inline uint32
 band_key(Bands bands, Sketch sketch, int band)
 {
-	if (band == 0)
-		return hash_64(&sketch.hash, sizeof(Hash128), 0);
-	return hash_64(sketch.signature->bytes + (size_t) (band - 1) * bands.width, bands.width, 0);
+	const uint8 *bytes =
+		band == 0 ? sketch.hash.bytes : sketch.signature->bytes + (size_t) (band - 1) * bands.width;
+	int width = band == 0 ? (int) sizeof(Hash128) : bands.width;
+	uint64 key = sketch.group;
+
+	for (int i = 0; i + 8 <= width; i += 8)
+		key = run_mix(key + load_eight(bytes + i));
+	for (int i = width / 8 * 8; i < width; i++)
+		key = (key << 8 | key >> 56) ^ bytes[i];
+	return Max(run_mix(key) >> 32, NO_KEY + 1);
 }
 
 static uint64
@@ -117,7 +126,8 @@ near_duplicates_begin(double similarity)
 	NearDuplicates *search = palloc(sizeof(NearDuplicates));
 
 	*search = (NearDuplicates){.similarity = similarity, .bands = choose_bands(similarity)};
-	search->row_size = offsetof(Row, links) + search->bands.count * sizeof(uint32);
+	search->row_size = MAXALIGN(offsetof(Row, links) + search->bands.count * sizeof(uint32));
+	search->buckets = buckets_begin(search->bands.count, work_mem / 2);
 	search->rows = paged_array_create(search->row_size, work_mem / 2);
 	return search;
 }
@@ -126,6 +136,7 @@ near_duplicates_begin(double similarity)
 void
 near_duplicates_add(NearDuplicates *search, Sketch sketch, bool settled)
 {
+	uint32 keys[MAX_BANDS];
 	Row *row;
 
 	if (search->nrows++ == NO_ROW)
@@ -133,89 +144,26 @@ near_duplicates_add(NearDuplicates *search, Sketch sketch, bool settled)
 				errmsg("cannot find near-duplicates among more than %u rows", NO_ROW),
 				errhint("Split the corpus, by language or by year for example."));
 	row = paged_array_append(search->rows);
-	*row = (Row){.hash = sketch.hash, .has_signature = sketch.signature != NULL, .kept = settled};
+	*row = (Row){.hash = sketch.hash,
+				 .ends = sketch.ends,
+				 .group = sketch.group,
+				 .has_signature = sketch.signature != NULL,
+				 .is_settled = settled};
 	if (row->has_signature)
 		row->signature = *sketch.signature;
 	memset(row->links, 0xFF, search->bands.count * sizeof(uint32));
-}
-
-static Tuplesortstate *
-begin_pairs(void)
-{
-	return tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false, work_mem / 4, NULL,
-								 0);
-}
-
-/* Flips the sign bit, so that the pairs sort as unsigned numbers. */
-static void
-put_pair(Tuplesortstate *pairs, uint32 first, uint32 second)
-{
-	tuplesort_putdatum(pairs, Int64GetDatum((int64) ((uint64) first << 32 | second) ^ PG_INT64_MIN),
-					   false);
-}
-
-static bool
-next_pair(Tuplesortstate *pairs, uint32 *first, uint32 *second)
-{
-	Datum pair;
-	bool isnull;
-
-	CHECK_FOR_INTERRUPTS();
-#if PG_VERSION_NUM >= 160000
-	if (!tuplesort_getdatum(pairs, true, false, &pair, &isnull, NULL))
-#else
-	if (!tuplesort_getdatum(pairs, true, &pair, &isnull, NULL))
-#endif
-		return false;
-	*first = (uint64) (DatumGetInt64(pair) ^ PG_INT64_MIN) >> 32;
-	*second = (uint32) DatumGetInt64(pair);
-	return true;
-}
-
-/* Links each row to the leader of its bucket in one band. */
-static void
-find_leaders(NearDuplicates *search, int band)
-{
-	Tuplesortstate *by_key = begin_pairs();
-	Tuplesortstate *by_row = begin_pairs();
-	uint32 leader = NO_ROW;
-	uint32 leader_key = 0;
-	uint32 number;
-	uint32 key;
-
-	for (number = 0; number < search->nrows; number++)
-	{
-		const Row *row = paged_array_read(search->rows, number);
-
-		CHECK_FOR_INTERRUPTS();
-		if (band == 0 || row->has_signature)
-			put_pair(by_key, band_key(search->bands, (Sketch){row->hash, &row->signature}, band),
-					 number);
-	}
-
-	tuplesort_performsort(by_key);
-	while (next_pair(by_key, &key, &number))
-	{
-		if (leader != NO_ROW && key == leader_key)
-			put_pair(by_row, number, leader);
-		else
-		{
-			leader = number;
-			leader_key = key;
-		}
-	}
-	tuplesort_end(by_key);
-
-	/* In order of rows, each page is written once. */
-	tuplesort_performsort(by_row);
-	while (next_pair(by_row, &number, &leader))
-		((Row *) paged_array_change(search->rows, number))->links[band] = leader;
-	tuplesort_end(by_row);
+	for (int band = 0; band < search->bands.count; band++)
+		keys[band] = band < count_bands(search->bands, sketch)
+						 ? band_key(search->bands, sketch, band)
+						 : NO_KEY;
+	buckets_add(search->buckets, keys);
 }
 
 static double
 row_similarity(const Row *a, const Row *b)
 {
+	if (a->group != b->group)
+		return -1;
 	if (a->has_signature && b->has_signature)
 		return estimate_similarity(&a->signature, &b->signature);
 	return hash_equal(&a->hash, &b->hash);
@@ -230,7 +178,8 @@ search_bucket(NearDuplicates *search, const Row *row, int band, Original *best)
 	for (int length = 0; number != NO_ROW && length <= MAX_CHAIN; length++)
 	{
 		const Row *other = paged_array_read(search->rows, number);
-		double similarity = other->kept ? row_similarity(row, other) : -1;
+		double similarity =
+			other->is_duplicate || number == best->row ? -1 : row_similarity(row, other);
 
 		if (similarity > best->similarity || (similarity == best->similarity && number < best->row))
 			*best = (Original){number, similarity};
@@ -251,31 +200,52 @@ keep_row(NearDuplicates *search, Row *row, uint32 number)
 			leader->links[band] = number;
 		}
 	}
-	row->kept = true;
 	memcpy(paged_array_change(search->rows, number), row, search->row_size);
 }
 
-/* Reports the duplicates, in order. */
+/* Takes a copy of a row, with its leaders for links. */
+static void
+judge_row(NearDuplicates *search, Row *row, Judgement *judgement)
+{
+	Original best = {NO_ROW, search->similarity};
+	const Row *original;
+
+	for (int band = 0; band < search->bands.count && !row->is_settled; band++)
+		search_bucket(search, row, band, &best);
+	if (best.row == NO_ROW)
+	{
+		keep_row(search, row, judgement->row);
+		return;
+	}
+	((Row *) paged_array_change(search->rows, judgement->row))->is_duplicate = true;
+	original = paged_array_read(search->rows, best.row);
+	judgement->is_duplicate = true;
+	judgement->original = best.row;
+	judgement->similarity = best.similarity;
+	judgement->shares_only_opening = share_only_opening(row->ends, original->ends);
+}
+
+/* Reports each row that is not settled, in order. */
 void
-near_duplicates_finish(NearDuplicates *search, DuplicateCallback report, void *state)
+near_duplicates_finish(NearDuplicates *search, JudgementCallback report, void *state)
 {
 	Row *row = palloc(search->row_size);
 
-	for (int band = 0; band < search->bands.count; band++)
-		find_leaders(search, band);
-
+	buckets_find_leaders(search->buckets);
 	for (uint32 number = 0; number < search->nrows; number++)
 	{
-		Original best = {NO_ROW, search->similarity};
+		Judgement judgement = {.row = number};
 
 		CHECK_FOR_INTERRUPTS();
-		memcpy(row, paged_array_read(search->rows, number), search->row_size);
-		for (int band = 0; band < search->bands.count && !row->kept; band++)
-			search_bucket(search, row, band, &best);
-		if (best.row == NO_ROW)
-			keep_row(search, row, number);
-		else
-			report(state, number, best.row, best.similarity);
+		memcpy(row, paged_array_read(search->rows, number), offsetof(Row, links));
+		if (buckets_leaders_of(search->buckets, number, row->links))
+			judge_row(search, row, &judgement);
+		judgement.sketch = (Sketch){.hash = row->hash,
+									.signature = row->has_signature ? &row->signature : NULL,
+									.group = row->group};
+		if (!row->is_settled)
+			report(state, &judgement);
 	}
+	buckets_end(search->buckets);
 	paged_array_end(search->rows);
 }

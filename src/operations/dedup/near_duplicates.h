@@ -7,6 +7,7 @@
 #ifndef CURATE_DEDUP_NEAR_DUPLICATES_H
 #define CURATE_DEDUP_NEAR_DUPLICATES_H
 
+#include "operations/dedup/ends.h"
 #include "operations/dedup/minhash.h"
 #include "text/hash.h"
 #include "util/hash_filter.h"
@@ -16,6 +17,8 @@ typedef struct Sketch
 {
 	Hash128 hash;
 	const Signature *signature;
+	Ends ends;
+	int64 group; /* the hash of its value */
 } Sketch;
 
 /* Two rows are compared if their hashes are equal, or any band of their signatures is. */
@@ -27,8 +30,18 @@ typedef struct Bands
 
 typedef struct NearDuplicates NearDuplicates;
 
-/* Takes a duplicate and the kept row that it is most similar to, both counted from 0. */
-typedef void (*DuplicateCallback)(void *state, uint32 row, uint32 original, double similarity);
+/* What became of a row. Rows are counted from 0. */
+typedef struct Judgement
+{
+	uint32 row;
+	Sketch sketch;
+	bool is_duplicate;
+	uint32 original; /* the kept row that it is most similar to */
+	double similarity;
+	bool shares_only_opening;
+} Judgement;
+
+typedef void (*JudgementCallback)(void *state, const Judgement *judgement);
 
 extern Bands choose_bands(double similarity);
 extern void filter_add_sketch(HashFilter filter, Bands bands, Sketch sketch);
@@ -36,6 +49,6 @@ extern bool filter_may_have_band(HashFilter filter, Bands bands, Sketch sketch);
 
 extern NearDuplicates *near_duplicates_begin(double similarity);
 extern void near_duplicates_add(NearDuplicates *search, Sketch sketch, bool settled);
-extern void near_duplicates_finish(NearDuplicates *search, DuplicateCallback report, void *state);
+extern void near_duplicates_finish(NearDuplicates *search, JudgementCallback report, void *state);
 
 #endif

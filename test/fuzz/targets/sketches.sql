@@ -1,8 +1,9 @@
 CREATE FUNCTION check_sketches(bytes bytea) RETURNS boolean
 RETURN survives($$SELECT curate_internal.may_share_bucket(curate_internal.sketch('a b c d e'), $1)$$,
                 bytes)
-       AND survives($$SELECT curate_internal.near_duplicates(
-                          format('SELECT %L::bytea, false FROM generate_series(1, 2)', $1), 0.8)$$,
+       AND survives($$SELECT curate_internal.judge_sketches(
+                          'SELECT n::text, $1, false, 0::bigint FROM generate_series(1, 2) n',
+                          $1, 0.8, NULL::text)$$,
                     bytes);
 
 INSERT INTO seeds VALUES ('sketches_recv', lo_from_bytea(0, curate_internal.sketch('a b c d e')));
