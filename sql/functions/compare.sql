@@ -49,7 +49,8 @@ $$;
 COMMENT ON FUNCTION curate_internal.target_parts(regclass, text, text) IS
     'the words of each group of a target relation';
 
--- The rows of a source are taken in the order of their places, and the last is cut short.
+-- The rows of a source are taken in the order of their places, and the last is cut short. By
+-- default all give as many words as the smallest has, leaving aside those that are tiny beside the rest.
 CREATE FUNCTION curate_internal.equal_cuts(
     rows_sql text, tokenizer text, INOUT words bigint, OUT sources jsonb, OUT cuts jsonb)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -61,9 +62,14 @@ BEGIN
             FROM (%s) s),
         sources AS MATERIALIZED (
             SELECT grp, min(name) AS name, sum(words) AS total FROM rows GROUP BY grp LIMIT 10001),
+        sizes AS (
+            SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY total DESC) AS median, max(total) AS most
+            FROM sources WHERE total > 0),
         budget AS MATERIALIZED (
-            SELECT coalesce($2, min(total) FILTER (WHERE total > 0)) AS words, count(*) AS sources
-            FROM sources),
+            SELECT coalesce($2, min(total) FILTER (WHERE total >= greatest(
+                       least(median / 10, 100000), least(most / 10, 1000), 1))) AS words,
+                   count(*) AS sources
+            FROM sources, sizes),
         running AS (
             SELECT *, (SELECT words FROM budget) - (sum(words) OVER w - words) AS wanted,
                    count(*) OVER (w RANGE CURRENT ROW) AS copies
@@ -85,36 +91,27 @@ $$;
 COMMENT ON FUNCTION curate_internal.equal_cuts(text, text, bigint) IS
     'the size of each source, and the row and word at which it has given so many words';
 
-CREATE FUNCTION curate_internal.report_sizes(sources jsonb, words bigint, by_default boolean)
+CREATE FUNCTION curate_internal.report_sizes(sources jsonb, words bigint)
     RETURNS void
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     short text[];
-    smallest text;
-    median bigint;
 BEGIN
     SELECT array_agg(quote_nullable(s.name) ORDER BY s.name COLLATE "C")
-               FILTER (WHERE s.total < coalesce(words, 1)),
-           min(quote_nullable(s.name) COLLATE "C") FILTER (WHERE s.total = words),
-           percentile_disc(0.5) WITHIN GROUP (ORDER BY s.total DESC)
-    INTO short, smallest, median
+               FILTER (WHERE s.total < coalesce(words, 1))
+    INTO short
     FROM jsonb_to_recordset(sources) s (name text, total bigint);
     IF short IS NOT NULL THEN
         RAISE NOTICE USING
             MESSAGE = format('too few words to be compared: %s%s', array_to_string(short[:10], ', '),
                              ' and ' || nullif(greatest(cardinality(short) - 10, 0), 0) || ' more'),
-            DETAIL = 'Their uce is NULL.';
-    END IF;
-    IF by_default AND words < least(median / 10, 100000) THEN
-        RAISE WARNING USING
-            MESSAGE = format('comparing on only %s words, which is all that %s has', words, smallest),
-            DETAIL = 'A ranking on so few words is largely chance.',
-            HINT = 'Give a higher number in "words", which leaves out the sources that have fewer.';
+            DETAIL = format('Their uce is NULL. The others are compared on %s words.', coalesce(words, 0)),
+            HINT = 'A lower number in "words" ranks them too, though less surely.';
     END IF;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.report_sizes(jsonb, bigint, boolean) IS
+COMMENT ON FUNCTION curate_internal.report_sizes(jsonb, bigint) IS
     'says which sources are too small to be compared';
 
 -- The function is stable, so both passes see the same rows. Documents lie in TOAST, so the size of
@@ -165,7 +162,7 @@ BEGIN
         FROM %4$s s
         $query$, id_column, text_column, group_by, corpus, curate_internal.hash_on(seed, 'compare'));
     chosen := curate_internal.equal_cuts(rows_sql, curate.tokenizer(whole), floor(words)::bigint);
-    PERFORM curate_internal.report_sizes(chosen.sources, chosen.words, words IS NULL);
+    PERFORM curate_internal.report_sizes(chosen.sources, chosen.words);
 
     RETURN QUERY EXECUTE format($query$
         WITH scores AS MATERIALIZED (

@@ -3,7 +3,7 @@
 
 -- Every word of a source is the same, so any sample of it has a known UCE.
 CREATE TABLE docs AS
-SELECT id, repeat('cat ', 3) AS text, 'pets' AS source FROM generate_series(1, 100) id
+SELECT id, repeat('cat ', 3) AS text, 'pets' AS source FROM generate_series(81, 100) id
 UNION ALL VALUES (101, 'bug bug bug bug', 'code'), (102, NULL, 'code'), (103, 'bug bug bug', 'code');
 CREATE TABLE bench (text, benchmark) AS VALUES ('cat cat cat dog', 'vets'), ('bug', 'coders');
 
@@ -28,21 +28,21 @@ SELECT results_eq($$SELECT * FROM curate.compare('odd', 'bench', 'a %s''b', toke
                                                  id_column => 'my key', text_column => 'Body')$$,
                   $$SELECT * FROM curate.compare('docs', 'bench', 'source')$$, 'other columns and another tokenizer');
 
-INSERT INTO docs VALUES (104, '?', 'blank'), (105, 'cat cat', NULL);
+INSERT INTO docs VALUES (104, '?', 'blank'), (105, repeat('cat ', 6), NULL);
 INSERT INTO bench VALUES ('!', 'wordless'), (NULL, NULL);
 SELECT gives($$SELECT name, uce IS NULL, words FROM curate.compare('docs', 'bench', 'source')$$,
-             '(pets,f,2) (,f,2) (code,f,2) (blank,t,0)', 'NULL is a source, and one without words sets no size');
+             '(pets,f,6) (,f,6) (code,f,6) (blank,t,0)', 'NULL is a source, and one without words sets no size');
 SELECT gives($$SELECT target, count(uce) FROM curate.compare('docs', 'bench', 'source', 'benchmark')
                GROUP BY 1 ORDER BY 1$$,
              '(coders,3) (vets,3) (wordless,0) (,0)', 'a benchmark without words has no UCE');
 CREATE VIEW nothing AS SELECT * FROM docs WHERE false;
 SELECT is_empty($$SELECT * FROM curate.compare('nothing', 'bench', 'source')$$, 'an empty corpus');
 
-CREATE VIEW twice AS TABLE docs UNION ALL SELECT * FROM docs WHERE id = 50;
+CREATE VIEW twice AS TABLE docs UNION ALL SELECT * FROM docs WHERE id = 90;
 CREATE VIEW keyless AS TABLE docs UNION ALL VALUES (NULL::integer, 'cat', 'pets');
 CREATE VIEW many AS SELECT id, 'cat' AS text FROM generate_series(1, 10001) id;
 SELECT refuses(format('SELECT curate.compare(%s)', arguments), state, cause, arguments)
-FROM (VALUES ($$'twice', 'bench', 'source'$$, '23505', '50'),
+FROM (VALUES ($$'twice', 'bench', 'source'$$, '23505', '90'),
              ($$'keyless', 'bench', 'source'$$, '23502', 'NULL key'),
              ($$'docs', 'nothing', 'source'$$, '22023', 'target is empty'),
              ($$'docs', NULL, 'source'$$, '22004', 'target'),

@@ -57,15 +57,14 @@ def test_the_smallest_source_counts_whole(sources):
     assert compared == rows(sources, query)
 
 
-def test_small_sources_are_named(sources):
+def test_a_tiny_source_is_named_and_left_unranked(sources):
+    before = rows(sources, COMPARE, "docs", 0)
     sources.execute("INSERT INTO docs VALUES (1000, 'three short words', 'stray')")
     with messages(sources) as received:
-        sources.execute("SELECT curate.compare('docs', 'bench', 'source')")
-        sources.execute("SELECT curate.compare('docs', 'bench', 'source', words => 1000)")
-    assert received == [
-        "WARNING: comparing on only 3 words, which is all that 'stray' has",
-        "NOTICE: too few words to be compared: 'stray'",
-    ]
+        compared = rows(sources, COMPARE, "docs", 0)
+    assert received == ["NOTICE: too few words to be compared: 'stray'"]
+    assert [row for row in compared if row[0] != "stray"] == before
+    assert {row[2:] for row in compared if row[0] == "stray"} == {(None, 3)}
 
 
 def test_size_does_not_rank_real_text(real):
