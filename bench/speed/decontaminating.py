@@ -77,7 +77,7 @@ def main(quick: bool) -> None:
         folder = Path(name)
         target = shared.load_target(db)
         planted = [row for row in target if len(row["text"].split()) >= 50][::10]
-        rows = renumber(shared.web_text(quick) + planted)
+        rows = renumber(shared.web_text(quick)[::2] + planted)
         load_table(db, "docs", rows)
         write_for_decon(folder, rows, target)
 
@@ -98,7 +98,17 @@ def main(quick: bool) -> None:
         if min(found.values()) < len(planted) / 2:
             raise RuntimeError(f"too few of {len(planted)} leaks were found: {found}")
 
-        shared.copy_tenfold(db, "docs", "tenfold")
-        queries = DECONTAMINATE.format("docs"), DECONTAMINATE.format("tenfold")
+        load_table(db, "quoting", renumber(planted[:1] * 2500))
+        load_table(db, "single", planted[:1])
+        calls = [
+            f"SELECT curate.decontaminate('quoting', '{t}', 'result')"
+            for t in ("quoting", "single")
+        ]
+        equal, single = shared.time_queries(db, calls, 3)
+        results.append(time_ratio("2,500 equal items against one, all quoted", equal, single))
+
+        load_table(db, "part", rows[::2])
+        shared.copy_tenfold(db, "part", "tenfold")
+        queries = DECONTAMINATE.format("part"), DECONTAMINATE.format("tenfold")
         results += tenfold_results(server, "`decontaminate`", *queries, turns=2)
     print_results("Decontaminating web text, one core", results)

@@ -10,21 +10,53 @@ AS $$
                          THEN 'id' END)
 $$;
 
+-- The texts of a row t of the target, each with the column that it reads. By default they are its text
+-- and its question, which pg-curate load leaves in meta.
+CREATE FUNCTION curate_internal.target_texts(job curate_internal.job)
+    RETURNS TABLE (name text, expression text)
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    target regclass := curate_internal.option(job, 'target')::regclass;
+    named jsonb := nullif(job.options -> 'target_columns', 'null');
+    in_meta text := $sql$CASE jsonb_typeof(t.meta::jsonb -> 'question')
+                         WHEN 'string' THEN t.meta::jsonb ->> 'question' END$sql$;
+    readable jsonb := (SELECT jsonb_object_agg(c.name, c.base_type) FROM curate_internal.columns(target) c
+                       WHERE has_column_privilege(target, c.name, 'SELECT'));
+BEGIN
+    IF named = '[]' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'target_columns cannot be empty';
+    END IF;
+    FOR name IN SELECT jsonb_array_elements_text(coalesce(named, CASE
+        WHEN readable ->> 'question' IN ('text', 'character varying') THEN '["text", "question"]'
+        ELSE '["text"]'::jsonb END))
+    LOOP
+        PERFORM curate_internal.check_column(target, name, '{text, varchar}');
+        expression := format('t.%I::text', name);
+        RETURN NEXT;
+    END LOOP;
+    IF named IS NULL AND readable ->> 'meta' IN ('json', 'jsonb') THEN
+        RETURN QUERY EXECUTE format(
+            'SELECT ''meta'', $1 WHERE EXISTS (SELECT FROM %s t WHERE %s IS NOT NULL)', target, in_meta)
+        USING in_meta;
+    END IF;
+END
+$$;
+
+-- Can documents still be matched against a packed target?
+CREATE FUNCTION curate_internal.benchmark_is_current(benchmark bytea) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'curate_benchmark_is_current' LANGUAGE c IMMUTABLE STRICT;
+
 CREATE FUNCTION curate_internal.decontaminate_describe(job curate_internal.job)
     RETURNS curate_internal.description
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     target regclass := curate_internal.option(job, 'target')::regclass;
-    columns text[] := ARRAY(
-        SELECT jsonb_array_elements_text(curate_internal.option(job, 'target_columns')::jsonb));
+    columns text[] := ARRAY(SELECT t.name FROM curate_internal.target_texts(job) t);
     id_column text := curate_internal.target_id_column(job);
     description curate_internal.description;
 BEGIN
-    IF cardinality(columns) = 0 THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'target_columns cannot be empty';
-    END IF;
-    PERFORM curate_internal.check_column(target, c, '{text, varchar}') FROM unnest(columns) c;
     PERFORM curate_internal.positive(job, 'ngram', 100),
             curate_internal.positive(job, 'min_words', NULL);
     IF job.options ->> 'overlap' IS NOT NULL THEN
@@ -34,13 +66,18 @@ BEGIN
         PERFORM curate_internal.check_column(target, id_column, NULL);
         columns := columns || id_column;
     END IF;
+    IF job.only_new THEN
+        IF curate_internal.benchmark_is_current(curate_internal.state((job.old).view)) IS NOT TRUE THEN
+            description.full_because := 'an earlier release stored its target';
+        END IF;
+    END IF;
     description.effects := ARRAY[curate_internal.new_effect('drops_rows')];
     description.inputs := ARRAY[curate_internal.new_input(target, columns)];
     RETURN description;
 END
 $$;
 
--- Packs the words of the target of decontaminate.
+-- Packs the words of the target of decontaminate. Equal texts keep only their first ids.
 CREATE FUNCTION curate_internal.decontaminate_fit(
     job curate_internal.job, outcome curate_internal.outcome)
     RETURNS curate_internal.outcome
@@ -48,14 +85,15 @@ CREATE FUNCTION curate_internal.decontaminate_fit(
 AS $$
 BEGIN
     outcome.state := curate_internal.evaluate(format(
-        'SELECT curate_internal.benchmark(texts.text, %s, %s, %L, %s::text COLLATE "C")
-         FROM %s t, LATERAL (VALUES %s) texts (text)',
+        'SELECT curate_internal.benchmark(text, %s, %s, %L, id ORDER BY id)
+         FROM (SELECT texts.text, %s::text COLLATE "C" AS id
+               FROM %s t, LATERAL (VALUES %s) texts (text)) t',
         (job.options ->> 'ngram')::integer, (job.options ->> 'min_words')::integer,
         job.options ->> 'overlap',
         coalesce('t.' || quote_ident(curate_internal.target_id_column(job)), 'NULL'),
         (job.options ->> 'target')::regclass,
-        (SELECT string_agg(format('(t.%I::text COLLATE "C")', c), ', ')
-         FROM jsonb_array_elements_text(job.options -> 'target_columns') c)), NULL::bytea);
+        (SELECT string_agg(format('(%s COLLATE "C")', t.expression), ', ')
+         FROM curate_internal.target_texts(job) t)), NULL::bytea);
     RETURN outcome;
 END
 $$;
@@ -83,7 +121,7 @@ CREATE FUNCTION curate.decontaminate(
     corpus regclass,
     target regclass,
     output text,
-    target_columns text[] DEFAULT '{text}',
+    target_columns text[] DEFAULT NULL,
     ngram integer DEFAULT 13,
     min_words integer DEFAULT 8,
     id_column text DEFAULT 'id',

@@ -3,7 +3,7 @@
 
 CREATE FUNCTION run(first integer, last integer) RETURNS text
 RETURN (SELECT string_agg('w' || n, ' ') FROM generate_series(first, last) n);
-CREATE TABLE bench (text, question) AS VALUES
+CREATE TABLE bench (text, prompt) AS VALUES
     (run(1, 30), run(1, 9)), (run(41, 48), NULL), (run(51, 57), ''), (run(61, 80), NULL), (NULL, NULL);
 CREATE TABLE docs (id, text) AS VALUES
     (1, 'before ' || run(5, 17) || ' after'),
@@ -29,9 +29,9 @@ SELECT results_eq('SELECT kept, reason, matched FROM clean_decisions WHERE id <=
                   'matched holds the shared words');
 SELECT gives(dropped(', overlap => NULL, ngram => 12'), '(1) (2) (3) (4)', 'ngram');
 SELECT gives(dropped(', overlap => NULL, min_words => 7'), '(1) (3) (4) (6)', 'min_words');
-SELECT gives(dropped($$, overlap => NULL, target_columns => '{text,question}'$$), '(1) (3) (4) (8)',
+SELECT gives(dropped($$, overlap => NULL, target_columns => '{text,prompt}'$$), '(1) (3) (4) (8)',
              'each target column is matched on its own');
-SELECT gives(dropped($$, target_columns => '{question}'$$), '(8)', 'and only those named');
+SELECT gives(dropped($$, target_columns => '{prompt}'$$), '(8)', 'and only those named');
 
 SELECT gives(dropped(''), '(1) (3) (4) (5) (6)', 'by default, overlap counts too, but a short text needs all its words');
 SELECT gives('SELECT id, round(score::numeric, 2), matched_ids FROM clean_decisions WHERE id IN (2, 5, 9, 10) ORDER BY id',

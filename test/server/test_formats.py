@@ -90,4 +90,5 @@ def test_dumped_outputs_of_format_2(server):
         with messages(db) as said:
             for output, _, digest in expected:
                 assert value(db, "SELECT digest FROM curate.refresh(%s, true)", output) == digest
-        assert not any("in full" in message for message in said)
+        in_full = [message for message in said if "in full" in message]
+        assert len(in_full) == 1 and "an earlier release stored its target" in in_full[0]

@@ -247,6 +247,21 @@ def test_a_shared_preamble_names_no_row(db, overlap):
     assert decisions == [(False, None), (False, ["0"]), (False, ["1", "2"]), (False, ["1", "2"])]
 
 
+@pytest.mark.parametrize("place", ["question", "jsonb_build_object('question', question) AS meta"])
+def test_a_question_counts_by_default(db, place):
+    question = "Which bird can stay in the air for ten months?"
+    db.execute(f"""
+        CREATE TABLE target AS SELECT question || repeat(' one of many long choices', 9) || ' ' ||
+            (SELECT string_agg('w' || n, ' ') FROM generate_series(1, 30) n) AS text, {place}
+        FROM (VALUES ('{question}')) v (question)""")
+    create(db, "docs", "id int, text text", [(1, question)])
+    assert operate(db, "decontaminate", "docs", "target", "chosen").rows_out == 0
+    assert (
+        operate(db, "decontaminate", "docs", "target", "o", target_columns="{text}").rows_out == 1
+    )
+    assert value(db, "SELECT rows_out FROM curate.refresh('o')") == 1
+
+
 def test_only_new_uses_the_stored_target_until_it_changes(db):
     first, second = "one two three four five six seven", "red green blue cyan pink teal grey"
     create(db, "target", "id text, text text", [("q1", first)])
@@ -304,10 +319,14 @@ def test_disguised_items_are_found(db, shared_data, disguise, share):
     assert len(found) >= share * len(docs) > 3000
 
 
-def test_innocent_documents_stay(db, shared_data):
-    items = [read(shared_data, f"targets/{name}") for name in ("mmlu", "gsm8k", "math")]
-    docs = [read(shared_data, f"corpora/{name}") for name in ("dclm", "pile")]
-    for table, parts in ("bench", items), ("docs", docs):
-        create(db, table, "id int, text text", enumerate(r["text"] for p in parts for r in p))
-    summary = operate(db, "decontaminate", "docs", "bench", "chosen")
-    assert summary.rows_in - summary.rows_out <= summary.rows_in / 5000
+def test_bare_questions_are_found_and_innocent_documents_stay(db, shared_data):
+    items = [r for name in ("mmlu", "gsm8k", "math") for r in read(shared_data, f"targets/{name}")]
+    docs = [r["text"] for name in ("dclm", "pile") for r in read(shared_data, f"corpora/{name}")]
+    questions = [r["question"] for r in items if len(r.get("question", "").split()) >= 8]
+    content = [(n, r["text"], r.get("question")) for n, r in enumerate(items)]
+    create(db, "bench", "id int, text text, question text", content)
+    create(db, "docs", "id int, text text", enumerate(docs + [f"Ask: {q} Next" for q in questions]))
+    operate(db, "decontaminate", "docs", "bench", "chosen")
+    dropped = column(db, "SELECT id FROM chosen_decisions WHERE NOT kept")
+    assert sum(key < len(docs) for key in dropped) <= 3
+    assert sum(key >= len(docs) for key in dropped) >= 0.99 * len(questions) > 4000
