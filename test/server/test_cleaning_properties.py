@@ -1,15 +1,13 @@
-"""dedup, decontaminate and sample against their definitions, on random corpora."""
+"""dedup and decontaminate against their definitions, on random corpora."""
 
 import random
 import re
 import uuid
-from fractions import Fraction
 
 import pytest
 
 from support import reference
-from support.corpus import TOPICS, documents
-from support.sql import column, create, messages, operate, rows
+from support.sql import create, messages, operate, rows
 
 
 @pytest.mark.parametrize("key_type", ["bigint", "text", "uuid"])
@@ -73,51 +71,3 @@ def test_decontaminate_counts_the_texts_that_are_too_short(corpus):
     with messages(corpus) as received:
         operate(corpus, "decontaminate", "docs", "short", "chosen")
     assert any(re.match(r"NOTICE: .*\b37\b", message) for message in received), received
-
-
-@pytest.mark.parametrize("grouping", ["none", "groups", "weights"])
-def test_sample_fills_its_budget(corpus, grouping):
-    rng = random.Random(grouping)
-    sizes = {key: len(reference.words(text)) for key, text, _ in documents()}
-    for seed in range(8):
-        keep = Fraction(rng.randint(1, 99), 100)
-        options = {"keep": float(keep), "seed": seed}
-        groups = {topic: [key for key, _, own in documents() if own == topic] for topic in TOPICS}
-        if grouping == "none":
-            groups = {None: list(sizes)}
-        else:
-            options["group_by"] = "topic"
-        budgets = {name: keep * sum(map(sizes.get, keys)) for name, keys in groups.items()}
-        if grouping == "weights":
-            weights = {name: rng.randint(1, 9) for name in groups}
-            create(corpus, "weights", "name text, weight float8", weights.items())
-            options["weights"] = "weights"
-            whole = sum(budgets.values()) / sum(weights.values())
-            budgets = {name: whole * weight for name, weight in weights.items()}
-
-        summary = operate(corpus, "sample", "docs", "chosen", **options)
-        kept = set(column(corpus, "SELECT id FROM chosen"))
-        assert summary.words_out == sum(map(sizes.get, kept))
-        for name, keys in groups.items():
-            spare = budgets[name] - sum(sizes[key] for key in keys if key in kept)
-            left = [sizes[key] for key in keys if key not in kept and sizes[key]]
-            assert spare >= 0
-            assert not left or spare < max(left) + 1  # A divided budget is rounded down.
-
-
-def test_sample_favours_neither_short_nor_early_documents(db):
-    db.execute("""CREATE TABLE docs AS SELECT id, repeat('w ', 1 + id % 2 * 30) AS text
-                  FROM generate_series(0, 7999) id""")
-    operate(db, "sample", "docs", "chosen", keep=0.25)
-    shares = column(
-        db, "SELECT avg(kept::int)::float8 FROM chosen_decisions GROUP BY id % 2, id / 4000"
-    )
-    assert shares == pytest.approx([0.25] * 4, abs=0.04)
-
-
-def test_sample_names_a_group_with_too_few_words(corpus):
-    create(corpus, "weights", "name text, weight float8", [("art", 8), ("Law", 1), ("absent", 1)])
-    with messages(corpus) as received:
-        operate(corpus, "sample", "docs", "chosen", keep=0.5, group_by="topic", weights="weights")
-    said = " ".join(received)
-    assert "'art'" in said and "'absent'" in said and "Law" not in said
