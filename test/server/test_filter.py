@@ -182,7 +182,9 @@ def test_presets_equal_their_published_conditions(corpus):
     )
     conditions = dict(rows(corpus, "SELECT rule, condition FROM curate.presets()"))
     by_hand = run(corpus, "by_hand", **conditions)
-    built_in = operate(corpus, "filter", "docs", "built_in", presets="{gopher,fineweb}")
+    built_in = operate(
+        corpus, "filter", "docs", "built_in", presets="{gopher,fineweb,any_language}"
+    )
     assert by_hand.digest == built_in.digest
     assert broken(corpus, "by_hand") == broken(corpus, "built_in")
     assert len({rule for rules in broken(corpus, "built_in").values() for rule in rules}) > 18
