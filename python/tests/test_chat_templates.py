@@ -172,6 +172,7 @@ BY_NUMBER = "{% for n in range(messages | length) %}{{ messages[n].content }}{% 
         (CHATML, Chat(said("user:a")), "no turn of the assistant"),
         (CHATML, Chat(said("narrator:a", "assistant:b")), 'the role "narrator"'),
         (CHATML, WITH_TOOLS, "leaves out its tool calls"),
+        (CHATML, Chat([said("assistant:")[0] | {"reasoning_content": "x"}]), "all of a turn"),
         (ONLY_TWO_ROLES, CHATS[1], 'leaves out its turns of the role "system"'),
         ("{{ raise_exception('Too long') if messages[2] }}" + CHATML, CHATS[1], "Too long"),
         (BY_NUMBER, CHATS[0], "cannot tell which tokens"),

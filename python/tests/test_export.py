@@ -157,6 +157,17 @@ def test_refuses_a_selection_whose_source_has_changed(command, docs, db, table, 
     assert [(record["id"],) for record in exported("a.jsonl")] == table("last", "id")
 
 
+def test_refuses_a_selection_whose_benchmark_has_changed(command, docs, db):
+    db.execute("""CREATE TABLE bench AS SELECT 'a question' AS text;
+                  SELECT curate.decontaminate('docs', 'bench', 'clean');
+                  SELECT curate.dedup('clean', 'last');
+                  INSERT INTO bench SELECT text FROM docs""")
+    assert "bench has changed since clean was made" in command.fails("export", "last", "a.jsonl")
+    command("export", "last", "a.jsonl", "--allow-changed")
+    operations = json.loads(Path("a_jsonl.manifest").read_text())["operations"]
+    assert [len(step["source_changes"]["stale_inputs"]) for step in operations] == [1, 0]
+
+
 def test_a_role_that_may_read_only_the_output(command, docs, db, monkeypatch):
     role = f"{db.info.dbname}_reader"
     db.execute("SELECT curate.dedup('docs', 'single')")
@@ -200,12 +211,16 @@ def test_masked_spans_come_from_anywhere_in_the_chain(command, masked, db, table
     )
 
 
-def test_refuses_spans_that_a_later_step_has_moved(command, masked, db):
+def test_spans_follow_a_later_steps_edit_and_no_other(command, masked, db):
     db.execute("""
         CREATE TABLE target AS SELECT 'gamma 1 2 3' AS text;
-        SELECT curate.uce_filter('masked', 'target', 'cut', keep => 0.5,
-                                 id_column => 'key', text_column => 'body')""")
-    assert "id 1 was edited after public.masked" in command.fails("export", "cut", "a.jsonl")
+        SELECT curate.uce_filter('masked', 'target', 'cut', keep => 0.5, unit => 'line',
+                                 id_column => 'key', text_column => 'body');
+        CREATE VIEW own AS SELECT key, 'so ' || body AS body FROM masked""")
+    command("export", "cut", "a.jsonl")
+    first = exported("a.jsonl")[0]
+    assert (first["body"], first["masked_spans"]) == ("gamma 1", [[0, 5]])
+    assert "id 1 was edited after public.masked" in command.fails("export", "own", "a.jsonl")
 
 
 def test_a_failure_leaves_the_earlier_export(command, docs, db):
@@ -384,8 +399,8 @@ def test_an_export_of_the_first_release_opens_and_is_made_again(command, db, tab
 
 
 def test_an_extension_that_awaits_its_update(command, docs, db):
-    db.execute("DROP EXTENSION pg_curate; CREATE EXTENSION pg_curate VERSION '1.0.0'")
     db.execute("SELECT curate.dedup('docs', 'single')")
+    db.execute("UPDATE pg_extension SET extversion = '1.1.0' WHERE extname = 'pg_curate'")
     assert "exported 20 rows" in command("export", "docs", "a.jsonl")
     for arguments in [
         ("export", "single", "a.jsonl"),

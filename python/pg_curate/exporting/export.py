@@ -27,7 +27,7 @@ def export(dsn: str | None, name: str, path: str, options: ExportOptions) -> str
         timeouts.lift(conn, timeouts.IDLE)
         steps = database.chain(conn, relation) if database.has_extension(conn) else []
         if options.find_facts:
-            database.require_current(conn)
+            database.require_extension(conn)
         query = Query(conn, relation, steps, options, for_tokens=tokenizer is not None)
         form = format_for(path, query, options, tokenizer)
         destination = _destination(path, form.endings)

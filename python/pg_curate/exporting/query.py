@@ -22,6 +22,9 @@ _MARKS = ("masked_spans", "weighted_spans", "weights")
 _RANGE = "CASE WHEN {0} IS NOT NULL THEN array_remove(ARRAY[lower({0}), upper({0})], NULL) END"
 _PAIRS = "ARRAY(SELECT ARRAY[lower(span), upper(span)] FROM unnest({0}) span)"
 _RANGES = f"CASE WHEN {{0}} IS NOT NULL THEN {_PAIRS} END"
+_WEIGHTS = """
+    SELECT id, array_agg(span ORDER BY span) AS spans, array_agg(weight ORDER BY span) AS weights
+    FROM curate.loss_weights({oid}::oid, {id}, {text}) GROUP BY id"""
 
 # Copy n of a row lies at a random place in the nth of as many equal parts as the row has copies.
 # A row without copies is thus placed by the hash of its key alone.
@@ -57,9 +60,10 @@ class Query:
         if self._has_text or "text_hash" not in relation.columns:
             relation.require(self.text_column)
         relation.require(self.id_column)
-        decided = {name for step in steps for name in step.decisions.columns}
-        self._has_masks = self._has_text and "masked_spans" in decided
-        self.has_copies = "copies" in decided
+        effects = {effect.kind for step in steps for effect in step.effects}
+        self._has_masks = self._has_text and "masks_spans" in effects
+        self._has_weights = self._has_text and "weighs_spans" in effects
+        self.has_copies = "repeats_rows" in effects
 
         self.types: dict[str, str] = {}
         """Each column's PostgreSQL type."""
@@ -81,6 +85,9 @@ class Query:
             self._add("facts", "int4range[]", facts, ("integer[][]", _PAIRS))
         if self._has_masks:
             self._add("masked_spans", "int4multirange", sql.SQL("coalesce(m.masked_spans, '{}')"))
+        if self._has_weights:
+            self._add("weighted_spans", "int4range[]", sql.SQL("w.spans"), ("integer[][]", _PAIRS))
+            self._add("weights", "double precision[]", sql.SQL("coalesce(w.weights, '{}')"))
         self.chats: ChatSource | None = None
         if for_tokens:
             self.chats = chat_source(conn, relation, steps, options.chat, self.text_column)
@@ -103,10 +110,12 @@ class Query:
     def place(self, column: str) -> int:
         return list(self.kinds).index(column)
 
-    def _source(self, masks: bool) -> sql.Composed:
+    def _source(self, spans: bool) -> sql.Composed:
         source, key = "{relation} r", '{key}::text COLLATE "default"'
-        if masks:
+        if spans and self._has_masks:
             source += f" LEFT JOIN curate.masks({{oid}}::oid, {{id}}, {{text}}) m ON m.id = {key}"
+        if spans and self._has_weights:
+            source += f" LEFT JOIN ({_WEIGHTS}) w ON w.id = {key}"
         if self.has_copies:
             source += f" LEFT JOIN curate.copies({{oid}}::oid, {{id}}) c ON c.id = {key}"
         return sql.SQL(source).format(
@@ -121,11 +130,11 @@ class Query:
         """Return the number of rows, without and with their copies."""
         total = "coalesce(sum(coalesce(c.copies, 1)), 0)" if self.has_copies else "count(*)"
         query = sql.SQL(f"SELECT count(*), {total}::bigint FROM {{}}")
-        distinct, with_copies = one(conn, query.format(self._source(masks=False)))
+        distinct, with_copies = one(conn, query.format(self._source(spans=False)))
         return distinct, with_copies
 
     def _select(self, seed: int | None) -> sql.Composed:
-        source = self._source(self._has_masks)
+        source = self._source(spans=True)
         is_text = self.types[self.id_column] in ("text", "character varying")
         order = '{key} COLLATE "C"' if is_text else "{key}"
         if seed is not None and self.has_copies:

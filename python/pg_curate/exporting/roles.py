@@ -4,6 +4,8 @@ from pg_curate.console import note
 from pg_curate.database import Relation, Selection
 from pg_curate.errors import CurateError
 
+_ON_TEXT = ("removes_lines", "replaces_spans", "masks_spans", "weighs_spans")
+
 
 def id_column(relation: Relation, steps: list[Selection]) -> str:
     """Return the last step's key, unless a view of the user's has renamed it."""
@@ -37,4 +39,4 @@ def text_column(relation: Relation, steps: list[Selection]) -> str:
 
 
 def _marks_text(step: Selection) -> bool:
-    return not {"removed_lines", "masked_spans"}.isdisjoint(step.decisions.columns)
+    return any(map(step.column, _ON_TEXT))

@@ -65,8 +65,7 @@ def chat_source(
 def _loaded(conn: Connection, relation: Relation, steps: list[Selection], text: str) -> bool:
     if text != "text" or "meta" not in relation.columns:
         return False
-    outputs = {step.output.oid for step in steps}
-    tables = [step.source for step in steps if step.source.oid not in outputs] or [relation]
+    tables = [step.source for step in steps if not step.after] or [relation]
     # A role that may read only the output has its texts to go by.
     readable = "SELECT pg_catalog.has_table_privilege(%s::oid, 'SELECT')"
     return any(
@@ -82,17 +81,38 @@ def _any(conn: Connection, relation: Relation, source: ChatSource) -> bool:
 
 def _check_edits(conn: Connection, relation: Relation, source: ChatSource, step: Selection) -> None:
     """A step edits the text, and the turns would bring back what it took out."""
-    if "removed_lines" not in step.decisions.columns:
-        return
-    query = sql.SQL("SELECT EXISTS (SELECT FROM {} d WHERE kept AND NOT isempty({}){})")
-    of_chats: Composable = sql.SQL("")
-    if step.id_column in relation.columns:
-        of_chats = sql.SQL(
-            " AND d.id::text IN (SELECT {}::text FROM {} WHERE {} IS NOT NULL)"
-        ).format(sql.Identifier(step.id_column), relation.identifier, source.sql())
-    lines = sql.Identifier("removed_lines")
-    if one(conn, query.format(step.decisions.identifier, lines, of_chats))[0]:
+    lines, spans = map(step.column, ("removes_lines", "replaces_spans"))
+    if lines and _edited(conn, relation, source, step, "NOT isempty({})", lines):
         raise CurateError(
             f"{step.output.label} removed lines from chats, whose turns still have them; "
             "spare the chats with only_where, or read them as plain text with --no-chat"
         )
+    untouched = step.source.columns.keys() - {effect.target for effect in step.effects}
+    if (
+        spans
+        and source.column in untouched
+        and _edited(conn, relation, source, step, "cardinality({}) > 0", spans)
+    ):
+        raise CurateError(
+            f"{step.output.label} replaced spans in the text of chats, but not in "
+            f'"{source.column}"; keep the turns in meta, or read plain text with --no-chat'
+        )
+
+
+def _edited(
+    conn: Connection,
+    relation: Relation,
+    source: ChatSource,
+    step: Selection,
+    test: str,
+    column: str,
+) -> bool:
+    """Tell whether any chat has a decision whose column passes the test."""
+    query = sql.SQL(f"SELECT FROM {{1}} d WHERE kept AND {test.format('{0}')}").format(
+        sql.Identifier(column), step.decisions.identifier
+    )
+    if step.id_column in relation.columns:
+        query += sql.SQL(
+            " AND d.id::text IN (SELECT {}::text FROM {} WHERE {} IS NOT NULL)"
+        ).format(sql.Identifier(step.id_column), relation.identifier, source.sql())
+    return bool(one(conn, sql.SQL("SELECT EXISTS ({})").format(query))[0])

@@ -228,6 +228,10 @@ class _Template:
                 self._verdicts[feature] = self._try(feature)
             if problem := self._verdicts[feature]:
                 raise ValueError(problem)
+        for turn in chat.turns:
+            thought = str(turn.get("reasoning_content") or "").strip()
+            if thought and not (turn.get("content") or turn.get("tool_calls") or thought in text):
+                raise ValueError(f"{self._label} leaves out the reasoning, which is all of a turn")
         if not any(start < end for start, end in spans):
             raise ValueError(f"{self._label} writes nothing of the assistant's turns")
         return text, spans
