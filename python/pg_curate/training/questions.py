@@ -1,6 +1,7 @@
 """The questions of `pg-curate probe`, from a relation or files."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -24,17 +25,19 @@ class Question(NamedTuple):
 
 
 def read_questions(corpus: Corpus, by: str | None) -> list[Question]:
-    """Read fields from columns or from `meta`. A row without a `question` asks its `text`."""
+    """Read fields in any case, from columns or `meta`. `text` stands in for `question`."""
     questions, unanswered = [], 0
     for number, record in enumerate(_records(corpus), 1):
-        fields = meta_of(record) | {key: v for key, v in record.items() if v is not None}
-        key, text = fields.get(corpus.id_column), fields.get("question", fields.get("text"))
+        given = [*meta_of(record).items(), *record.items()]
+        fields = {name.lower(): value for name, value in given if value is not None}
+        key, text = fields.get(corpus.id_column.lower()), fields.get("question", fields.get("text"))
         where = f"row {number if key is None else key} of {corpus}"
         if not isinstance(text, str) or not text.strip():
-            raise CurateError(f'{where} has no "question"; its fields are {", ".join(fields)}')
+            names = ", ".join(dict(given))
+            raise CurateError(f'{where} has no text in "question"; its fields are {names}')
         if answers := _answers(fields.get("answer"), where):
-            group = None if by is None or fields.get(by) is None else str(fields[by])
-            questions.append(Question(key, text, answers, group))
+            group = fields.get(by.lower()) if by else None
+            questions.append(Question(key, text, answers, None if group is None else str(group)))
         else:
             unanswered += 1
     if not questions:
@@ -66,4 +69,11 @@ def _answers(value: Any, where: str) -> list[str]:
     values = [each for each in (value if isinstance(value, list) else [value]) if each is not None]
     if any(isinstance(each, list | dict) for each in values):
         raise CurateError(f'the "answer" of {where} must be a text, a number, or a list of them')
-    return list(dict.fromkeys(filter(None, (str(each).strip() for each in values))))
+    return list(dict.fromkeys(filter(None, map(_as_text, values))))
+
+
+def _as_text(answer: object) -> str:
+    # pandas turns a column of years into floats if one is missing, and that one into NaN.
+    if isinstance(answer, float):
+        return "" if math.isnan(answer) else str(answer).removesuffix(".0")
+    return str(answer).strip()

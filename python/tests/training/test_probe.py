@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pg_curate.training.corpus import Corpus
 from pg_curate.training.probe import paired_interval
+from pg_curate.training.questions import read_questions
 
 
 @pytest.fixture
@@ -52,7 +54,7 @@ def test_shares_by_group_beside_another_model(taught, cli, model_dir):
     ("record", "options", "message"),
     [
         ({"question": "a"}, "", 'no question with an "answer"'),
-        ({"query": "a", "answer": "b"}, "", 'no "question"; its fields are query, answer'),
+        ({"query": "a", "answer": "b"}, "", 'no text in "question"; its fields are query, answer'),
         ({"question": "a", "answer": {"text": "b"}}, "", "must be a text, a number, or a list"),
         ({"question": "a", "answer": 1}, "--by topic", 'has a "topic"'),
         ({"question": "a", "answer": 1}, "--losses l.jsonl", "go together"),
@@ -63,6 +65,11 @@ def test_shares_by_group_beside_another_model(taught, cli, model_dir):
 def test_bad_questions(cli, model_dir, tmp_path, record, options, message):
     (tmp_path / "q.jsonl").write_text(json.dumps(record))
     assert message in cli(f"probe q.jsonl --model {model_dir} {options}", status=1)
+
+
+def test_fields_in_capitals_and_years_as_floats():
+    Path("q.jsonl").write_text('{"ID": 1, "Question": "When?", "Answer": [1984.0, 2.5], "T": 7}')
+    assert read_questions(Corpus(["q.jsonl"]), "T") == [(1, "When?", ["1984", "2.5"], "7")]
 
 
 @pytest.mark.parametrize(("gained", "lost", "count"), [(0.2, 0.1, 50), (0.03, 0.01, 400)])
