@@ -32,7 +32,7 @@ def require_fresh(
         counts = ", ".join(f"{drift[kind]:,} {kind}" for kind in _ROW_CHANGES)
         problem = f"{source} has changed since {output} was made ({counts})"
         problems.append((problem, "those rows are left out"))
-    for name in drift.get("stale_inputs") or ():
+    for name in drift["stale_inputs"]:
         problem = f"{name} has changed since {output} was made"
         problems.append((problem, "its decisions stand as they were"))
     for problem, outcome in problems:

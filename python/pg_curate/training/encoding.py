@@ -65,17 +65,17 @@ class Encoder:
 
     def _text(self, row: Row, plain: Row, tokens: Tokens) -> Encoded:
         ids, weights = tokens.ids, None
+        ranges = tokens.ranges(plain.spans) if self.facts else [tokens.body]
         if row.weights:
             weights = np.ones(len(ids), np.float32)
-            for (first, last), weight in zip(
-                tokens.ranges(plain.weighted_spans), row.weights, strict=True
-            ):
+            are_facts = self.facts and row.weighted_spans == row.spans
+            weighted = ranges if are_facts else tokens.ranges(plain.weighted_spans)
+            for (first, last), weight in zip(weighted, row.weights, strict=True):
                 weights[first:last] = weight
         if plain.answer_start is not None:
             ((first, last),) = tokens.ranges([(plain.answer_start, len(plain.text))])
             return self._answered(Encoded(row, ids, [], None, weights), first, last)
         spans: Sequence[Span | None] = row.spans if self.facts else [None]
-        ranges = tokens.ranges(plain.spans) if self.facts else [tokens.body]
         records = [(s, a, b) for s, (a, b) in zip(spans, ranges, strict=True) if a < b]
         return Encoded(row, ids, records, None, weights)
 

@@ -96,7 +96,7 @@ def listed_spans(value: Any, length: int) -> list[Span]:
         if not value:
             return []
         single = not isinstance(value, Sequence) or isinstance(value[0], int)
-        spans = sorted(set(map(_span, [value] if single else filter(None, value))))
+        spans = sorted(set(map(as_span, [value] if single else filter(None, value))))
     except (KeyError, TypeError, ValueError):
         raise ValueError(f"spans must be ranges or [start, end] pairs, not {value!r:.80}") from None
     for start, end in spans:
@@ -108,7 +108,7 @@ def listed_spans(value: Any, length: int) -> list[Span]:
     return spans
 
 
-def _span(item: Any) -> Span:
+def as_span(item: Any) -> Span:
     if hasattr(item, "lower_inc"):
         item = item.lower, item.upper
     elif isinstance(item, dict):

@@ -57,7 +57,7 @@ def check_rounds(options: TrainOptions) -> None:
     """Find now what would otherwise fail after the first stretch of training."""
     rule = options.rule
     with database.connect(options.corpus.dsn) as conn:
-        database.require_current(conn)
+        database.require_extension(conn)
         database.resolve(conn, str(options.corpus)).require(*filter(None, [rule.group_by]))
         for number in range(1, (options.rounds or 0) + 1):
             database.parse_name(conn, _output_name(conn, options, number, "_decisions"))
@@ -189,7 +189,7 @@ class Rounds:
         indices = stream.between(state.drawn[rank], state.until[rank] if state.until else None)
         with self._connect() as conn:
             verdicts = Verdicts(
-                conn, _output_name(conn, self._options, number, "_decisions"), stream.share, indices
+                conn, _output_name(conn, self._options, number), stream.share, indices
             )
         if not state.until and not verdicts.kept:
             raise CurateError(f"round {number} kept none of the rows of rank {rank}; prune less")

@@ -16,6 +16,20 @@ from pg_curate.training.records import RecordSource
 from pg_curate.training.rows import Dealt, Row
 from pg_curate.training.stored import Stored, checked_row, refuse_text_flags
 
+# For each effect that training follows: a query of the rows that have it, and its columns.
+_MARKS = {
+    "repeats_rows": ("SELECT * FROM curate.copies({oid}::oid::regclass, {id})", ["copies"]),
+    "masks_spans": (
+        "SELECT * FROM curate.masks({oid}::oid::regclass, {id}, {text})",
+        ["masked_spans"],
+    ),
+    "weighs_spans": (
+        "SELECT id, array_agg(span) AS weighted_spans, array_agg(weight) AS weights"
+        " FROM curate.loss_weights({oid}::oid::regclass, {id}, {text}) GROUP BY id",
+        ["weighted_spans", "weights"],
+    ),
+}
+
 
 class RelationSource:
     """Deals a relation's rows to the ranks in key order. The server sends only this rank's."""
@@ -26,7 +40,7 @@ class RelationSource:
         self._conn, self._corpus = conn, corpus
         relation.require(corpus.id_column, corpus.text_column, *filter(None, [corpus.spans_column]))
         if corpus.find_facts:
-            database.require_current(conn)
+            database.require_extension(conn)
         steps = database.chain(conn, relation) if database.has_extension(conn) else []
         chats = chat_source(conn, relation, steps, corpus.chat, corpus.text_column)
         self._read_chat = chats.chat if chats else None
@@ -39,13 +53,17 @@ class RelationSource:
         if chats:
             refuse_text_flags(corpus)
             columns["chat"] = chats.sql("c")
+        kinds = {effect.kind for step in steps for effect in step.effects}
         joins = []
-        if steps:
-            joins.append(_join("copies", relation, corpus.id_column))
-            columns["copies"] = sql.SQL("coalesce(copies.copies, 1)")
-            if corpus.facts is not False:
-                joins.append(_join("masks", relation, corpus.id_column, corpus.text_column))
-                columns["masked_spans"] = sql.SQL("masks.masked_spans")
+        for kind, (query, names) in _MARKS.items():
+            if kind in kinds and (corpus.facts is not False or kind == "repeats_rows"):
+                marks = sql.SQL(query).format(
+                    oid=relation.oid, id=corpus.id_column, text=corpus.text_column
+                )
+                join = sql.SQL("LEFT JOIN ({0}) {1} ON {1}.id = {2}::text")
+                joins.append(join.format(marks, sql.Identifier(kind), columns["id"]))
+                columns |= {name: sql.Identifier(kind, name) for name in names}
+        columns["copies"] = sql.SQL("coalesce({}, 1)").format(columns["copies"])
         self._rows = sql.SQL("SELECT {} FROM {} c {} WHERE {}::text <> ''").format(
             sql.SQL(", ").join(value + sql.SQL(f" AS {name}") for name, value in columns.items()),
             relation.identifier,
@@ -94,18 +112,6 @@ class RelationSource:
         rows = self._stream(query.format(self._spans, self._rows, likely))
         with closing(rows):
             return any(self._row(fields).spans for fields in rows)
-
-
-def _join(function: str, relation: database.Relation, *columns: str) -> sql.Composed:
-    """Join what a function of the extension says about each row c. The first column is the key."""
-    return sql.SQL(
-        "LEFT JOIN curate.{0}({1}::oid::regclass, {2}) {0} ON {0}.id = c.{3}::text"
-    ).format(
-        sql.Identifier(function),
-        relation.oid,
-        sql.SQL(", ").join(columns),
-        sql.Identifier(columns[0]),
-    )
 
 
 def require_fresh(corpus: Corpus, allow_changed: bool, option: str = "--allow-changed") -> None:

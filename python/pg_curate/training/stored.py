@@ -8,7 +8,7 @@ import xxhash
 
 from pg_curate.errors import CurateError
 from pg_curate.training.corpus import Corpus
-from pg_curate.training.facts import listed_spans, marked_spans
+from pg_curate.training.facts import as_span, listed_spans, marked_spans
 from pg_curate.training.rows import Key, Row
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def checked_row(stored: Stored, corpus: Corpus, read_chat: ChatReader | None = N
         elif corpus.facts is not False and read_chat is None:
             row = row._replace(spans=_facts(stored, corpus))
         return _with_attachments(row, stored)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise CurateError(f"row {key}: {error}") from None
 
 
@@ -91,7 +91,7 @@ def _with_attachments(row: Row, stored: Stored) -> Row:
         if not all(isinstance(each, int | float) and 0 <= each < math.inf for each in weights):
             raise ValueError("its weights must be finite numbers, and not negative")
         # listed_spans has sorted the spans, and the weights must follow.
-        starts = [listed_spans(span, len(row.text)) for span in stored.weighted_spans]
-        weights = [weight for _, weight in sorted(zip(starts, weights, strict=True))]
+        pairs = sorted(zip(map(as_span, stored.weighted_spans), weights, strict=True))
+        weights = [weight for _, weight in pairs]
         row = row._replace(weighted_spans=spans, weights=weights)
     return row

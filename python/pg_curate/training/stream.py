@@ -1,7 +1,7 @@
 """The order in which a rank trains on its rows, cut into batches that are made ahead of time."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count, islice
@@ -103,16 +103,16 @@ class Stream:
     ) -> Iterator[tuple[int, Row]]:
         """Yield the rows that `verdicts` keep, masked and weighed, each with the place after it."""
         length = len(self.share.epoch)
-        read: Callable[[int], Row | None] = (
-            verdicts.row if verdicts else self.share.rows.__getitem__
-        )
+        read = verdicts.row if verdicts else self.share.rows.__getitem__
         for epoch in count(start // length):
             order, first = self._order(epoch), epoch * length
-            for place in range(max(start, first), first + length):
-                if place == end:
+            if end is not None and first >= end:
+                return
+            places = np.flatnonzero(verdicts.keeps(order)) if verdicts else np.arange(length)
+            for place in places[places.searchsorted(start - first) :]:
+                if end is not None and first + place >= end:
                     return
-                if row := read(int(order[place - first])):
-                    yield place + 1, row
+                yield first + int(place) + 1, read(order[place])
 
 
 def _ahead(items: Iterator[T]) -> Generator[T, None, None]:

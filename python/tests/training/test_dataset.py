@@ -1,10 +1,10 @@
 """Reading a corpus."""
 
 import json
+import re
 from collections import Counter
 from itertools import pairwise
 
-import psycopg
 import pytest
 from torch.utils.data import DataLoader
 
@@ -143,8 +143,8 @@ def test_found_facts_from_a_relation_and_from_its_export(db, cli, caplog):
     assert "found no facts in t" in caplog.text
 
 
-def test_masks_hold_through_a_view_and_are_refused_after_an_edit(marked_docs, cli):
-    marked_docs.execute("UPDATE docs SET text = text || E'\\nzzz qqq'")
+def test_masks_hold_through_a_view_and_follow_an_edit(marked_docs, cli):
+    marked_docs.execute("UPDATE docs SET text = E'zzz qqq\\n' || text")
     cli("score docs --losses losses")
     marked_docs.execute("""
         SELECT curate.prune('docs', 'losses', 'p', quantile => 0.5);
@@ -153,8 +153,12 @@ def test_masks_hold_through_a_view_and_are_refused_after_an_edit(marked_docs, cl
         SELECT curate.uce_filter('p', 'target', 'edited', keep => 0.7, unit => 'line')""")
     assert list(CorpusDataset("mine")) == list(CorpusDataset("p"))[3:]
     assert any(row.masked_spans for row in CorpusDataset("mine"))
-    with pytest.raises(psycopg.Error, match="edit"):
-        CorpusDataset("edited")
+    before, after = (
+        {row.id: [row.text[a:b] for a, b in row.masked_spans] for row in rows if row.spans}
+        for rows in (CorpusDataset("p"), CorpusDataset("edited"))
+    )
+    assert any(row.masked_spans and "zzz" not in row.text for row in CorpusDataset("edited"))
+    assert after.items() <= before.items()
 
 
 @pytest.fixture
@@ -202,3 +206,13 @@ def test_an_output_whose_rows_have_changed_is_refused(docs, cli):
     with pytest.raises(CurateError, match="allow_changed=True"):
         CorpusDataset("b")
     assert len(CorpusDataset("b", allow_changed=True)) == 22
+
+
+def test_an_output_whose_benchmark_has_changed_is_refused(docs, cli):
+    docs.execute("""
+        CREATE TABLE bench AS SELECT 1 AS id, 'What is the capital of Peru?' AS text;
+        SELECT curate.decontaminate('docs', 'bench', 'fair');
+        INSERT INTO bench SELECT 2, text FROM docs WHERE id = 3""")
+    train = "train fair --losses losses --save out --steps 1"
+    assert re.search(r"bench.* changed since fair was made", cli(train, status=1))
+    cli(f"{train} --allow-changed")

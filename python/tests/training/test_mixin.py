@@ -54,8 +54,8 @@ def test_chats_train_as_their_labels_do(db, chats, cli, load, chatting, kind, se
     plain.train()
     cli("export chats c.jsonl")
     cli("export chats c.parquet")
-    given = datasets.Dataset.from_list(labelled)
-    for data in CorpusDataset("chats"), opened("c.jsonl"), opened("c.parquet"), given:
+    cli(f"export chats l.parquet --labels --tokenizer {chatting.name_or_path}")
+    for data in CorpusDataset("chats"), *map(opened, ["c.jsonl", "c.parquet", "l.parquet"]):
         trainer = kind(load(), settings(**STEP), train_dataset=data, processing_class=chatting)
         trainer.train()
         torch.testing.assert_close(trainer.model.state_dict(), plain.model.state_dict())
