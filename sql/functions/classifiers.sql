@@ -30,10 +30,12 @@ CREATE FUNCTION curate_internal.receive_classifier(key anyelement, message bytea
     AS 'MODULE_PATHNAME', 'curate_receive_classifier'
     LANGUAGE c IMMUTABLE;
 
+CREATE TYPE curate_internal.classification AS (
+    text_hash uuid, label text, confidence float8, score float8);
+
 -- A text's likeliest label under the open classifier with this header, and the probability of the
 -- label numbered scored, or of the likeliest if that is negative.
-CREATE FUNCTION curate_internal.classify_text(
-    text text, header bytea, scored integer,
-    OUT text_hash uuid, OUT label text, OUT confidence float8, OUT score float8)
+CREATE FUNCTION curate_internal.classify_text(text text, header bytea, scored integer)
+    RETURNS curate_internal.classification
     AS 'MODULE_PATHNAME', 'curate_classify_text'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;

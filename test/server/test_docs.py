@@ -6,6 +6,7 @@ from datetime import date
 
 import pytest
 
+from support.classifiers import create_classifier
 from support.corpus import documents, line
 from support.cron import start_with_cron
 from support.server import ROOT
@@ -49,6 +50,9 @@ def prepare(db, script):
     for table, (columns, content) in presupposed_tables().items():
         if not re.search(rf"CREATE TABLE {table}\b", script):
             create(db, table, columns, content)
+    if re.search(r"curate\.(classify|predict)", script):
+        create_classifier(db, "languages", ["en", "de", "fr"])
+        create_classifier(db, "quality")
 
 
 def with_losses(script):

@@ -31,6 +31,7 @@ def model_bytes(
     kind=3,
     scale=2.0,
     seed=0,
+    matrices=None,
 ):
     """The content of a .bin file."""
     names = [*words, *(prefix + label for label in labels)]
@@ -44,10 +45,18 @@ def model_bytes(
         ending = struct.pack("<xqb", count, number >= len(words))
         parts.append(name.encode(errors="surrogateescape") + ending)
     rng = np.random.default_rng(seed)
-    for rows in (len(words) + bucket, len(labels)):
-        weights = rng.normal(0, scale, (rows, dim)).astype("<f4")
-        parts.append(struct.pack("<?2q", False, rows, dim) + weights.tobytes())
+    shapes = [(len(words) + bucket, dim), (len(labels), dim)]
+    for matrix in matrices or [rng.normal(0, scale, shape) for shape in shapes]:
+        parts.append(struct.pack("<?2q", False, *matrix.shape) + matrix.astype("<f4").tobytes())
     return b"".join(parts)
+
+
+def keyword_model(**keywords):
+    """A model that gives each label by the share of its one keyword among all the keywords."""
+    size = len(keywords)
+    options = {"dim": size, "bucket": 0, "word_ngrams": 1}
+    matrices = [np.eye(size), 5 * np.eye(size)]
+    return model_bytes(list(keywords), list(keywords.values()), matrices=matrices, **options)
 
 
 def stored_form(content):

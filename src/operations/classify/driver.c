@@ -117,16 +117,18 @@ send_classifier(const Classifier *model, Oid part, const char *id_column)
 		psprintf("SELECT FROM %s b WHERE curate_internal.receive_classifier(b.%s, $1) LIMIT 1",
 				 qualified_name(part), quote_identifier(id_column));
 	bool received = true;
+	size_t size;
 
-	for (size_t offset = 0; received && offset < model->body_size; offset += PIECE_SIZE)
+	for (size_t offset = 0; received && offset < model->body_size; offset += size)
 	{
 		StringInfoData message;
 
+		/* The first piece is one byte, since it is wasted if the part is empty. */
+		size = offset == 0 ? 1 : Min(model->body_size - offset, PIECE_SIZE);
 		begin_varlena(&message);
 		put_bytes(&message, (Bytes){(const char *) &model->header, sizeof(model->header)});
 		put_number(&message, offset);
-		put_bytes(&message,
-				  (Bytes){model->names + offset, Min(model->body_size - offset, PIECE_SIZE)});
+		put_bytes(&message, (Bytes){model->names + offset, size});
 		received = false;
 		query_rows((RowQuery){.sql = sql, .parameter = end_varlena(&message)}, note_row, &received);
 		pfree(message.data);
