@@ -48,6 +48,7 @@ def create_corpus(db, count=600, key="bigint"):
     losses = [(n, rng.randint(0, 40) / 7) for n in range(1, count + 1) if n % 10]
     create(db, "losses", f"id {key}, loss float8", losses)
     create_classifier(db, "classifier")
+    db.execute("GRANT SELECT ON classifier TO PUBLIC")
 
 
 def statement(label, corpus="docs", output="chosen"):
