@@ -6,7 +6,7 @@ CREATE FUNCTION curate.find_facts(text text) RETURNS int4range[]
 COMMENT ON FUNCTION curate.find_facts(text) IS
     'the spans of plain prose that probably state a fact, in characters counted from 0';
 
--- What prune decided of each span of a row, with its words if the text is given.
+-- What prune or focus decided of each span of a row, with its words if the text is given.
 CREATE FUNCTION curate_internal.unpack_facts(facts bytea, text text)
     RETURNS TABLE (span_start integer, span_end integer, fact text, loss float8, tokens integer,
                    reason text)
@@ -22,10 +22,10 @@ DECLARE
     judged text;
 BEGIN
     SELECT c.* INTO step FROM curate.chain(output) c
-    WHERE c.output = fact_decisions.output AND c.operation = 'prune';
+    WHERE c.output = fact_decisions.output AND c.operation IN ('prune', 'focus');
     IF NOT FOUND THEN
         RAISE wrong_object_type USING
-            MESSAGE = format('%s is not an output of prune', output),
+            MESSAGE = format('%s is not an output of prune or focus', output),
             HINT = 'curate.chain lists the outputs that lead to a relation.';
     END IF;
 
@@ -39,7 +39,7 @@ BEGIN
     IF curate_internal.has_column(step.decisions, 'facts') THEN
         RETURN QUERY EXECUTE format(
             $sql$SELECT d.key, int4range(f.span_start, f.span_end), f.fact, f.loss,
-                        f.reason = 'kept', f.reason
+                        f.reason NOT IN ('over_capacity', 'well_learned'), f.reason
                  FROM (%s) d, curate_internal.unpack_facts(d.facts, d.text) f$sql$, judged);
     ELSIF curate_internal.has_column(step.decisions, 'masked_spans') THEN
         RAISE object_not_in_prerequisite_state USING
@@ -53,4 +53,4 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION curate.fact_decisions(regclass) IS 'what prune decided of each fact';
+COMMENT ON FUNCTION curate.fact_decisions(regclass) IS 'what prune or focus decided of each fact';

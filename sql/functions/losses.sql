@@ -207,7 +207,10 @@ BEGIN
     ELSIF NOT all_marked THEN
         RAISE NOTICE 'right answers are not counted, since some losses have no value in "correct"'
             USING HINT = 'Score both models again, on spans or on answers.';
-        SELECT NULL, NULL, NULL, NULL INTO correct, baseline_correct, gained, lost;
+        correct := NULL;
+        baseline_correct := NULL;
+        gained := NULL;
+        lost := NULL;
     END IF;
 END
 $$;

@@ -66,36 +66,6 @@ BEGIN
 END
 $$;
 
--- A query for what prune needs to know of each row. The driver would take two rows of one key for one
--- row with more losses. Where tokens were not recorded, bytes can tell that lengths are unequal.
-CREATE FUNCTION curate_internal.prune_rows(job curate_internal.job) RETURNS text
-    LANGUAGE sql SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT curate_internal.check_keys(job);
-    SELECT curate_internal.scan(job, ARRAY['grp', job.grp, 'text_hash', format('curate.text_hash(%s)', job.text),
-                                           'bytes', format('octet_length(%s)', job.text)], by_key => true)
-$$;
-
--- A query for each row with its losses, in the order that the driver needs.
-CREATE FUNCTION curate_internal.prune_query(
-    job curate_internal.job, corpus text, losses text, by_span boolean)
-    RETURNS text
-    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format(
-        'SELECT s.id, s.grp, s.text_hash,
-                l.text_hash IS NOT NULL AND l.text_hash IS DISTINCT FROM s.text_hash,
-                lower(l.span), upper(l.span), l.step, l.loss, l.tokens, s.bytes, %s
-         FROM (%s) s LEFT JOIN (%s) l ON %s = s.id
-         ORDER BY %s',
-        coalesce('l.run = ' || quote_literal(job.options ->> 'reference_run'), 'false'), corpus,
-        concat_ws(' UNION ALL ', losses || kind, curate_internal.reference_losses(job) || kind),
-        curate_internal.loss_key(job),
-        concat_ws(', ', CASE WHEN job.options ->> 'group_by' IS NOT NULL THEN 's.grp' END,
-                  CASE WHEN job.options ->> 'capacity' IS NOT NULL THEN 's.text_hash' END, 's.id'))
-    FROM concat(' AND span IS ', CASE WHEN by_span THEN 'NOT ' END, 'NULL') AS kind
-$$;
-
 -- What drive_prune counts, for the decisions that only_new leaves as they are.
 CREATE FUNCTION curate_internal.old_totals(
     job curate_internal.job, by_span boolean, OUT ranked bigint, OUT kept bigint,
@@ -126,7 +96,8 @@ AS $$
 DECLARE
     run text := curate_internal.only_run(job);
     losses text := concat(curate_internal.chosen_losses(job), ' AND run = ' || quote_literal(run));
-    corpus text := curate_internal.prune_rows(job);
+    by_text boolean := job.options ->> 'capacity' IS NOT NULL;
+    corpus text := curate_internal.rows_to_rank(job, by_text);
     steps bigint[] := curate_internal.latest_steps(job, losses);
     first_step bigint := (job.options ->> 'first_step')::bigint;
     last_step bigint;
@@ -158,7 +129,7 @@ BEGIN
     END IF;
 
     judged := curate_internal.drive_prune(
-        job, curate_internal.prune_query(job, corpus, losses, by_span), by_span,
+        job, curate_internal.rows_with_losses(job, corpus, losses, by_span, by_text), by_span,
         CASE WHEN by_span THEN nspans ELSE nlosses END, coalesce(outcome.state, ''), destination);
     earlier := curate_internal.old_totals(job, by_span);
 

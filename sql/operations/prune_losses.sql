@@ -1,6 +1,6 @@
--- Which losses prune reads
+-- Which losses prune and focus read
 
--- A query for the losses that the options of prune choose.
+-- A query for the losses that the options choose.
 CREATE FUNCTION curate_internal.chosen_losses(job curate_internal.job) RETURNS text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -19,7 +19,7 @@ AS $$
            || ' AND run = ' || quote_literal(job.options ->> 'reference_run')
 $$;
 
--- Refuses losses that lack a column which the options of prune need.
+-- Refuses losses that lack a column which the options need.
 CREATE FUNCTION curate_internal.check_losses(job curate_internal.job) RETURNS void
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -40,7 +40,7 @@ BEGIN
 END
 $$;
 
--- The run whose losses prune is to use, or NULL if naming it could leave some out. An index on the run
+-- The run whose losses are to be used, or NULL if naming it could leave some out. An index on the run
 -- answers each question without reading the losses.
 CREATE FUNCTION curate_internal.only_run(job curate_internal.job) RETURNS text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -154,4 +154,35 @@ AS $$
                  (job.options ->> 'reference_run' IS NOT NULL,
                   jsonb_build_array(ARRAY['run', '=', job.options ->> 'reference_run']))) r (used, conditions)
     WHERE r.used
+$$;
+
+-- A query for what a driver needs to know of each row. It would take two rows of one key for one
+-- row with more losses. Where tokens were not recorded, bytes can tell that lengths are unequal.
+CREATE FUNCTION curate_internal.rows_to_rank(job curate_internal.job, by_text boolean) RETURNS text
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT curate_internal.check_keys(job);
+    SELECT curate_internal.scan(job, ARRAY['grp', job.grp, 'text_hash', format('curate.text_hash(%s)', job.text),
+                                           'bytes', format('octet_length(%s)', job.text)],
+                                by_key => NOT by_text)
+$$;
+
+-- A query for each row with its losses, group by group. With by_text, copies come together.
+CREATE FUNCTION curate_internal.rows_with_losses(
+    job curate_internal.job, corpus text, losses text, by_span boolean, by_text boolean)
+    RETURNS text
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format(
+        'SELECT s.id, s.grp, s.text_hash,
+                l.text_hash IS NOT NULL AND l.text_hash IS DISTINCT FROM s.text_hash,
+                lower(l.span), upper(l.span), l.step, l.loss, l.tokens, l.correct, s.bytes, %s
+         FROM (%s) s LEFT JOIN (%s) l ON %s = s.id
+         ORDER BY %s',
+        coalesce('l.run = ' || quote_literal(job.options ->> 'reference_run'), 'false'), corpus,
+        concat_ws(' UNION ALL ', losses || kind, curate_internal.reference_losses(job) || kind),
+        curate_internal.loss_key(job),
+        concat_ws(', ', CASE WHEN job.options ->> 'group_by' IS NOT NULL THEN 's.grp' END,
+                  CASE WHEN by_text THEN 's.text_hash' END, 's.id'))
+    FROM concat(' AND span IS ', CASE WHEN by_span THEN 'NOT ' END, 'NULL') AS kind
 $$;

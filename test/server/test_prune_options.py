@@ -260,3 +260,21 @@ def test_runs_counts_the_copies_of_a_fact_once(docs):
     ]
     docs.execute("CREATE TABLE bare (id, loss) AS VALUES (1, 0), (2, 0), (3, NULL)")
     assert rows(docs, "SELECT * FROM curate.runs('bare')") == [(None, None, 2, 2, 0, *[None] * 3)]
+
+
+def test_a_threshold_that_shows_room_is_warned_of(db):
+    db.execute("""
+        CREATE TABLE known AS
+        SELECT n AS id, n::text AS text, n / 100.0 AS loss FROM generate_series(1, 101) n""")
+
+    def warnings(**options):
+        with messages(db) as said:
+            operate(db, "prune", "known", "known", "cut", **options)
+        return said
+
+    assert warnings(quantile=0.05) == [
+        "WARNING: the model has room for more facts than pruning keeps"
+    ]
+    assert not warnings(quantile=0.35)
+    db.execute("DELETE FROM known WHERE loss > 0.05")
+    assert not warnings(quantile=1)

@@ -46,7 +46,12 @@ def create_corpus(db, count=600, key="bigint"):
     create(db, "docs", f"id {key}, text text, topic text", documents(count))
     create(db, "target", "text text", [(line(rng),) for _ in range(60)])
     losses = [(n, rng.randint(0, 40) / 7) for n in range(1, count + 1) if n % 10]
-    create(db, "losses", f"id {key}, loss float8", losses)
+    create(
+        db,
+        "losses",
+        f"id {key}, loss float8, correct boolean",
+        [(*each, each[1] < 2) for each in losses],
+    )
     create_classifier(db, "classifier")
     db.execute("GRANT SELECT ON classifier TO PUBLIC")
 

@@ -1,8 +1,7 @@
 /*
  * The driver of prune.
  *
- * One query, from sql/operations/prune.sql, brings each row of the corpus with its losses, group by
- * group. The driver reduces a row's losses, spools the row, and finds a group's cut when the group
+ * The driver reduces each row's losses, spools the row, and finds a group's cut when the group
  * ends. It then reads the spool and applies the rule.
  *
  * Only the last row settles what rank_by => 'auto' means. So that the corpus is still read once,
@@ -15,31 +14,16 @@
 #include "job/edits.h"
 #include "job/job.h"
 #include "job/keys.h"
-#include "job/query.h"
 #include "job/shares.h"
 #include "operations/prune/facts.h"
 #include "operations/prune/ranking.h"
+#include "operations/prune/reader.h"
 #include "port/pg_bitutils.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/fmgrprotos.h"
-#include "utils/lsyscache.h"
 
-/* The columns of the query. */
-enum
-{
-	IN_ID,
-	IN_GROUP,
-	IN_TEXT_HASH,
-	IN_STALE,
-	IN_START,
-	IN_END,
-	IN_STEP,
-	IN_LOSS,
-	IN_TOKENS,
-	IN_BYTES,
-	IN_IS_REFERENCE
-};
+/* At such a loss a model gives a fact nine times in ten, so it can learn harder ones. */
+#define LEARNED_LOSS 0.1
 
 /* The first three are the same for rows and for spans. */
 enum
@@ -81,11 +65,8 @@ typedef struct Options
 /* What is spooled of a row, ahead of its reduced losses in each ranking. */
 typedef struct Row
 {
-	int64 group;
+	LossRow read;
 	int32 nlosses;
-	bool has_text;
-	bool stale; /* it has losses of another text */
-	Hash128 text_hash;
 } Row;
 
 /* Counts of the rows or spans that were ranked. */
@@ -103,59 +84,25 @@ typedef struct Driver
 	Options options;
 	Decisions decisions;
 	Oid table;
-	MemoryContext context;
-	Oid key_base_type;
+	LossReader reader;
 	uint64 stream;
 	Ranking rankings[2];
 	int nrankings;
 	int chosen; /* which of them decides */
 
-	/* The row being read, and its group. */
-	Datum id;
-	StringInfoData key;
-	Row row;
-	Losses reference;
-	StringInfoData group;
+	Losses reference; /* of the row being read */
 
-	int64 ngroups;
-	int64 nrows;
 	int64 scored_rows;
-	int64 used_losses;
-	int64 lengths[32]; /* how many losses cover about 2^i tokens */
+	int64 needless_drops; /* above a threshold that the model has reached with ease */
+	int64 lengths[32];	  /* how many losses cover about 2^i tokens */
 	Totals totals;
 } Driver;
 
-static bool
-holds(const StringInfoData *buffer, Bytes bytes)
-{
-	return (size_t) buffer->len == bytes.size && memcmp(buffer->data, bytes.data, bytes.size) == 0;
-}
-
 static void
-hold(StringInfo buffer, Bytes bytes)
+end_row(void *state)
 {
-	resetStringInfo(buffer);
-	appendBinaryStringInfo(buffer, bytes.data, (int) bytes.size);
-}
-
-/* Bytes that sort as the query sorts groups: NULL comes last. */
-static Bytes
-group_key(const Datum *values, const bool *nulls)
-{
-	Bytes group;
-	char *key;
-
-	if (nulls[IN_GROUP])
-		return (Bytes){"\1", 1};
-	group = datum_bytes(values[IN_GROUP]);
-	key = palloc0(group.size + 1);
-	memcpy(key + 1, group.data, group.size);
-	return (Bytes){key, group.size + 1};
-}
-
-static void
-finish_row(Driver *driver)
-{
+	Driver *driver = state;
+	Row row = {driver->reader.row};
 	StringInfoData spooled;
 
 	begin_varlena(&spooled);
@@ -170,63 +117,32 @@ finish_row(Driver *driver)
 			losses_subtract(&ranking->row, &driver->reference, ranking->per_token);
 		appendBinaryStringInfo(&spooled, (const char *) ranking->row.items,
 							   (int) Min(ranking->row.count * sizeof(Loss), MaxAllocSize));
-		driver->row.nlosses = (int32) ranking->row.count;
+		row.nlosses = (int32) ranking->row.count;
 		ranking_end_row(ranking);
 	}
-	memcpy(VARDATA(spooled.data), &driver->row, sizeof(Row));
-	decisions_spool(&driver->decisions, driver->id, end_varlena(&spooled));
+	memcpy(VARDATA(spooled.data), &row, sizeof(Row));
+	decisions_spool(&driver->decisions, driver->reader.id, end_varlena(&spooled));
 
-	driver->scored_rows += driver->row.nlosses > 0;
+	driver->scored_rows += row.nlosses > 0;
 	driver->reference.count = 0;
-	if (!TupleDescAttr(driver->decisions.columns, COLUMN_ID)->attbyval)
-		pfree(DatumGetPointer(driver->id));
 }
 
 static void
-finish_group(Driver *driver)
+end_text(void *state)
 {
+	Driver *driver = state;
+
 	for (int i = 0; i < driver->nrankings; i++)
-		ranking_end_group(&driver->rankings[i], (Bytes){driver->group.data, driver->group.len});
-	driver->ngroups++;
-}
-
-/* Ends the row being read, and its text and its group if the next row has others. */
-static void
-begin_row(Driver *driver, Bytes key, const Datum *values, const bool *nulls)
-{
-	Form_pg_attribute id = TupleDescAttr(driver->decisions.columns, COLUMN_ID);
-	Bytes group = group_key(values, nulls);
-	Row row = {.has_text = !nulls[IN_TEXT_HASH]};
-	MemoryContext caller;
-
-	if (row.has_text)
-		row.text_hash = *(const Hash128 *) DatumGetPointer(values[IN_TEXT_HASH]);
-	if (driver->nrows++ > 0)
-	{
-		finish_row(driver);
-		if (!holds(&driver->group, group))
-			finish_group(driver);
-		else if (!hash_equal(&row.text_hash, &driver->row.text_hash))
-			for (int i = 0; i < driver->nrankings; i++)
-				ranking_end_text(&driver->rankings[i]);
-	}
-
-	row.group = driver->ngroups;
-	driver->row = row;
-	hold(&driver->group, group);
-	hold(&driver->key, key);
-	caller = MemoryContextSwitchTo(driver->context);
-	driver->id = datumCopy(values[IN_ID], id->attbyval, id->attlen);
-	MemoryContextSwitchTo(caller);
+		ranking_end_text(&driver->rankings[i]);
 }
 
 static void
-check_loss(const Driver *driver, bool valid, const char *problem)
+end_group(void *state, Bytes group)
 {
-	if (unlikely(!valid))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("loss of id %s %s", value_text(driver->id, driver->key_base_type), problem),
-				errhint("Delete or correct that row of the losses."));
+	Driver *driver = state;
+
+	for (int i = 0; i < driver->nrankings; i++)
+		ranking_end_group(&driver->rankings[i], group);
 }
 
 static void
@@ -234,7 +150,7 @@ rank_loss(Driver *driver, Loss loss)
 {
 	bool divisible = loss.tokens > 0 || (loss.tokens == 0 && loss.value == 0);
 
-	check_loss(driver, divisible || !driver->options.per_token,
+	check_loss(&driver->reader, divisible || !driver->options.per_token,
 			   "has no count of tokens to divide by");
 	if (!divisible && driver->nrankings == 2)
 		loss_pool_clear(&driver->rankings[--driver->nrankings].pool);
@@ -246,48 +162,14 @@ rank_loss(Driver *driver, Loss loss)
 			ranked.value /= (double) Max(loss.tokens, 1);
 		losses_append(&driver->rankings[i].row, ranked);
 	}
-	driver->used_losses++;
-}
-
-static int32
-integer_or(const Datum *values, const bool *nulls, int column, int32 otherwise)
-{
-	return nulls[column] ? otherwise : DatumGetInt32(values[column]);
 }
 
 static void
-receive_loss(void *state, const Datum *values, const bool *nulls)
+receive_loss(void *state, Loss loss, int32 length, bool is_reference)
 {
 	Driver *driver = state;
-	int32 tokens = integer_or(values, nulls, IN_TOKENS, NO_TOKENS);
-	int32 length = nulls[IN_TOKENS] ? integer_or(values, nulls, IN_BYTES, 0) : tokens;
-	Loss loss = {.tokens = Max(tokens, NO_TOKENS)};
-	Bytes key;
 
-	check_key(nulls[IN_ID]);
-	key = value_bytes(values[IN_ID], driver->key_base_type);
-	if (driver->nrows == 0 || !holds(&driver->key, key))
-		begin_row(driver, key, values, nulls);
-	if (nulls[IN_LOSS])
-		return;
-
-	loss.value = DatumGetFloat8(values[IN_LOSS]);
-	loss.step = nulls[IN_STEP] ? NO_STEP : DatumGetInt64(values[IN_STEP]);
-	check_loss(driver, loss_is_valid(loss.value), "is negative, infinite or NaN");
-	if (!nulls[IN_STALE] && DatumGetBool(values[IN_STALE]))
-	{
-		driver->row.stale = true;
-		return;
-	}
-	if (driver->options.by_span)
-	{
-		loss.start = integer_or(values, nulls, IN_START, -1);
-		loss.end = integer_or(values, nulls, IN_END, -1);
-		check_loss(driver, 0 <= loss.start && loss.start < loss.end,
-				   "has an empty, unbounded or negative span");
-	}
-
-	if (!nulls[IN_IS_REFERENCE] && DatumGetBool(values[IN_IS_REFERENCE]))
+	if (is_reference)
 		losses_append(&driver->reference, loss);
 	else
 	{
@@ -331,26 +213,15 @@ choose_ranking(Driver *driver)
 				errhint("Record tokens and use rank_by => 'per_token', or score spans."));
 }
 
-/* Losses of a larger corpus are fine, and so are those of some rows. Both at once are a mistake. */
 static void
-warn_of_unused_losses(const Driver *driver)
+warn_of_room(const Driver *driver)
 {
-	int64 nlosses = driver->options.nlosses;
-	int64 strays = nlosses - driver->used_losses;
-	int64 unscored = driver->nrows - driver->scored_rows;
-
-	/* New rows have usually not been scored yet. */
-	if (driver->options.stored_cuts.size > 0)
-		return;
-	if (driver->nrows > 0 && driver->scored_rows == 0)
-		ereport(WARNING, errmsg("no row has a loss, so every row is unscored or stale"),
-				errhint("Check that the losses have this corpus's ids and texts."));
-	else if (strays > nlosses / 10 && unscored > driver->nrows / 10)
-		ereport(WARNING,
-				errmsg("%lld of %lld rows have no loss, and %lld of %lld losses fit no row",
-					   (long long) unscored, (long long) driver->nrows, (long long) strays,
-					   (long long) nlosses),
-				errhint("Check that the losses have this corpus's ids and texts."));
+	/* A small difference from a reference says nothing about what the model knows. */
+	if (driver->needless_drops > 0 && !driver->options.has_reference)
+		ereport(WARNING, errmsg("the model has room for more facts than pruning keeps"),
+				errdetail("%lld losses were rejected at a threshold below %g nat.",
+						  (long long) driver->needless_drops, LEARNED_LOSS),
+				errhint("Keep more, or use curate.focus, which needs no quantile."));
 }
 
 static Verdict
@@ -365,6 +236,7 @@ judge_loss(Driver *driver, PruneRule rule, Bytes key, Loss loss)
 	totals->uncounted += loss.tokens == NO_TOKENS;
 	totals->tokens_in += loss.tokens;
 	totals->tokens_out += kept ? loss.tokens : 0;
+	driver->needless_drops += loss.value > rule.cut.high && rule.cut.high < LEARNED_LOSS;
 	if (kept)
 		return VERDICT_KEPT;
 	return loss.value > rule.cut.high ? VERDICT_OVER_CAPACITY : VERDICT_WELL_LEARNED;
@@ -416,7 +288,7 @@ decide(void *state, Bytes spooled, Decision *decision)
 {
 	Driver *driver = state;
 	bool by_span = driver->options.by_span;
-	Bytes key = value_bytes(decision->values[COLUMN_ID], driver->key_base_type);
+	Bytes key = value_bytes(decision->values[COLUMN_ID], driver->reader.key_base_type);
 	PruneRule rule = driver->options.rule;
 	Row row;
 	size_t size;
@@ -426,17 +298,17 @@ decide(void *state, Bytes spooled, Decision *decision)
 	size = row.nlosses * sizeof(Loss);
 	take_raw(&spooled, driver->chosen * size);
 	losses = memcpy(palloc(size), take_raw(&spooled, size), size);
-	rule.cut = ranking_cut(&driver->rankings[driver->chosen], row.group);
+	rule.cut = ranking_cut(&driver->rankings[driver->chosen], row.read.group);
 
-	if (row.has_text)
-		decide_column(decision, COLUMN_TEXT_HASH, hash_datum(row.text_hash));
+	if (row.read.has_text)
+		decide_column(decision, COLUMN_TEXT_HASH, hash_datum(row.read.text_hash));
 	if (!isnan(rule.cut.high))
 		decide_column(decision, COLUMN_THRESHOLD, Float8GetDatum(rule.cut.high));
 	if (row.nlosses == 0)
 	{
 		bool kept = driver->options.keep_unscored || by_span;
 
-		decide_kept(decision, kept, row.stale ? "stale" : "unscored");
+		decide_kept(decision, kept, row.read.stale ? "stale" : "unscored");
 		decide_column(decision, COLUMN_KEEP_PROBABILITY, Float8GetDatum(kept));
 		if (by_span)
 			decide_column(decision, COLUMN_MASKED_SPANS, multirange_of(NULL, 0));
@@ -448,38 +320,14 @@ decide(void *state, Bytes spooled, Decision *decision)
 		decide_scored(decision, judge_loss(driver, rule, key, *losses), *losses,
 					  rule_probability(rule, losses->value));
 		if (losses->tokens != NO_TOKENS)
-			decide_column(decision, COLUMN_TOKENS, Int32GetDatum((int32) losses->tokens));
-	}
-}
-
-static void
-read_losses(Driver *driver)
-{
-	Oid types[] = {
-		[IN_ID] = driver->decisions.key_type,
-		[IN_GROUP] = BYTEAOID,
-		[IN_TEXT_HASH] = UUIDOID,
-		[IN_STALE] = BOOLOID,
-		[IN_START] = INT4OID,
-		[IN_END] = INT4OID,
-		[IN_STEP] = INT8OID,
-		[IN_LOSS] = FLOAT8OID,
-		[IN_TOKENS] = INT4OID,
-		[IN_BYTES] = INT4OID,
-		[IN_IS_REFERENCE] = BOOLOID,
-	};
-
-	query_rows((RowQuery){driver->options.query, 0, lengthof(types), types}, receive_loss, driver);
-	if (driver->nrows > 0)
-	{
-		finish_row(driver);
-		finish_group(driver);
+			decide_column(decision, COLUMN_TOKENS, Int32GetDatum(losses->tokens));
 	}
 }
 
 static Driver *
 drive(HeapTupleHeader job, Options options, const char *destination)
 {
+	static const LossHandlers handlers = {receive_loss, end_row, end_text, end_group};
 	Driver *driver = palloc0(sizeof(Driver));
 	bool by_span = options.by_span;
 	int ncolumns = by_span ? lengthof(span_columns) : lengthof(row_columns);
@@ -489,11 +337,8 @@ drive(HeapTupleHeader job, Options options, const char *destination)
 	driver->options = options;
 	driver->decisions =
 		decisions_begin(job, destination, by_span ? span_columns : row_columns, ncolumns);
-	driver->context = CurrentMemoryContext;
-	driver->key_base_type = getBaseType(driver->decisions.key_type);
+	driver->reader = (LossReader){&handlers, driver, by_span};
 	driver->stream = draw_stream((Bytes){"prune", strlen("prune")}, options.seed);
-	initStringInfo(&driver->key);
-	initStringInfo(&driver->group);
 	losses_init(&driver->reference);
 	ranking_init(&driver->rankings[driver->nrankings++], options.cut, options.per_token,
 				 options.stored_cuts);
@@ -501,10 +346,13 @@ drive(HeapTupleHeader job, Options options, const char *destination)
 		ranking_init(&driver->rankings[driver->nrankings++], options.cut, true,
 					 options.stored_cuts);
 
-	read_losses(driver);
-	warn_of_unused_losses(driver);
+	read_losses(&driver->reader, options.query, &driver->decisions);
+	/* New rows have usually not been scored yet. */
+	if (options.stored_cuts.size == 0)
+		warn_of_unused_losses(&driver->reader, driver->scored_rows, options.nlosses);
 	choose_ranking(driver);
 	driver->table = decisions_write(&driver->decisions, decide, driver);
+	warn_of_room(driver);
 	return driver;
 }
 

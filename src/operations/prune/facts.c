@@ -1,5 +1,5 @@
 /*
- * What prune decided of each span of a row, packed into one column of the row's decision.
+ * What prune or focus decided of each span of a row, packed into one column of its decision.
  *
  * The decisions hold the losses that were ranked, since the loss table may change or be dropped.
  */
@@ -27,6 +27,8 @@ const char *const verdict_reasons[] = {
 	[VERDICT_KEPT] = "kept",
 	[VERDICT_OVER_CAPACITY] = "over_capacity",
 	[VERDICT_WELL_LEARNED] = "well_learned",
+	[VERDICT_CHOSEN] = "chosen",
+	[VERDICT_NOT_CHOSEN] = "not_chosen",
 };
 
 void
@@ -42,7 +44,7 @@ put_fact(StringInfo facts, Loss loss, Verdict verdict)
 {
 	put_number(facts, loss.start);
 	put_number(facts, loss.end - loss.start);
-	put_number(facts, loss.tokens - NO_TOKENS);
+	put_number(facts, (int64) loss.tokens - NO_TOKENS);
 	put_number(facts, verdict);
 	put_loss(facts, loss.value);
 }
@@ -78,7 +80,7 @@ curate_unpack_facts(PG_FUNCTION_ARGS)
 		int64 start = take_number(&facts, PG_INT32_MAX);
 		int64 length = take_number(&facts, PG_INT32_MAX - start);
 		int64 tokens = take_number(&facts, (int64) PG_INT32_MAX - NO_TOKENS) + NO_TOKENS;
-		int64 verdict = take_number(&facts, VERDICT_WELL_LEARNED);
+		int64 verdict = take_number(&facts, VERDICT_NOT_CHOSEN);
 		Datum values[OUT_COLUMNS];
 		bool nulls[OUT_COLUMNS] = {
 			[OUT_FACT] = PG_ARGISNULL(1), [OUT_TOKENS] = tokens == NO_TOKENS};

@@ -46,29 +46,46 @@ compare_losses(const void *left, const void *right)
 		return a->step > b->step ? -1 : 1;
 	if (a->value != b->value)
 		return a->value < b->value ? -1 : 1;
-	return (a->tokens < b->tokens) - (a->tokens > b->tokens);
+	if (a->tokens != b->tokens)
+		return a->tokens > b->tokens ? -1 : 1;
+	return b->correct - a->correct;
 }
 
 /*
- * Leaves one loss for each span, in order: the mean of its latest steps. A step that was recorded
- * more than once counts once, with its lowest value, so that the order of the rows cannot matter.
+ * Sorts by span, and then from the latest step back. A step that was recorded more than once keeps
+ * its lowest value, so that the order of the rows cannot matter.
  */
 void
-losses_reduce(Losses *losses, int last_steps)
+losses_drop_repeats(Losses *losses)
 {
-	const Loss *end = losses->items + losses->count;
+	Loss *items = losses->items;
+	size_t last = 0;
 
 	if (losses->count <= 1)
 		return;
-	qsort(losses->items, losses->count, sizeof(Loss), compare_losses);
+	qsort(items, losses->count, sizeof(Loss), compare_losses);
+	for (size_t i = 1; i < losses->count; i++)
+		if (!same_span(&items[i], &items[last]) || items[i].step != items[last].step)
+			items[++last] = items[i];
+	losses->count = last + 1;
+}
+
+/* Leaves one loss for each span, in order: the mean of its latest steps. */
+void
+losses_reduce(Losses *losses, int last_steps)
+{
+	const Loss *end;
+
+	losses_drop_repeats(losses);
+	end = losses->items + losses->count;
 	losses->count = 0;
 	for (const Loss *next = losses->items; next < end;)
 	{
 		Loss mean = *next;
 		int steps = 1;
 
-		for (next++; next < end && compare_spans(next, &mean) == 0; next++)
-			if (steps < last_steps && next->step != next[-1].step)
+		for (next++; next < end && same_span(next, &mean); next++)
+			if (steps < last_steps)
 				mean.value += (next->value - mean.value) / ++steps;
 		losses->items[losses->count++] = mean;
 	}

@@ -17,7 +17,8 @@ typedef struct Loss
 	int32 end;
 	int64 step;
 	double value;
-	int64 tokens;
+	int32 tokens;
+	bool correct;
 } Loss;
 
 typedef struct Losses
@@ -27,8 +28,15 @@ typedef struct Losses
 	size_t capacity;
 } Losses;
 
+static inline bool
+same_span(const Loss *a, const Loss *b)
+{
+	return a->start == b->start && a->end == b->end;
+}
+
 extern void losses_init(Losses *losses);
 extern void losses_append(Losses *losses, Loss loss);
+extern void losses_drop_repeats(Losses *losses);
 extern void losses_reduce(Losses *losses, int last_steps);
 extern void losses_subtract(Losses *losses, const Losses *reference, bool per_token);
 
