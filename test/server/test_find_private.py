@@ -108,7 +108,7 @@ STAY = [
 ]
 
 FIND = """SELECT spans, placeholders, meta_spans, meta_placeholders
-          FROM curate_internal.find_private(%s, %s, NULL, %s)"""
+          FROM curate_internal.find_private(%s, %s::json, NULL, %s)"""
 
 
 def found(db, text, kinds=None, patterns=None):

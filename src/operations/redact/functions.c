@@ -11,6 +11,7 @@
 #include "util/ranges.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 static const char *const kind_names[BUILT_IN_KINDS] = {"email", "ip",	"phone",
 													   "card",	"iban", "secret"};
@@ -82,7 +83,7 @@ placeholder(const char *kind, JsonRole role, int32 *nkeys)
 	return CStringGetTextDatum(psprintf("%s[%s]%s", quote, name, quote));
 }
 
-/* Fills three columns: the spans in characters, their kinds and their placeholders. */
+/* Fills four columns: the hash of the text, the spans in characters, their kinds and placeholders. */
 static void
 put_spans(const Search *search, const JsonRole *roles, const Wanted *wanted, Datum *columns)
 {
@@ -110,10 +111,29 @@ put_spans(const Search *search, const JsonRole *roles, const Wanted *wanted, Dat
 		kinds[i] = CStringGetTextDatum(kind);
 		placeholders[i] = placeholder(kind, roles ? roles[i] : JSON_ROLE_STRING, &nkeys);
 	}
-	columns[0] = range_array_of(bounds, 2 * count);
-	columns[1] = PointerGetDatum(construct_array(kinds, count, TEXTOID, -1, false, TYPALIGN_INT));
-	columns[2] =
+	columns[0] = hash_datum(hash_128(search->text, search->size, 0));
+	columns[1] = range_array_of(bounds, 2 * count);
+	columns[2] = PointerGetDatum(construct_array(kinds, count, TEXTOID, -1, false, TYPALIGN_INT));
+	columns[3] =
 		PointerGetDatum(construct_array(placeholders, count, TEXTOID, -1, false, TYPALIGN_INT));
+}
+
+/* The text of a value of any of JSON's types. A shard is sent no cast, so this stands for one. */
+static Bytes
+json_argument(FunctionCallInfo fcinfo, int n)
+{
+	Oid type = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, n));
+	Jsonb *value;
+	char *text;
+
+	if (type == JSONOID || type == TEXTOID)
+		return GETARG_BYTES(n);
+	if (type != JSONBOID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("cannot search a value of type %s as JSON", format_type_be(type)));
+	value = PG_GETARG_JSONB_P(n);
+	text = JsonbToCString(NULL, &value->root, (int) VARSIZE(value));
+	return (Bytes){text, strlen(text)};
 }
 
 /* Takes a text, a JSON document, kinds and patterns. Any may be NULL: for kinds, that means all. */
@@ -126,12 +146,12 @@ curate_private_spans(PG_FUNCTION_ARGS)
 	Search searches[2];
 	PlainJson json;
 	const JsonRole *roles;
-	Datum columns[6];
-	bool nulls[6] = {false};
+	Datum columns[8];
+	bool nulls[8] = {[0] = PG_ARGISNULL(0), [4] = PG_ARGISNULL(1)};
 
 	if (!PG_ARGISNULL(3))
 		wanted.npatterns = read_patterns(PG_GETARG_JSONB_P(3), wanted.patterns);
-	read_plain_json(PG_ARGISNULL(1) ? (Bytes){"", 0} : GETARG_BYTES(1), &json);
+	read_plain_json(PG_ARGISNULL(1) ? (Bytes){"", 0} : json_argument(fcinfo, 1), &json);
 	searches[0] = (Search){text.data, (int32) text.size, wanted.kinds};
 	searches[1] = (Search){json.plain, json.size, wanted.kinds};
 
@@ -147,6 +167,6 @@ curate_private_spans(PG_FUNCTION_ARGS)
 
 	roles = move_spans_to_source(&json, &searches[1]);
 	put_spans(&searches[0], NULL, &wanted, columns);
-	put_spans(&searches[1], roles, &wanted, columns + 3);
+	put_spans(&searches[1], roles, &wanted, columns + 4);
 	return one_row(fcinfo, columns, nulls);
 }
