@@ -4,6 +4,7 @@ import html
 import json
 import random
 import re
+import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -29,10 +30,13 @@ function look(page) {
     overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
     chain: rows("#chain"), sources: rows("#sources"), reasons: rows(".reasons"),
     ...Object.fromEntries(
-      "words originals matched control amounts rules leaks lines copies prices".split(" ").map(
+      ("words originals matched control amounts rules leaks lines copies prices " +
+       "labels replaced").split(" ").map(
         name => [name, rows("." + name)])),
     figures: all(".figures div").map(node => node.textContent.replace(/\\s+/g, " ").trim()),
     quotes: all("details[open] blockquote").map(node => node.innerText),
+    captions: texts("figcaption"), headings: texts("h3"), branches: all(".branch").length,
+    sourcesTop: page.querySelector("#sources")?.getBoundingClientRect().top,
     struck: texts("del"), marked: texts("mark"), warnings: texts(".warning"),
     bins: texts(last + "svg g title"),
     bars: all(last + "svg rect")
@@ -98,13 +102,15 @@ def sides(page):
 def test_a_chain(docs, db, view):
     db.execute("SELECT curate.dedup('docs', 'single')")
     db.execute("SELECT curate.decontaminate('single', 'target', 'clean')")
-    db.execute("SELECT curate.uce_filter('clean', 'target', '\"<i>cut\"', keep => 0.3)")
+    db.execute(
+        "SELECT curate.uce_filter('clean', 'target', '\"<i>cut\"', keep => 0.3, unit => 'line')"
+    )
     page = view('"<i>cut"')
 
     assert (page["title"], page["foreign"], page["overflows"]) == ('"<i>cut" · pg_curate', 0, False)
-    assert [row[:4] for row in page["chain"][:2]] == [
-        ["1. dedup", "single", "42", "41"],
-        ["2. decontaminate", "clean", "41", "40"],
+    assert [row[:5] for row in page["chain"][:2]] == [
+        ["1. dedup", "docs", "single", "42", "41"],
+        ["2. decontaminate", "single", "clean", "41", "40"],
     ]
     query = """SELECT d.meta->>'source', count(*)::text, count(c.id)::text
                FROM docs d LEFT JOIN "<i>cut" c USING (id) GROUP BY 1"""
@@ -125,7 +131,8 @@ def test_a_chain(docs, db, view):
 def test_lines_fall_on_either_side_of_the_threshold_of_their_own_round(docs, db, view):
     db.execute("""
         UPDATE docs SET text = repeat('light ', id) || repeat('shoes ', 50 - id) || E'\\nwater';
-        SELECT curate.uce_filter('docs', 'target', 'cut', keep => 0.3, method => 'one_shot')""")
+        SELECT curate.uce_filter('docs', 'target', 'cut', keep => 0.3, unit => 'line',
+                                 method => 'one_shot')""")
     assert sides(view("cut")) == {("removed", "below"), ("kept", "above")}
 
 
@@ -148,7 +155,11 @@ def test_a_chain_through_views_of_ones_own(docs, db, view):
                   SELECT curate.dedup('own', 'last', id_column => 'key', text_column => 'body');
                   CREATE VIEW top AS TABLE last""")
     page = view("top")
-    assert [row[1:] for row in page["chain"]] == [["single", "42", "41"], ["last", "40", "40"]]
+    assert [row[:5] for row in page["chain"]] == [
+        ["1. dedup", "docs", "single", "42", "41"],
+        ["view", "single", "own", "41", "40"],
+        ["2. dedup", "own", "last", "40", "40"],
+    ]
     assert "The figures end at last" in page["warnings"][0]
 
 
@@ -168,7 +179,8 @@ def test_a_document_of_very_many_lines(db, command):
     db.execute("""
         CREATE TABLE docs AS SELECT 1 AS id, repeat(E'light\\nshoes\\n', 300000) AS text;
         CREATE TABLE target AS SELECT 'light water' AS text;
-        SELECT curate.uce_filter('docs', 'target', 'cut', keep => 0.5, rounds => 1)""")
+        SELECT curate.uce_filter('docs', 'target', 'cut', keep => 0.5, unit => 'line',
+                                 rounds => 1)""")
     command("report", "cut", "report.html")
     page = Path("report.html").read_text()
     assert "<del>shoes</del>" in page
@@ -218,8 +230,8 @@ def test_span_losses_are_those_that_prune_ranked(docs, db, view):
     [
         "sample({}, 'out', keep => 0.5, group_by => 'a %s')",
         "uce_filter({}, 'words', 'out', keep => 0.5, unit => 'document', group_by => 'a %s')",
-        "uce_filter({}, 'words', 'out', keep_units => 0.5, method => 'one_shot')",
-        "uce_filter({}, 'target', 'out', keep_words => 1)",
+        "uce_filter({}, 'words', 'out', keep_units => 0.5, unit => 'line', method => 'one_shot')",
+        "uce_filter({}, 'target', 'out', keep_words => 1, unit => 'line')",
         "prune({}, 'equal', 'out', quantile => 0.5, group_by => 'a %s')",
         "decontaminate({}, 'target', 'out')",
         "dedup({}, 'out')",
@@ -287,11 +299,12 @@ def test_cleaning(db, view):
     rules = json.dumps({MARKUP[:20]: "length(text) < 20", "spam": "text ~ 'spam'"})
     db.execute("SELECT curate.filter('docs', 'good', drop_if => %s)", [rules])
     db.execute("""SELECT curate.dedup('good', 'single', similarity => 0.8);
-                  SELECT curate.dedup_lines('single', 'body');
+                  SELECT curate.dedup_lines('single', 'body', max_documents => 5);
                   SELECT curate.decontaminate('body', 'bench', 'clean')""")
     page = view("clean")
 
-    assert page["rules"] == [[name, "2", "15.4%", "1", "7.7%"] for name in (MARKUP[:20], "spam")]
+    costs = ["2", "15.4%", "1", "7.7%"]
+    assert page["rules"] == [[*rule, *costs] for rule in json.loads(rules).items()]
     assert page["lines"] == [[footer, "8"]]
     assert set(page["struck"]) == {footer}
     assert page["leaks"] == [["leaked", item, "1", "9"]]
@@ -332,38 +345,133 @@ def test_pruning_is_told_in_tokens_and_spans(docs, db, view):
         CREATE TABLE spans AS SELECT id, loss, tokens, int4range(0, 6) AS span FROM losses;
         SELECT curate.prune('docs', 'spans', 'masked', quantile => 0.5, method => 'head',
                             rank_by => 'sum')""")
-    assert view("short")["figures"] == [
-        "Documents kept 21 50.0% of 42",
-        "Tokens kept 21 1.0% of 2,100 that were scored",
-    ]
-    assert view("masked")["figures"][1:] == [
+    documents, _, tokens, *_ = view("short")["figures"]
+    assert documents == "Documents kept 21 50.0% of 42"
+    assert tokens == "Tokens kept 21 1.0% of 2,100 that were scored"
+    assert view("masked")["figures"][2:] == [
         "Spans kept 21 50.0% of 42 that were scored",
         "Tokens of spans kept 21 1.0% of 2,100 that were scored",
     ]
 
 
+def test_the_first_screen_says_which_step_took_which_source(db, view):
+    rows = [(n, "web", f"a b c w{n % 10}") for n in range(40)]
+    rows += [(n, "books", f"w{n} " * (10 if n < 42 else 5)) for n in range(40, 46)]
+    create(db, "docs", "id integer, source text, text text", rows)
+    db.execute("""SELECT curate.filter('docs', 'good', '{"long": "curate.count_words(text) > 9"}');
+                  SELECT curate.dedup('good', 'single'); SELECT curate.redact('single', 'safe')""")
+    page = view("safe")
+    assert page["figures"] == [
+        "Documents kept 14 30.4% of 46",
+        "Words kept 60 30.0% of 200",
+        "Most went at 2. dedup 60.0% of the words",
+        "Most went from web 75.0% of its words",
+    ]
+    assert [row[5:8] for row in page["chain"]] == [
+        ["200", "180", "10.0%"],
+        ["180", "60", "66.7%"],
+        ["60", "60", "–"],
+    ]
+    assert page["sources"] == [
+        ["web", "40", "10", "160", "–", "75.0%", "25.0%", "66.7%"],
+        ["books", "6", "4", "40", "50.0%", "–", "50.0%", "33.3%"],
+    ]
+    assert page["sourcesTop"] < 500
+
+
+def test_branches(db, view):
+    db.execute("""
+        CREATE TABLE a AS SELECT id, 'a' || id % 10 AS text FROM generate_series(1, 100) id;
+        CREATE TABLE b AS SELECT id, 'b' || id AS text FROM generate_series(101, 400) id;
+        CREATE TABLE c AS SELECT id, 'c' || id AS text FROM generate_series(401, 500) id;
+        SELECT curate.dedup('a', 'a1'); SELECT curate.filter('b', 'b1', '{"late": "id > 190"}');
+        CREATE VIEW two AS TABLE a1 UNION ALL TABLE b1;
+        CREATE VIEW three AS TABLE two UNION ALL TABLE c;
+        SELECT curate.filter('three', 'last', '{"late": "id > 450"}');
+        SELECT curate.filter('b', 'b2', '{"early": "id <= 370"}');
+        CREATE VIEW halves AS TABLE b1 UNION ALL TABLE b2""")
+    page = view("two")
+    assert (page["figures"][0], page["branches"]) == ("Documents kept 100 25.0% of 400", 1)
+    assert "The figures end at a1 and b1" in page["warnings"][0]
+    page = view("last")
+    assert page["figures"][0] == "Documents kept 150 30.0% of 500"
+    assert [row[1:5] for row in page["chain"]] == [
+        ["a", "a1", "100", "10"],
+        ["b", "b1", "300", "90"],
+        ["a1 + b1", "three", "100", "200"],
+        ["three", "last", "200", "150"],
+    ]
+    assert view("halves")["figures"][0] == "Documents kept 120 40.0% of 300"
+
+
+def test_a_dropped_example_shows_its_measure_and_what_repeats(db, view):
+    prose = " ".join(f"the word{chr(97 + n % 26)}{chr(97 + n // 26)} and" for n in range(60))
+    rows = [(1, f"{prose}\n" + "Buy now\n" * 3 + "End", 0.9), (2, prose, 0.25), (3, "x", 0.0)]
+    create(db, "docs", "id integer, text text, sure float8", rows)
+    rules = {"echo": "(curate.quality(text)).repeated_lines > 0.3", "unsure": "sure < 0.5"}
+    query = "SELECT curate.filter('docs', 'good', %s, only_where => 'id < 3')"
+    db.execute(query, [json.dumps(rules | {"never": "false /* length(text)).x */"})])
+    page = view("good")
+    assert page["marked"] == ["Buy now"] * 3
+    assert page["captions"][0].startswith("id 1 · repeated_lines 0.4")
+    assert page["captions"][1].startswith("id 2 · sure 0.25")
+    assert [row[:1] + row[2:4] for row in page["rules"]] == [
+        ["echo", "1", "50.0%"],
+        ["unsure", "1", "50.0%"],
+        ["never", "0", "0%"],
+    ]
+    assert "Only where id < 3" in page["text"]
+    assert [row[2] for row in page["reasons"] if row[0] == "out_of_scope"] == ["1"]
+
+    db.execute("SELECT curate.filter('docs', 'long', presets => '{gopher}')")
+    assert any(caption.startswith("id 3 · words 1") for caption in view("long")["captions"])
+
+
+def test_a_full_disk_leaves_the_earlier_page(docs, db, command):
+    db.execute("SELECT curate.dedup('docs', 'single')")
+    Path("report.html").write_text("earlier")
+    process = command.start(
+        *("report", "single", "report.html"),
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+    )
+    assert b"report.html: File too large" in process.communicate()[1]
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"report.html": "earlier"}
+
+
 def test_an_operation_that_the_report_has_never_heard_of(docs, db, command):
     db.execute("""
         CREATE FUNCTION curate_internal.halve_describe(job curate_internal.job)
-            RETURNS curate_internal.job LANGUAGE sql RETURN job;
-        CREATE FUNCTION curate_internal.halve_judge(job curate_internal.job)
-            RETURNS curate_internal.job LANGUAGE plpgsql AS $$
+            RETURNS curate_internal.description LANGUAGE plpgsql AS $$
+        DECLARE
+            description curate_internal.description;
         BEGIN
-            PERFORM curate_internal.decide(job, $q$
+            description.effects := ARRAY[
+                curate_internal.new_effect('drops_rows'),
+                curate_internal.new_effect('adds_column', '{colour}', 'hue'),
+                curate_internal.new_effect('removes_lines', '{struck}')];
+            RETURN description;
+        END $$;
+        CREATE FUNCTION curate_internal.halve_judge(
+            job curate_internal.job, outcome curate_internal.outcome, destination text)
+            RETURNS curate_internal.outcome LANGUAGE plpgsql AS $$
+        BEGIN
+            outcome.decisions := curate_internal.create_table_as(destination, $q$
                 SELECT id, id < 21 AS kept, id::float8 AS score,
                        CASE WHEN id < 21 THEN 'kept' ELSE 'late' END AS reason,
-                       curate.text_hash(text), ARRAY['own'] AS rules, 'plain' AS colour
+                       curate.text_hash(text), ARRAY['own'] AS rules, 'plain' AS colour,
+                       '{[2,3)}'::int4multirange AS struck, 'no ranges' AS masked_spans
                 FROM public.docs$q$);
-            job.summary := '{"threshold": 20, "pages_in": 8, "pages_out": 2, "mood": "fine"}';
-            RETURN job;
+            outcome.summary := '{"pages_in": 8, "pages_out": 2, "mood": "fine"}';
+            RETURN outcome;
         END $$;
-        SELECT curate_internal.run('halve', 'docs', 'half', 'public', false,
-                                   '{"id_column": "id", "text_column": "text"}')""")
+        SELECT curate_internal.run('halve', 'docs', 'half', 'id', 'text', false, NULL, '{}')""")
     command("report", "half", "report.html")
     page = Path("report.html").read_text()
     for part in (
         "Pages kept <b>2<",
-        "threshold 20<",
+        "<del>buy cheap shoes",
+        "Documents by hue",
         "What each rule costs",
         "colour <bdi>plain",
         "fine",

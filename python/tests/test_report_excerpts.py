@@ -58,3 +58,14 @@ def test_shared_words(text, other, shared):
 def test_the_item_that_is_shown_is_the_one_that_leaked_whole():
     items = {"a": "which of these is true of cats", "b": "which of these is true of dogs", "c": ""}
     assert excerpts.most_shared("Quiz: which of these is true of dogs?", items) == "b"
+
+
+def test_what_a_measure_of_repetition_counts():
+    text = "a b c x\na b c y\n\na b c x\n\nb c"
+
+    def found(measure):
+        return [text[start:end] for start, end in excerpts.repeated(text, measure)]
+
+    assert found("top_2gram") == ["b c"] * 4
+    assert found("repeated_4grams") == found("repeated_lines") == ["a b c x"] * 2
+    assert found("repeated_paragraphs") == found("words") == []

@@ -61,12 +61,12 @@ def test_kinds_and_scope(docs, db):
 
 
 def test_later_steps_see_only_placeholders(docs, db):
-    db.execute("""INSERT INTO docs SELECT 5, replace(text, 'ada.ek', 'bo'), meta FROM docs WHERE id = 1;
-                  INSERT INTO docs VALUES (6, 'Ask ada.ek@firm.se why plants need light and water to grow
-                                               tall in the long northern summer');
-                  CREATE TABLE bench AS SELECT text FROM docs WHERE id = 6;
-                  CREATE TABLE losses AS
-                  SELECT 1 AS id, int4range(14, 21) AS span, 1::float8 AS loss""")
+    db.execute("""
+        INSERT INTO docs SELECT 5, replace(text, 'ada.ek', 'bo'), meta FROM docs WHERE id = 1;
+        INSERT INTO docs VALUES (6, 'Ask ada.ek@firm.se why plants need light and water to grow
+                                     tall in the long northern summer');
+        CREATE TABLE bench AS SELECT text FROM docs WHERE id = 6;
+        CREATE TABLE losses AS SELECT 1 AS id, int4range(14, 21) AS span, 1::float8 AS loss""")
     operate(db, "redact", "docs", "safe", patterns=PATTERNS)
     leaky = "text || meta::text ~ '@|467|B-1'"
     operate(db, "filter", "safe", "good", drop_if=json.dumps({"leaky": leaky}))

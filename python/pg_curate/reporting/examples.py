@@ -6,7 +6,7 @@ from typing import Any
 from psycopg import sql
 from psycopg.rows import dict_row
 
-from pg_curate.reporting import excerpts
+from pg_curate.reporting import excerpts, rules
 from pg_curate.reporting.excerpts import Piece
 from pg_curate.reporting.subject import Subject
 
@@ -14,8 +14,8 @@ _PER_REASON = 3
 _READ = 1000
 """Of the ranges or items in one value."""
 _ITEMS = 8
-_EDITS = ("removed_lines", "masked_spans")
-_NOT_DETAILS = ("id", "kept", "reason", "text_hash", "inputs_hash", *_EDITS)
+_EDITS = ("removes_lines", "replaces_spans", "masks_spans", "weighs_spans")
+_NOT_DETAILS = ("id", "kept", "reason", "text_hash", "inputs_hash", "group_hash")
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,17 @@ def examples(subject: Subject, reason: str) -> list[Example]:
     query = """
         SELECT {columns} FROM {decisions}
         WHERE id = ANY (ARRAY(SELECT id FROM {decisions} WHERE reason = {reason}
-                              ORDER BY {first} md5(id::text) LIMIT {count}))
+                              ORDER BY {unedited} md5(id::text) LIMIT {count}))
         ORDER BY md5(id::text)"""
     columns = subject.selection.decisions.columns
+    edits = filter(None, map(subject.selection.column, _EDITS))
     filled = subject.query(
         query,
         columns=sql.SQL(", ").join(
             _bounded(name, kind) for name, kind in columns.items() if kind != "bytea"
         ),
         reason=reason,
-        first=sql.SQL("".join(f"isempty({name})," for name in _EDITS if name in columns)),
+        unedited=sql.Composed([sql.SQL("{} = '{{}}',").format(sql.Identifier(e)) for e in edits]),
         count=_PER_REASON,
     )
     rows = subject.conn.cursor(row_factory=dict_row).execute(filled).fetchall()
@@ -55,7 +56,7 @@ def examples(subject: Subject, reason: str) -> list[Example]:
 def _bounded(name: str, kind: str) -> sql.Composed:
     """Select no more of a column than can be shown."""
     value = "{0}"
-    if kind == "int4multirange":
+    if kind in ("int4multirange", "int4range[]"):
         value = f"ARRAY(SELECT ARRAY[lower(r), upper(r)] FROM unnest({{0}}) r LIMIT {_READ})"
     elif kind.endswith("[]"):
         value = f"{{0}}[:{_READ}]::text[]"
@@ -64,17 +65,18 @@ def _bounded(name: str, kind: str) -> sql.Composed:
 
 def _example(subject: Subject, row: dict[str, Any], texts: dict[Any, str]) -> Example:
     key, text = str(row["id"]), texts[row["id"]]
+    edits = [effect for kind in _EDITS for effect in subject.effects(kind)]
+    hidden = {*_NOT_DETAILS, *(column for effect in edits for column in effect.columns)}
+    if subject.privacy.searches:
+        hidden.add("matched")  # In bare words, what is private cannot be told.
     details = {
         name: _detail(name, value)
         for name, value in row.items()
-        if name not in _NOT_DETAILS and value not in (None, [])
+        if name not in hidden and value not in (None, [])
     }
-    if row["kept"] and row.get("removed_lines"):
-        pieces = excerpts.without_lines(text, row["removed_lines"])
-        return Example(key, details, pieces, "removed lines are struck out", is_lines=True)
-    if row.get("masked_spans"):
-        pieces = excerpts.marked(text, row["masked_spans"])
-        return Example(key, details, pieces, "masked spans are marked")
+    for effect in edits:
+        if effect.target is None and row["kept"] and row[effect.columns[0]]:
+            return _edited(key, details, text, effect.kind, *map(row.get, effect.columns))
     if (original := texts.get(row.get("duplicate_of"))) not in (None, text):
         assert original is not None
         ours, theirs = _differences(text, original)
@@ -82,12 +84,34 @@ def _example(subject: Subject, row: dict[str, Any], texts: dict[Any, str]) -> Ex
         return Example(key, details, ours, "words that differ are marked", beside=beside)
     if row.get("matched") or row.get("matched_ids"):
         return _leak(subject, key, details, text, row)
+    if row.get("rules") and (condition := rules.conditions(subject).get(row["reason"])):
+        values = rules.measured(subject, row["id"], condition)
+        spans = next(filter(None, (excerpts.repeated(text, name) for name in values)), [])
+        legend = "what repeats is marked" if spans else ""
+        return Example(key, values | details, excerpts.marked(text, spans), legend)
     return Example(key, details, excerpts.marked(text, []))
+
+
+def _edited(
+    key: str, details: dict[str, Any], text: str, kind: str, spans: Any, values: Any = None
+) -> Example:
+    if kind == "removes_lines":
+        pieces = excerpts.without_lines(text, spans)
+        return Example(key, details, pieces, "removed lines are struck out", is_lines=True)
+    if kind == "replaces_spans":
+        pieces = excerpts.replaced(text, spans, values)
+        return Example(key, details, pieces, "placeholders are marked")
+    if kind == "weighs_spans":
+        heavy = [span for span, weight in zip(spans, values, strict=True) if float(weight) > 1]
+        legend = "spans that weigh more than 1 are marked"
+        return Example(key, details, excerpts.marked(text, heavy), legend)
+    return Example(key, details, excerpts.marked(text, spans), "masked spans are marked")
 
 
 def _detail(name: str, value: Any) -> Any:
     if isinstance(value, list):
-        return ", ".join(map(str, value[:_ITEMS])) + ", …" * (len(value) > _ITEMS)
+        items = list(dict.fromkeys(map(str, value)))
+        return ", ".join(items[:_ITEMS]) + ", …" * (len(items) > _ITEMS)
     return str(value) if name == "duplicate_of" else value  # A key is not a quantity.
 
 

@@ -1,5 +1,6 @@
 """Cuts a text down to the part that shows a decision, and marks what the decision was about."""
 
+from collections import Counter
 from itertools import groupby, pairwise
 
 import regex
@@ -58,6 +59,37 @@ def compare(text: str, other: str) -> tuple[list[Span], list[Span]]:
         run = list(group)
         sides[not is_shared].append((found[run[0]].start(), found[run[-1]].end()))
     return sides
+
+
+def repeated(text: str, measure: str) -> list[Span]:
+    """Return what a measure of repetition counts, such as top_2gram or repeated_lines."""
+    if grams := regex.fullmatch(r"(?:top|repeated)_(\d+)grams?", measure):
+        size, units = int(grams[1]), list(regex.finditer(r"\S+", text))
+    elif measure.startswith(("repeated_line", "repeated_paragraph")):
+        size, units = 1, list(regex.finditer(r".+" if "line" in measure else r".+(\n.+)*", text))
+    else:
+        return []
+    runs = [tuple(unit[0] for unit in units[n : n + size]) for n in range(len(units) - size + 1)]
+    counts = dict(Counter(runs).most_common(1 if measure.startswith("top") else None))
+    spans: list[Span] = []
+    for n, run in enumerate(runs):
+        if counts.get(run, 0) > 1 and run[0].strip():
+            start, end = units[n].start(), units[n + size - 1].end()
+            spans.append((spans.pop()[0] if spans and start < spans[-1][1] else start, end))
+    return spans
+
+
+def replaced(text: str, spans: list[Span], placeholders: list[str]) -> list[Piece]:
+    """Show the text with the placeholders in it, and mark those."""
+    parts, marks, size, at = [], [], 0, 0
+    for (start, end), placeholder in zip(spans, placeholders, strict=True):
+        if start >= len(text):
+            break
+        size += start - at + len(placeholder)
+        parts += [text[at:start], placeholder]
+        marks.append((size - len(placeholder), size))
+        at = end
+    return marked("".join([*parts, text[at:]]), marks)
 
 
 def most_shared(text: str, others: dict[str, str]) -> str:

@@ -27,6 +27,7 @@ class Labels:
     measure: str
     caption: str = ""
     gone: str = "removed"
+    kept: str = "kept"
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,29 @@
-"""Chooses what a step's histogram shows. A threshold is drawn only on the scores that it cut."""
+"""Chooses what a step's histograms show. A threshold is drawn only on the scores that it cut."""
 
 from psycopg import sql
 
 from pg_curate.reporting.histogram import Histogram, Labels, histogram
-from pg_curate.reporting.subject import SAMPLED_DOCUMENTS, Subject
+from pg_curate.reporting.subject import NUMBERS, SAMPLED_DOCUMENTS, Subject
 from pg_curate.reporting.words import Comparison
 
-_SCORES = "SELECT score, kept FROM {decisions}"
+_SCORES = "SELECT score, kept FROM {judged}"
 
 
-def scores(subject: Subject, comparison: Comparison | None) -> Histogram | None:
-    if subject.has("keep_probability"):
+def histograms(subject: Subject, comparison: Comparison | None) -> list[Histogram]:
+    drawn = [_scores(subject, comparison)]
+    for effect in subject.effects("adds_column"):
+        (column,), name = effect.columns, str(effect.target)
+        if subject.selection.decisions.columns[column] in NUMBERS:
+            query = "SELECT {column}::float8 AS score, kept FROM {judged}"
+            values = subject.query(query, column=sql.Identifier(column))
+            drawn.append(histogram(subject.conn, values, [], Labels("documents", name, name)))
+    return [each for each in drawn if each]
+
+
+def _scores(subject: Subject, comparison: Comparison | None) -> Histogram | None:
+    if "losses" in subject.arguments:
         return _losses(subject)
-    if subject.has("removed_lines") and subject.arguments.get("unit") != "document":
+    if subject.selection.column("removes_lines") and subject.arguments.get("unit") != "document":
         if comparison and subject.arguments.get("method") in ("greedy", "one_shot"):
             return _lines(subject, comparison)
         return _shares(subject)
@@ -25,6 +36,8 @@ def scores(subject: Subject, comparison: Comparison | None) -> Histogram | None:
         labels = Labels("documents", "overlap", "share of a target text that the document holds")
         query += " WHERE score > 0"
         thresholds = _given(subject.arguments.get("overlap"))
+    elif column := subject.arguments.get("by_column"):
+        labels = Labels("documents", column, column, "The highest values stay.")
     elif "target" in subject.arguments:
         labels = Labels("documents", "score", *_uce_wording(subject))
     elif not thresholds:
@@ -81,7 +94,7 @@ def _shares(subject: Subject) -> Histogram | None:
     unit = next((unit for unit in ("words", "lines") if subject.has(f"{unit}_in")), None)
     if unit is None:
         return None
-    query = f"""SELECT 100.0::float8 * {unit}_out / {unit}_in AS score, kept FROM {{decisions}}
+    query = f"""SELECT 100.0::float8 * {unit}_out / {unit}_in AS score, kept FROM {{judged}}
                 WHERE kept AND {unit}_out < {unit}_in"""
     labels = Labels("trimmed documents", "what is left", f"percent of the {unit} that stay")
     return histogram(subject.conn, subject.query(query), [], labels)
@@ -90,7 +103,15 @@ def _shares(subject: Subject) -> Histogram | None:
 def _losses(subject: Subject) -> Histogram | None:
     arguments = subject.arguments
     query, unit, gone = _SCORES, "documents", "removed"
-    if subject.has("masked_spans"):
+    if subject.selection.column("weighs_spans"):
+        query = (
+            "SELECT loss AS score, reason = 'chosen' AS kept FROM curate.fact_decisions({oid}::oid)"
+        )
+        labels = Labels(
+            "spans", "loss", "loss, in nats", "No span is masked.", "weighs less", "weighs most"
+        )
+        return histogram(subject.conn, subject.query(query), _thresholds(subject), labels)
+    if subject.selection.column("masks_spans"):
         if not subject.has("facts"):
             subject.notes.append("It holds no loss for each span. After a refresh it will.")
             return None

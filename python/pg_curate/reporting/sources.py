@@ -1,69 +1,106 @@
-"""What a whole chain kept of each source of documents."""
+"""Finds what names a document's source, and the largest sources."""
 
-from dataclasses import dataclass
-from itertools import dropwhile
+from dataclasses import dataclass, field
 
 from psycopg import sql
 
 from pg_curate.database import Connection, Relation, Selection, one
 from pg_curate.errors import CurateError
+from pg_curate.reporting.privacy import Privacy
 
 _SHOWN = 30
 _USUAL = ("source", "topic", "domain", "dataset", "subset", "pile_set_name", "lang", "language")
 _SAMPLE_ROWS = 2000
 
 
-@dataclass(frozen=True)
-class Source:
-    name: str | None
-    rows_in: int
-    rows_out: int
-    bytes_in: int
-    bytes_out: int
-    groups: int
-    """More than one in the last row, which sums those that are not shown."""
+@dataclass
+class Grouping:
+    """Gives each row a place: that of its source in `names`, or the next one for all others."""
 
+    chain: list[Selection]
+    by: str | None
+    """A column, or a path into a JSON column."""
+    names: list[str | None] = field(default_factory=list)
+    others: int = 0
+    _places: dict[str | None, int] = field(default_factory=dict)
 
-@dataclass(frozen=True)
-class Sources:
-    by: str
-    rows: list[Source]
-
-
-def by_source(conn: Connection, steps: list[Selection], by: str | None) -> Sources | None:
-    """Compare the two ends of the chain, or of as much of it as the caller may read."""
-    steps = list(dropwhile(lambda step: not _may_read(conn, step.source), steps))
-    by = (by or _guess(conn, steps)) if steps else None
-    if by is None:
+    def added_by(self) -> tuple[Selection, str] | None:
+        """Return the step that adds the column, and where its decisions hold that."""
+        for step in self.chain:
+            for effect in step.effects:
+                if effect.kind == "adds_column" and effect.target == self.by:
+                    return step, effect.columns[0]
         return None
-    corpus, output = steps[0].source, steps[-1].output
-    side = "SELECT {name} AS name, {kept} AS kept, octet_length({text}) AS bytes FROM {relation}"
-    sides = (
-        sql.SQL(side).format(
-            name=_name(relation, by),
-            kept=relation is output,
-            text=sql.Identifier(step.text_column),
-            relation=relation.identifier,
+
+    def name(self, relation: Relation) -> sql.Composable | None:
+        """Return SQL for the source of a row of `rows`, if the relation has one."""
+        if self.by in relation.columns:
+            return sql.SQL("r.{}::text").format(sql.Identifier(self.by))
+        if added := self.added_by():
+            return sql.SQL("d.{}::text").format(sql.Identifier(added[1]))
+        column, *path = (self.by or "").split(".")
+        if path and relation.columns.get(column) in ("json", "jsonb"):
+            return sql.SQL("(r.{} #>> {}::text[])").format(sql.Identifier(column), path)
+        return None
+
+    def rows(self, step: Selection, relation: Relation) -> sql.Composable:
+        """Return a FROM list, in which rows before a step have the column that it adds."""
+        rows = sql.SQL("{} r").format(relation.identifier)
+        if self.by not in relation.columns and (added := self.added_by()):
+            join = sql.SQL(" LEFT JOIN {} d ON d.id::text = r.{}::text")
+            return rows + join.format(added[0].decisions.identifier, sql.Identifier(step.id_column))
+        return rows
+
+    def place(self, relation: Relation) -> sql.Composable:
+        if (name := self.name(relation)) is None:
+            return sql.SQL("0::integer")
+        place = "coalesce(({places}::integer[])[array_position({names}::text[], {name})], {others})"
+        return sql.SQL(place).format(
+            places=list(self._places.values()),
+            names=list(self._places),
+            name=name + sql.SQL(' COLLATE "default"'),
+            others=len(self.names),
         )
-        for relation, step in ((corpus, steps[0]), (output, steps[-1]))
-    )
-    query = sql.SQL("""
-        SELECT min(name), sum(rows_in)::bigint, sum(rows_out)::bigint,
-               sum(bytes_in)::bigint, sum(bytes_out)::bigint, count(*)
-        FROM (
-            SELECT *, row_number() OVER (ORDER BY bytes_out DESC, bytes_in DESC, name) AS place
-            FROM (
-                SELECT name, count(*) FILTER (WHERE NOT kept) AS rows_in,
-                       count(*) FILTER (WHERE kept) AS rows_out,
-                       coalesce(sum(bytes) FILTER (WHERE NOT kept), 0) AS bytes_in,
-                       coalesce(sum(bytes) FILTER (WHERE kept), 0) AS bytes_out
-                FROM ({sides}) sides GROUP BY name) totals) ranked
-        GROUP BY least(place, {shown} + 1) ORDER BY min(place)""")
-    rows = conn.execute(query.format(shown=_SHOWN, sides=sql.SQL(" UNION ALL ").join(sides)))
-    found = [Source(*row) for row in rows]
-    if by not in corpus.columns and [source.name for source in found] == [None]:
-        raise CurateError(f'no row of {corpus.label} has a value for "{by}"')
-    return Sources(by, found)
+
+    def rank(self, conn: Connection, privacy: Privacy) -> None:
+        """Name the sources with most text where the chain starts."""
+        starts = {step.source.oid: step for step in self.chain if not step.after}
+        each = (
+            sql.SQL("SELECT {} AS name, octet_length(r.{}) AS bytes FROM {}").format(
+                self.name(step.source),
+                sql.Identifier(step.text_column),
+                self.rows(step, step.source),
+            )
+            for step in starts.values()
+        )
+        query = sql.SQL("""SELECT name, count(*) OVER () FROM ({}) s GROUP BY name
+                           ORDER BY sum(bytes) DESC NULLS LAST, name LIMIT {}""")
+        found = conn.execute(query.format(sql.SQL(" UNION ALL ").join(each), _SHOWN)).fetchall()
+        for name, total in found:
+            # After a step that redacts meta, a source may go by its placeholder.
+            shown = name and privacy.quote(name)
+            if shown not in self.names:
+                self.names.append(shown)
+            self._places[name] = self._places[shown] = self.names.index(shown)
+            self.others = total - len(found)
+
+
+def grouping(
+    conn: Connection, chain: list[Selection], by: str | None, privacy: Privacy
+) -> Grouping | None:
+    """Return None unless the caller may read the whole chain."""
+    relations = [relation for step in chain for relation in (step.source, step.output)]
+    if not all(step.summary for step in chain) or not all(_may_read(conn, r) for r in relations):
+        return None
+    found = Grouping(chain, by or _guess(conn, chain, relations))
+    if found.by is not None:
+        for relation in relations:
+            if found.name(relation) is None:
+                relation.require(found.by)
+        found.rank(conn, privacy)
+        if found.by not in chain[-1].output.columns and found.names == [None]:
+            raise CurateError(f'no row of {chain[0].source.label} has a value for "{by}"')
+    return found
 
 
 def _may_read(conn: Connection, relation: Relation) -> bool:
@@ -71,36 +108,22 @@ def _may_read(conn: Connection, relation: Relation) -> bool:
     return bool(one(conn, query, [relation.oid])[0])
 
 
-def _name(corpus: Relation, by: str) -> sql.Composed:
-    """`by` is a column, or a path into a JSON column."""
-    if by in corpus.columns:
-        return sql.SQL("{}::text").format(sql.Identifier(by))
-    column, *path = by.split(".")
-    if not path or corpus.columns.get(column) not in ("json", "jsonb"):
-        found = ", ".join(corpus.columns)
-        raise CurateError(f'{corpus.label} has no column "{by}"; its columns are {found}')
-    return sql.SQL("{} #>> {}::text[]").format(sql.Identifier(column), path)
-
-
-def _guess(conn: Connection, steps: list[Selection]) -> str | None:
+def _guess(conn: Connection, chain: list[Selection], relations: list[Relation]) -> str | None:
     """Prefer what an operation grouped by, then a usual name, then any column of few values."""
-    corpus = steps[0].source
-    # A view of the user's own, within the chain, may have added or left out columns.
-    columns = {n: kind for n, kind in corpus.columns.items() if n in steps[-1].output.columns}
-    for step in reversed(steps):
-        if (grouped := (step.arguments or {}).get("group_by")) in columns:
-            return str(grouped)
-    own = (steps[0].id_column, steps[0].text_column)
-    texts = [name for name, kind in columns.items() if kind == "text" and name not in own]
-    candidates = [name for name in _USUAL if name in columns]
-    if columns.get("meta") in ("json", "jsonb"):
-        candidates += [f"meta.{name}" for name in _USUAL]
+    first = chain[0]
+    grouped = [(step.arguments or {}).get("group_by") for step in reversed(chain)]
+    usual = [*filter(None, grouped), *(path for n in _USUAL for path in (n, f"meta.{n}"))]
+    own = (first.id_column, first.text_column)
+    texts = [n for n, kind in chain[-1].output.columns.items() if kind == "text" and n not in own]
     query = sql.SQL(
         "SELECT count(DISTINCT name), count(name) FROM (SELECT {} AS name FROM {} LIMIT {}) s"
     )
-    for by in candidates + texts:
-        found = conn.execute(query.format(_name(corpus, by), corpus.identifier, _SAMPLE_ROWS))
-        distinct, present = found.fetchall()[0]
-        if present and (by in candidates or distinct <= present / 10):
-            return by
+    for by in usual + texts:
+        trial = Grouping(chain, by)
+        # A view of the user's own, within the chain, may have added or left out columns.
+        if all(trial.name(relation) for relation in relations):
+            name, rows = trial.name(first.source), trial.rows(first, first.source)
+            distinct, present = one(conn, query.format(name, rows, _SAMPLE_ROWS))
+            if present and (by in usual or distinct <= present / 10):
+                return str(by)
     return None

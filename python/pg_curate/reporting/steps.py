@@ -1,6 +1,6 @@
 """Gathers what the page says about one operation.
 
-Each part follows from the step's columns of decisions, options and summary, never from its name.
+Each part follows from the step's effects, decisions, options and summary, never from its name.
 So a new operation gets a section without a change here.
 """
 
@@ -15,12 +15,13 @@ from pg_curate.errors import describe
 from pg_curate.reporting import words
 from pg_curate.reporting.examples import Example, examples
 from pg_curate.reporting.histogram import Histogram
-from pg_curate.reporting.scores import scores
+from pg_curate.reporting.privacy import Privacy
+from pg_curate.reporting.scores import histograms
 from pg_curate.reporting.subject import Subject
 from pg_curate.reporting.tables import Table, tables
 
 _REASONS_WITH_EXAMPLES = 40
-_SHOWN_ELSEWHERE = ("output", "digest", "uce_before", "uce_after")
+_SHOWN_ELSEWHERE = ("output", "digest", "uce_before", "uce_after", "rows_out_of_scope")
 
 
 @dataclass(frozen=True)
@@ -45,22 +46,28 @@ class Amount:
 class Step:
     selection: Selection
     amounts: list[Amount] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+    """Those that no other part of the page shows."""
     figures: dict[str, Any] = field(default_factory=dict)
     """The rest of the summary."""
-    drift: dict[str, int] = field(default_factory=dict)
+    drift: dict[str, Any] = field(default_factory=dict)
     reasons: list[Reason] = field(default_factory=list)
     comparison: words.Comparison | None = None
-    histogram: Histogram | None = None
+    histograms: list[Histogram] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def describe_step(conn: Connection, selection: Selection) -> Step:
+def describe_step(
+    conn: Connection, selection: Selection, last: list[Selection], privacy: Privacy
+) -> Step:
+    """`last` is the steps at which the chain ends."""
     step = Step(selection)
     if selection.arguments is None or selection.summary is None:
         step.notes.append(f"The role that wrote this page may not read {selection.output.label}.")
         return step
-    subject = Subject(conn, selection, selection.arguments, selection.summary, step.notes)
+    subject = Subject(conn, selection, selection.arguments, selection.summary, privacy, step.notes)
+    step.options = {} if privacy.is_unknown else _options(subject)
     step.amounts = _amounts(subject)
     step.figures = {
         name: float(f"{value:.6g}") if isinstance(value, float) else value
@@ -70,16 +77,33 @@ def describe_step(conn: Connection, selection: Selection) -> Step:
     _check_budget(subject)
     try:
         with conn.transaction():
-            _read_decisions(subject, step)
+            _read_decisions(subject, step, last)
     except psycopg.errors.InsufficientPrivilege as error:
         step.notes.append(f"Some of this step is left out: {describe(error)}.")
     return step
 
 
 def totals(steps: list[Step]) -> list[Amount]:
-    """Return what the last step has left of each unit, since the first step that counts it."""
-    first = {amount.unit: amount for step in reversed(steps) for amount in step.amounts}
-    return [replace(first[last.unit], after=last.after) for last in steps[-1].amounts]
+    """Return what the last step has left of each unit that the funnel does not count.
+
+    Each is set against the first step that counts it, back to where branches meet.
+    """
+    run = [steps[-1]]
+    while len(after := run[-1].selection.after) == 1:
+        run.append(steps[after[0] - 1])
+    first = {amount.unit: amount for step in run for amount in step.amounts}
+    others = (last for last in run[0].amounts if last.unit not in ("documents", "words"))
+    return [replace(first[last.unit], after=last.after) for last in others]
+
+
+def _options(subject: Subject) -> dict[str, Any]:
+    usual = {"id_column": "id", "text_column": "text"}
+    return {
+        # A pattern may spell out the very names that it redacts.
+        name: list(value) if isinstance(value, dict) and name in ("patterns", "drop_if") else value
+        for name, value in subject.arguments.items()
+        if value not in (None, usual.get(name))
+    }
 
 
 def _amounts(subject: Subject) -> list[Amount]:
@@ -100,7 +124,7 @@ def _amounts(subject: Subject) -> list[Amount]:
     ]
 
 
-def _read_decisions(subject: Subject, step: Step) -> None:
+def _read_decisions(subject: Subject, step: Step, last: list[Selection]) -> None:
     query = (
         "SELECT reason, bool_or(kept), count(*) FROM {decisions} GROUP BY 1 ORDER BY 2, 3 DESC, 1"
     )
@@ -111,9 +135,11 @@ def _read_decisions(subject: Subject, step: Step) -> None:
         for n, (name, kept, rows) in enumerate(subject.rows(query))
     ]
     step.drift = database.drift(subject.conn, subject.selection)
-    step.tables = tables(subject)
+    if subject.privacy.is_unknown:
+        return
+    step.tables = tables(subject, last)
     step.comparison = words.compare(subject)
-    step.histogram = scores(subject, step.comparison)
+    step.histograms = histograms(subject, step.comparison)
     if subject.arguments.get("method") == "priced":
         step.tables.insert(0, words.prices(subject))
 

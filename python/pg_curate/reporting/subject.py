@@ -6,11 +6,14 @@ from typing import Any
 from psycopg import sql
 
 from pg_curate import database
-from pg_curate.database import Connection, Relation, Selection
+from pg_curate.database import Connection, Effect, Relation, Selection
+from pg_curate.reporting.privacy import Privacy
 
 READ_CHARS = 100_000
 """How much of a document is quoted or scored again, so that none sets the report's cost."""
 SAMPLED_DOCUMENTS = 2000
+OUT_OF_SCOPE = "out_of_scope"
+NUMBERS = ("real", "double precision", "numeric", "integer", "bigint")
 
 
 @dataclass
@@ -19,18 +22,28 @@ class Subject:
     selection: Selection
     arguments: dict[str, Any]
     summary: dict[str, Any]
+    privacy: Privacy
     notes: list[str] = field(default_factory=list)
 
     def has(self, column: str) -> bool:
         return column in self.selection.decisions.columns
 
+    def effects(self, kind: str) -> list[Effect]:
+        return [effect for effect in self.selection.effects if effect.kind == kind]
+
     def query(self, text: str, **more: Any) -> sql.Composed:
-        """Fill in {source}, {output}, {decisions}, {id}, {text}, {oid} and {chars}."""
+        """Fill in {source}, {output}, {decisions}, {id}, {text}, {oid} and {chars}.
+
+        {judged} is the decisions on the rows that `only_where` let the operation see.
+        """
         selection = self.selection
         return sql.SQL(text).format(
             source=selection.source.identifier,
             output=selection.output.identifier,
             decisions=selection.decisions.identifier,
+            judged=sql.SQL("(SELECT * FROM {} WHERE reason <> {}) judged").format(
+                selection.decisions.identifier, OUT_OF_SCOPE
+            ),
             id=sql.Identifier(selection.id_column),
             text=sql.Identifier(selection.text_column),
             oid=selection.output.oid,
@@ -51,27 +64,44 @@ class Subject:
         return relation
 
     def texts(self, keys: list[Any]) -> dict[Any, str]:
-        """Return the start of each of these documents that is still as it was judged."""
-        query = """
-            SELECT d.id, left(s.{text}, {chars}) FROM {decisions} d
-            JOIN (SELECT {id} AS id, {text} FROM {source} WHERE {id} = ANY ({keys})) s USING (id)
-            WHERE d.id = ANY ({keys}) AND (curate.text_hash(s.{text}) = d.text_hash) IS TRUE"""
-        return dict(self.rows(query, keys=keys)) if keys else {}
+        """Return the start of each of these documents that is still as it was judged.
 
-    def lines(self, condition: str = "true") -> sql.Composed:
-        """Select (id, line, kept) for the lines of a random sample of the documents."""
+        Their private spans are hidden, so nothing else may read a document in order to quote it.
+        """
+        if not keys or self.privacy.is_unknown:
+            return {}
+        has_meta = self.selection.source.columns.get("meta") in ("json", "jsonb")
+        query = """
+            SELECT d.id, left(s.text, {chars}), {found} FROM {decisions} d
+            JOIN (SELECT {id} AS id, {text} AS text, {meta} AS meta FROM {source}
+                  WHERE {id} = ANY ({keys})) s USING (id)
+            WHERE d.id = ANY ({keys}) AND (curate.text_hash(s.text) = d.text_hash) IS TRUE"""
+        rows = self.rows(
+            query,
+            keys=keys,
+            meta=sql.SQL("meta" if has_meta else "NULL"),
+            found=self.privacy.spans(sql.SQL("s.text"), sql.SQL("s.meta")),
+        )
+        return {key: self.privacy.hide(text, found) for key, text, found in rows}
+
+    def lines(self, only_trimmed: bool = False) -> sql.Composed:
+        """Select (id, number, line, kept) for the lines of a random sample of the documents."""
         # Cutting the ranges down once spares every line a read of the whole stored value.
-        query = f"""
+        query = """
             WITH sampled AS MATERIALIZED (
-                SELECT d.id, d.kept, left(s.{{text}}, {{chars}}) AS text,
-                       d.removed_lines * int4multirange(int4range(1, {{chars}} + 2)) AS removed
-                FROM (SELECT id, kept, text_hash, removed_lines FROM {{decisions}}
-                      WHERE {condition} ORDER BY md5(id::text) LIMIT {SAMPLED_DOCUMENTS}) d
-                JOIN {{source}} s ON s.{{id}} = d.id
-                WHERE (curate.text_hash(s.{{text}}) = d.text_hash) IS TRUE)
-            SELECT id, line, kept AND (removed @> number::integer) IS NOT TRUE AS kept
+                SELECT d.id, d.kept, left(s.{text}, {chars}) AS text,
+                       d.removed * int4multirange(int4range(1, {chars} + 2)) AS removed
+                FROM (SELECT id, kept, text_hash, {removed} AS removed FROM {judged}
+                      WHERE NOT {only_trimmed} OR kept AND NOT isempty({removed})
+                      ORDER BY md5(id::text) LIMIT {sampled}) d
+                JOIN {source} s ON s.{id} = d.id
+                WHERE (curate.text_hash(s.{text}) = d.text_hash) IS TRUE)
+            SELECT id, number, line, kept AND (removed @> number::integer) IS NOT TRUE AS kept
             FROM sampled, string_to_table(text, chr(10)) WITH ORDINALITY lines (line, number)"""
-        return self.query(query)
+        removed = sql.Identifier(self.selection.column("removes_lines") or "")
+        return self.query(
+            query, removed=removed, only_trimmed=only_trimmed, sampled=SAMPLED_DOCUMENTS
+        )
 
     def target_texts(self, keys: list[str]) -> dict[str, str]:
         """Return the text of the target's rows that `matched_ids` names."""
@@ -83,8 +113,7 @@ class Subject:
         query = """SELECT {key}::text, left(concat_ws(chr(10), {columns}), {chars}) FROM {target}
                    WHERE {key}::text = ANY ({keys}::text[])"""
         names = sql.SQL(", ").join(map(sql.Identifier, columns))
-        return dict(
-            self.rows(
-                query, key=sql.Identifier(key), columns=names, target=target.identifier, keys=keys
-            )
+        rows = self.rows(
+            query, key=sql.Identifier(key), columns=names, target=target.identifier, keys=keys
         )
+        return {name: self.privacy.quote(text) for name, text in rows}

@@ -54,14 +54,17 @@ def compare(subject: Subject) -> Comparison | None:
         WITH target (words) AS MATERIALIZED ({words}),
         drawn AS MATERIALIZED (
             SELECT id FROM (SELECT id, sum(words_in) OVER (ORDER BY md5('control ' || id), id)
-                                       - words_in / 2.0 AS middle FROM {decisions}) d
-            WHERE middle <= (SELECT sum(words_out) FROM {decisions} WHERE kept))
-        SELECT (SELECT curate.imprint_agg({text}, (TABLE target)) FROM {source})::text,
-               (SELECT curate.imprint_agg({text}, (TABLE target)) FROM {output})::text,
+                                       - words_in / 2.0 AS middle FROM {judged}) d
+            WHERE middle <= (SELECT sum(words_out) FROM {judged} WHERE kept))
+        SELECT (SELECT curate.imprint_agg({text}, (TABLE target)) FROM {source} {scope})::text,
+               (SELECT curate.imprint_agg({text}, (TABLE target)) FROM {output} {scope})::text,
                (SELECT curate.imprint_agg(s.{text}, (TABLE target))
                 FROM {source} s JOIN drawn d ON d.id = s.{id})::text"""
     words = _target_words(target, subject.arguments.get("tokenizer"))
-    ((before, after, control),) = subject.rows(query, words=words)
+    scope = subject.query(
+        "WHERE {id} IN (SELECT id FROM {judged})" if subject.selection.only_where else ""
+    )
+    ((before, after, control),) = subject.rows(query, words=words, scope=scope)
     if before is None or after is None:
         return None
     return Comparison(

@@ -83,7 +83,8 @@ placeholder(const char *kind, JsonRole role, int32 *nkeys)
 	return CStringGetTextDatum(psprintf("%s[%s]%s", quote, name, quote));
 }
 
-/* Fills four columns: the hash of the text, the spans in characters, their kinds and placeholders. */
+/* Fills four columns: the hash of the text, the spans in characters, their kinds and placeholders.
+ */
 static void
 put_spans(const Search *search, const JsonRole *roles, const Wanted *wanted, Datum *columns)
 {
