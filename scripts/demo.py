@@ -28,11 +28,9 @@ RANK_SOURCES = """
         SELECT source FROM docs GROUP BY source ORDER BY sum(length(text)) DESC LIMIT 12)
 """
 
-LINES = """
-    SELECT line FROM clean JOIN selected_decisions AS d USING (id),
-         string_to_table(clean.text, E'\\n') WITH ORDINALITY AS lines (line, number)
-    WHERE (d.kept AND NOT d.removed_lines @> number::integer) = %s AND length(line) > 40
-    ORDER BY curate.text_hash(line) LIMIT 5
+DOCUMENTS = """
+    SELECT text FROM clean JOIN selected_decisions AS d USING (id)
+    WHERE d.kept = %s AND length(text) > 40 ORDER BY d.text_hash LIMIT 5
 """
 
 
@@ -99,10 +97,10 @@ def printable(text: str) -> str:
     return shown if len(shown) <= 96 else f"{shown[:93]}..."
 
 
-def show_lines(db: Connection, title: str, kept: bool) -> None:
+def show_documents(db: Connection, title: str, kept: bool) -> None:
     print(f"\n### {title}\n")
-    for (line,) in db.execute(LINES, [kept]):
-        print("-", printable(line))
+    for (text,) in db.execute(DOCUMENTS, [kept]):
+        print("-", printable(text))
 
 
 def main() -> None:
@@ -115,11 +113,11 @@ def main() -> None:
 
         operate(db, "decontaminate('docs', 'target', 'clean')")
         rank_sources(db)
-        operate(db, "uce_filter('clean', 'fit', 'selected', keep => 0.2, unit => 'passage')")
+        operate(db, "uce_filter('clean', 'fit', 'selected', keep => 0.2)")
         operate(db, "sample('clean', 'control', keep => 0.2)")
         compare(db, {"before": "clean", "a random fifth": "control", "filtered": "selected"})
-        show_lines(db, "Some lines kept", kept=True)
-        show_lines(db, "Some lines removed", kept=False)
+        show_documents(db, "Some documents kept", kept=True)
+        show_documents(db, "Some documents dropped", kept=False)
 
 
 if __name__ == "__main__":

@@ -83,6 +83,7 @@ def blend_corpus(db: Connection, percent: int) -> str:
 def select_by_uce(db: Connection, budget: int) -> None:
     query = "SELECT curate.uce_filter(%s, %s, %s, keep_words => %s, method => %s, unit => %s)"
     for step in [
+        ("clean", "fit", "documents", budget, "priced", "document"),
         ("clean", "fit", "one_shot", budget, "one_shot", "document"),
         ("clean", "fit", "greedy", budget, "greedy", "line"),
         ("clean", "fit", "first_stage", 2 * budget, "greedy", "document"),
@@ -158,6 +159,7 @@ def main() -> None:
     selections = {
         "random": "clean",
         "DSIR": "dsir",
+        "priced, documents": "documents",
         "one_shot, documents": "one_shot",
         "greedy, lines": "greedy",
         "greedy, documents then lines": "two_stage",

@@ -1,4 +1,4 @@
-"""Passages beside greedy lines: time at once and at ten times the data, and a backend's memory."""
+"""Documents and passages beside greedy lines: time, also at ten times the data, and memory."""
 
 from functools import partial
 
@@ -15,6 +15,7 @@ from bench.speed import shared
 from bench.speed.scaling import private_megabytes, watch
 from bench.speed.shared import speedup, time_queries, time_query
 
+DOCUMENTS = "SELECT digest FROM curate.uce_filter('docs', 'target', 'result', keep => 0.2)"
 PASSAGES = """
     SELECT digest FROM curate.uce_filter('{}', 'target', 'result', keep => 0.2, unit => 'passage')
 """
@@ -25,7 +26,9 @@ def main(quick: bool) -> None:
     with start_server(shared.ONE_PROCESS) as server, server.connect() as db:
         load_table(db, "docs", rows)
         shared.load_target(db)
-        once = time_queries(db, [PASSAGES.format("docs"), shared.GREEDY.format("docs")], 2)
+        once = time_queries(
+            db, [PASSAGES.format("docs"), shared.GREEDY.format("docs"), DOCUMENTS], 2
+        )
 
         shared.copy_tenfold(db, "docs", "tenfold")
         large = float(scalar(db, "SELECT sum(octet_length(text)) FROM tenfold")) / 1e6
@@ -35,8 +38,9 @@ def main(quick: bool) -> None:
         passages = min(first, time_passages())
 
     results = [
-        speedup("against `greedy` lines", megabytes(rows), once[0], once[1], 4),
-        speedup("against `greedy` lines, at ten times the data", large, passages, greedy, 8),
+        speedup("documents against `greedy` lines", megabytes(rows), once[2], once[1], 4),
+        speedup("passages against `greedy` lines", megabytes(rows), once[0], once[1], 4),
+        speedup("passages, at ten times the data", large, passages, greedy, 8),
         Result("private memory, at ten times the data", "peak", memory, None, 256, "{:.0f} MB"),
     ]
-    print_results("Passages to a fifth of `dclm`, one core", results)
+    print_results("`uce_filter` to a fifth of `dclm`, one core", results)

@@ -1,22 +1,16 @@
--- The operation dedup_lines. See src/operations/dedup_lines/outline.c for its outlines.
+-- The operation dedup_lines. Its driver is src/operations/dedup_lines/driver.c.
 
--- The hash of a text, and those of its lines that could be boilerplate.
+-- The hash of a text, and the hash and the traits of each of its lines.
 CREATE FUNCTION curate_internal.line_outline(text text) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_line_outline'
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
+    LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
 
--- The distinct hashes of an outline's lines. A high estimate keeps these rows, of which one hash
--- may be most, out of a join's hash table.
-CREATE FUNCTION curate_internal.line_hashes(outline bytea) RETURNS SETOF bigint
-    AS 'MODULE_PATHNAME', 'curate_line_hashes'
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE ROWS 1000;
-
--- The lines of an outline that go, if these hashes are common.
-CREATE FUNCTION curate_internal.judge_lines(
-    outline bytea, common bigint[], OUT text_hash uuid, OUT removed_lines int4multirange,
-    OUT lines_in bigint, OUT lines_out bigint)
-    AS 'MODULE_PATHNAME', 'curate_judge_lines'
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 50;
+-- Makes the decisions. With an empty state it finds the common lines, and with a limit of 0 the limit.
+CREATE FUNCTION curate_internal.remove_boilerplate(
+    job curate_internal.job, given_limit integer, stored_state bytea, outline_sql text, destination text,
+    OUT decisions regclass, OUT state bytea, OUT max_documents bigint)
+    AS 'MODULE_PATHNAME', 'curate_remove_boilerplate'
+    LANGUAGE c STRICT;
 
 CREATE FUNCTION curate_internal.dedup_lines_describe(job curate_internal.job)
     RETURNS curate_internal.description
@@ -25,81 +19,35 @@ AS $$
 DECLARE
     description curate_internal.description;
 BEGIN
-    PERFORM curate_internal.positive(job, 'max_documents', NULL);
+    PERFORM curate_internal.positive(job, 'max_documents', NULL)
+    WHERE job.options ->> 'max_documents' IS NOT NULL;
     description.effects := ARRAY[curate_internal.new_effect('drops_rows'),
                                  curate_internal.new_effect('removes_lines', '{removed_lines}'),
                                  curate_internal.new_effect('sums', '{lines_in, lines_out}')];
-    description.attachments := ARRAY(SELECT a FROM unnest(job.attachments) a
-                                     WHERE curate_internal.shape(a) = '{line_hash bigint, documents bigint}');
-    IF description.attachments = '{}' THEN
-        description.full_because := 'its table of common lines is gone';
+    -- Release 1.1 kept other hashes, in a table that a refresh now drops.
+    description.attachments := '{}';
+    IF (job.old).metadata #> '{summary, max_documents}' IS NULL THEN
+        description.full_because := 'an older release found its common lines';
     END IF;
     RETURN description;
 END
 $$;
 
--- Each row's outline.
-CREATE FUNCTION curate_internal.outlines(job curate_internal.job) RETURNS regclass
-    LANGUAGE sql SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT curate_internal.work_table(curate_internal.scan(
-        job, ARRAY['outline', format('curate_internal.line_outline(%s)', job.text)]))
-$$;
-
--- Finds the lines that too many documents hold. The common lines grow with the corpus, so they are
--- kept in a table, and not in the job's state.
-CREATE FUNCTION curate_internal.dedup_lines_fit(
-    job curate_internal.job, outcome curate_internal.outcome)
-    RETURNS curate_internal.outcome
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    outlines regclass := curate_internal.outlines(job);
-    common regclass := curate_internal.work_table(format(
-        'SELECT line_hash, count(*) AS documents
-         FROM (SELECT curate_internal.line_hashes(outline) AS line_hash FROM %s) l
-         GROUP BY line_hash HAVING count(*) > %s',
-        outlines, (job.options ->> 'max_documents')::bigint));
-    name text;
-BEGIN
-    IF outcome.attachments = '{}' THEN
-        name := curate_internal.attachment_name(job, '_lines');
-        EXECUTE format('CREATE TABLE %s (line_hash bigint PRIMARY KEY, documents bigint NOT NULL)',
-                       name);
-        outcome.attachments := ARRAY[name::regclass];
-    END IF;
-    EXECUTE format(
-        'DELETE FROM %1$s o WHERE NOT EXISTS (SELECT FROM %2$s n WHERE n.line_hash = o.line_hash
-                                                                   AND n.documents = o.documents);
-         INSERT INTO %1$s SELECT * FROM %2$s n
-         WHERE NOT EXISTS (SELECT FROM %1$s o WHERE o.line_hash = n.line_hash) ORDER BY 1',
-        outcome.attachments[1], common);
-    outcome.features := outlines;
-    RETURN outcome;
-END
-$$;
-
+-- The outlines that find the common lines also give the decisions, so there is no separate fit.
 CREATE FUNCTION curate_internal.dedup_lines_judge(
     job curate_internal.job, outcome curate_internal.outcome, destination text)
     RETURNS curate_internal.outcome
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    result record := curate_internal.remove_boilerplate(
+        job, coalesce((job.options ->> 'max_documents')::integer, 0), coalesce(outcome.state, ''),
+        curate_internal.scan_bytes(job, format('curate_internal.line_outline(%s)', job.text), 'true'),
+        destination);
 BEGIN
-    outcome.decisions := curate_internal.create_table_as(destination, format($query$
-        SELECT id, kept, 1 - lines_out::float8 / nullif(lines_in, 0) AS score,
-               CASE WHEN NOT kept THEN 'boilerplate' WHEN lines_out < lines_in THEN 'trimmed'
-                    ELSE 'kept' END AS reason, text_hash,
-               coalesce(removed_lines, '{}') AS removed_lines,
-               coalesce(lines_in, 0) AS lines_in, coalesce(lines_out, 0) AS lines_out
-        FROM (SELECT id, (j).*, coalesce((j).lines_out > 0 OR (j).lines_in = 0, true) AS kept
-              FROM (SELECT id, curate_internal.judge_lines(outline, coalesce(common, '{}')) AS j
-                    FROM %1$s LEFT JOIN (
-                        SELECT id, array_agg(line_hash) AS common
-                        FROM (SELECT id, curate_internal.line_hashes(outline) AS line_hash
-                              FROM %1$s) l
-                        JOIN %2$s USING (line_hash) GROUP BY id) c USING (id)
-                    OFFSET 0) s) s
-        $query$, coalesce(outcome.features, curate_internal.outlines(job)), outcome.attachments[1]));
+    outcome.decisions := result.decisions;
+    outcome.state := result.state;
+    outcome.summary := jsonb_build_object('max_documents', result.max_documents);
     RETURN outcome;
 END
 $$;
@@ -107,7 +55,7 @@ $$;
 CREATE FUNCTION curate.dedup_lines(
     corpus regclass,
     output text,
-    max_documents integer DEFAULT 5,
+    max_documents integer DEFAULT NULL,
     id_column text DEFAULT 'id',
     text_column text DEFAULT 'text',
     replace boolean DEFAULT false,
@@ -119,4 +67,4 @@ CREATE FUNCTION curate.dedup_lines(
         pg_catalog.jsonb_build_object(
             'max_documents', max_documents));
 COMMENT ON FUNCTION curate.dedup_lines(regclass, text, integer, text, text, boolean, text) IS
-    'removes the lines that many documents hold';
+    'removes the menus, footers and notices that many pages share';

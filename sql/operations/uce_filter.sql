@@ -105,6 +105,12 @@ AS $$
                                            job.options ->> 'tokenizer'), NULL::curate.unigram)
 $$;
 
+-- Warns if much of a sample is in another language than the target. A fit of prices does so too.
+CREATE FUNCTION curate_internal.check_language(job curate_internal.job, target curate.unigram, sample_sql text)
+    RETURNS void
+    AS 'MODULE_PATHNAME', 'curate_check_language'
+    LANGUAGE c STRICT;
+
 -- The methods that go in rounds rank all rows together, and so have nothing to store.
 CREATE FUNCTION curate_internal.uce_filter_fit(job curate_internal.job, outcome curate_internal.outcome)
     RETURNS curate_internal.outcome
@@ -123,13 +129,18 @@ CREATE FUNCTION curate_internal.uce_filter_judge(
 AS $$
 DECLARE
     call text := format('(%s, %s, %s, $1)', job.key, job.grp, job.text);
+    target curate.unigram;
     result record;
 BEGIN
     IF job.options ->> 'method' = 'priced' THEN
         RETURN curate_internal.judge_by_prices(job, outcome, destination);
     END IF;
+    target := curate_internal.uce_filter_target(job);
+    PERFORM curate_internal.check_language(job, target, curate_internal.scan_bytes(
+        job, 'curate_internal.price_sample' || curate_internal.price_arguments(job),
+        curate_internal.draw_below('language', job.key, curate_internal.share_of_rows(job, 500))));
     result := curate_internal.judge_in_rounds(
-        job, curate_internal.uce_filter_target(job),
+        job, target,
         curate_internal.scan_total(job, 'curate_internal.tally' || call),
         curate_internal.scan(job, ARRAY['candidates', 'curate_internal.candidates' || call],
                              sparse => true),

@@ -65,14 +65,21 @@ CREATE FUNCTION curate_internal.draw_below(stream text, key text, share float8) 
                 ELSE pg_catalog.format('curate_internal.shard_draw(%L, 0, %s) < %L',
                                        stream, key, share::numeric) END;
 
+-- The share of the rows that is about so many.
+CREATE FUNCTION curate_internal.share_of_rows(job curate_internal.job, wanted integer) RETURNS float8
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT wanted / greatest(wanted, curate_internal.evaluate(
+        format('SELECT count(*)::float8 FROM (%s) s', curate_internal.metadata(job)), 0::float8))
+$$;
+
 -- Roughly how large a sample of all the rows would be. In a chain, even the size of a text is known
 -- only by reading it, so a few rows stand for all.
 CREATE FUNCTION curate_internal.estimate_sample_bytes(job curate_internal.job) RETURNS float8
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    share float8 := curate_internal.evaluate(format(
-        'SELECT 2000 / greatest(count(*), 2000)::float8 FROM (%s) s', curate_internal.metadata(job)), 0::float8);
+    share float8 := curate_internal.share_of_rows(job, 2000);
     bytes float8 := curate_internal.evaluate(format(
         'SELECT sum(sum)::float8 FROM (%s) s', curate_internal.scan_total(
             job, format('sum(curate_internal.price_sample_bytes(%s))', job.text),

@@ -322,6 +322,18 @@ def test_prices_lower_uce_on_held_out_rows(real, unit, bar):
     assert summary.uce_after == pytest.approx(value(real, uce.format("fitted")), abs=0.05)
 
 
+@pytest.mark.parametrize("options", [{}, {"method": "one_shot"}, {"group_by": "topic"}])
+def test_other_languages_get_a_warning(real, options):
+    def warnings(corpus, **more):
+        with messages(real) as received:
+            operate(real, "uce_filter", corpus, "fitted", "chosen", keep=0.5, **options, **more)
+        return [message for message in received if "the target's language" in message]
+
+    assert len(warnings("ntrex")) == 1
+    assert warnings("ntrex", only_where="topic = 'eng'") == []
+    assert warnings("c4") == []
+
+
 def test_passages_are_cut_in_every_script(real):
     real.execute("""CREATE TABLE news AS SELECT * FROM ntrex WHERE id % 2 = 1;
                     CREATE TABLE wanted AS SELECT * FROM ntrex WHERE id % 2 = 0""")

@@ -15,8 +15,8 @@ COLUMNS = "id bigint, text text, topic text"
 @pytest.fixture
 def traffic(db, server):
     """Make a sharded corpus. Yield a function for the bytes sent so far, as a share of the text."""
-    text = "\n".join(f"{LINE}Line {n}." for n in range(20))
-    content = ((k, f"Page {k}.\n{text}", f"t{k % 4}") for k in range(PAGES))
+    text = "".join(f"{LINE}Line l{n} of p@.\n" for n in range(20)) + "Subscribe to our newsletter."
+    content = ((k, f"Page {k}.\n{text.replace('@', str(k))}", f"t{k % 4}") for k in range(PAGES))
     create(db, "docs", COLUMNS, content)
     db.execute(f"""
         CREATE EXTENSION postgres_fdw;
@@ -41,7 +41,7 @@ def test_a_chain_fetches_no_text(db, traffic):
             operate(db, "filter", "sharded", "good", drop_if=json.dumps(rules)),
             operate(db, "filter", "good", "better", presets="{fineweb}"),
             operate(db, "dedup_lines", "better", "body"),
-            operate(db, "filter", "body", "last", drop_if='{"long": "length(text) > 8"}'),
+            operate(db, "filter", "body", "last", drop_if=json.dumps({"late": "text !~ 'p..?[.]$'"})),
         ]
     assert [summary.rows_out for summary in summaries] == [149, 149, 149, 74]
     assert said == []

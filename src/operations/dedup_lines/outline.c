@@ -1,46 +1,38 @@
 /*
- * The kernel of dedup_lines.
- *
- * A text is read once, for its outline: the runs of its lines, with a hash for each run that could
- * be boilerplate. The hashes are counted in SQL, which spills as work_mem says. The outline and the
- * common hashes then give the lines to remove, without the text.
- *
- * An outline is the text's hash, and then for each run a number, made of its length and its role.
+ * Writing and reading outlines. An outline is the text's hash, and then its rows.
  */
 #include "postgres.h"
 
 #include <unicode/uchar.h>
 
-#include "funcapi.h"
-#include "job/edits.h"
-#include "lib/qunique.h"
 #include "miscadmin.h"
-#include "text/blocks.h"
+#include "operations/dedup_lines/outline.h"
+#include "port/pg_bswap.h"
+#include "text/block_steps.h"
 #include "text/char_class.h"
-#include "text/line_signs.h"
-#include "util/arguments.h"
-#include "utils/array.h"
+#include "text/scratch.h"
 
-typedef enum Role
-{
-	ROLE_BLANK,
-	ROLE_FIXED,		/* never removed */
-	ROLE_CANDIDATE, /* one line, or those of a wrapped sentence; its hash follows */
-	NROLES
-} Role;
+/* A longer line is compared with its numbers. */
+#define LONGEST_NUMBERED 600
 
-typedef struct Run
-{
-	Role role;
-	int32 lines;
-	int64 hash;
-} Run;
+/* How many bytes an entry of a menu may take, and a name before a colon. */
+#define LONGEST_LINK 40
+#define LONGEST_NAME 24
 
-static Stretch
-trimmed(const char *text, const Line *line)
+/* A sentence of more bytes is long, whatever its words. */
+#define LONGEST_FAREWELL 60
+
+/* A row's first WIDEST_WRAP bytes, in figures. */
+typedef struct Wording
 {
-	return trim_line(text + line->start, text + line[1].start);
-}
+	int words; /* that start with a letter. Two characters of a script without spaces make one. */
+	int capitalized;
+	int separators;
+	bool ends_small; /* does the last word start with a small letter? */
+	bool has_digit;
+	bool punctuated;
+	bool named;
+} Wording;
 
 static bool
 has_word(Stretch line)
@@ -51,201 +43,312 @@ has_word(Stretch line)
 	{
 		UChar32 code = char_next(line.start, &offset, stretch_size(line));
 
-		letters += code < 0x80 ? (uint8) ((code | 0x20) - 'a') < 26 : u_isalpha(code);
+		letters += code < 0x80 ? is_letter((char) code) : u_isalpha(code);
 	}
 	return letters == 2;
 }
 
-/*
- * In a large corpus every short number is common, and so is every choice such as "B. False". Those
- * stay, like the rules and underlines that give a text its shape.
- */
-static Role
-role_of(const char *text, const Line *line)
+static Wording
+read_wording(Stretch line)
 {
-	Stretch content;
+	int32 size = Min(stretch_size(line), WIDEST_WRAP);
+	Wording wording = {0};
+	int unspaced = 0;
+	UChar32 before = ' ';
 
-	if (line->kind != LINE_PROSE && line->kind != LINE_LIST)
-		return line->kind == LINE_BLANK ? ROLE_BLANK : ROLE_FIXED;
-	content = trimmed(text, line);
-	return has_word(content) && (line->kind == LINE_PROSE || item_number(content) <= 0)
-			   ? ROLE_CANDIDATE
-			   : ROLE_FIXED;
+	for (int32 offset = 0; offset < size;)
+	{
+		UChar32 code = char_next(line.start, &offset, stretch_size(line));
+
+		if (code < 0x80 ? is_letter((char) code) : (char_class(code) & CHAR_WORD) != 0)
+		{
+			if (code >= 0x80 && char_class(code) & CHAR_DICTIONARY)
+				unspaced++;
+			else if (before == ' ')
+			{
+				wording.words++;
+				wording.ends_small = code < 0x80 ? is_lower((char) code) : u_islower(code);
+				wording.capitalized += is_capital((char) Min(code, 0x7F)) && offset < size &&
+									   is_lower(line.start[offset]);
+			}
+			while (offset < size && is_letter(line.start[offset]))
+				offset++;
+		}
+		else if (code == '|' || code == '[' || code == 0x00B7 || code == 0x2022 || code == 0x00BB ||
+				 code == 0x203A || code == 0xFF5C ||
+				 (before == ' ' && (code == '/' || code == '>' || code == '-' || code == 0x2013)))
+		{
+			wording.separators += wording.words + unspaced > 0;
+			code = ' ';
+		}
+		else if (code == ':' || code == 0xFF1A)
+			wording.named |= offset <= LONGEST_NAME && wording.words <= 2 && !wording.has_digit &&
+							 !starts_with((Stretch){line.start + offset, line.end}, "//");
+		else
+		{
+			wording.has_digit |= code >= '0' && code <= '9';
+			wording.punctuated |= code == ',' || code == '.' || code == '(';
+			code = code == 0x00A0 || code == '\t' ? ' ' : code;
+		}
+		before = code;
+	}
+	wording.words += unspaced / 2;
+	return wording;
+}
+
+static bool
+claims_copyright(Stretch line)
+{
+	static const char *const marks[] = {"Copyright 19", "Copyright 20", "Copyright (", "(c) 19",
+										"(c) 20",		"(C) 19",		"(C) 20",	   NULL};
+
+	line.end = line.start + Min(stretch_size(line), WIDEST_WRAP);
+	return find_mark(line, "\u00A9") != NULL || starts_with_any(line, marks);
+}
+
+/* Is this row worded as a menu in one line: short cells, or nothing but capitalised words? */
+static bool
+is_menu(const Wording *wording)
+{
+	if (wording->has_digit || wording->named)
+		return false;
+	if (wording->separators >= 2)
+		return wording->words <= 3 * (wording->separators + 1);
+	return !wording->punctuated && wording->capitalized >= 5 &&
+		   wording->capitalized * 4 >= wording->words * 3;
+}
+
+/* The traits of a row that is not fixed. Its last line has these signs. */
+static uint16
+wording_traits(Stretch row, uint16 signs, bool numbered)
+{
+	bool sentence = (signs & SIGN_CLOSES) != 0;
+	uint16 traits =
+		(sentence ? ROW_SENTENCE : 0) | (signs & (SIGN_ASKS | SIGN_LEADS_ON) ? ROW_LEADS_ON : 0);
+	Stretch start = row;
+	Wording wording = {0};
+
+	/* Of a long sentence, only the start can say anything more. */
+	if (traits != 0 && stretch_size(row) > LONGEST_FAREWELL)
+	{
+		start.end = start.start + LONGEST_NAME;
+		traits |= ROW_LONG;
+	}
+	if (!(traits & ROW_LONG) || find_mark(start, ":") != NULL || find_mark(start, "\uFF1A") != NULL)
+		wording = read_wording(start);
+	traits |= wording.named ? ROW_NAMED : 0;
+	/* "Hope this helps." and "He died in 1987." end many texts, and are their own words. */
+	if (wording.words >= (!sentence ? 3 : numbered ? 6 : 4))
+		traits |= ROW_LONG;
+	if (claims_copyright(row) || (traits == (traits & ROW_LONG) && is_menu(&wording)))
+		return traits | ROW_FURNITURE | ROW_LONG;
+	if (traits == (traits & ROW_LONG) && !wording.has_digit && stretch_size(row) <= LONGEST_LINK)
+		traits |= ROW_LINK | (wording.words >= 3 && wording.words <= 4 && wording.ends_small &&
+									  !wording.punctuated
+								  ? ROW_PHRASE
+								  : 0);
+	return traits;
+}
+
+/* Finds the next number that is no part of a word: 7, 1,200, 10:45 or 2001-2020. */
+static bool
+next_number(Stretch line, Stretch *number)
+{
+	const char *at = number->end;
+
+	for (;; at++)
+	{
+		uint64 bytes;
+
+		/* Digits are among the few characters with these high bits. */
+		for (; line.end - at >= 8; at += 8)
+		{
+			memcpy(&bytes, at, sizeof(bytes));
+			bytes = (bytes & UINT64CONST(0xF0F0F0F0F0F0F0F0)) ^ UINT64CONST(0x3030303030303030);
+			if ((bytes - UINT64CONST(0x0101010101010101)) & ~bytes &
+				UINT64CONST(0x8080808080808080))
+				break;
+		}
+		while (at < line.end && (*at & 0xF0) != 0x30)
+			at++;
+		if (at == line.end)
+			return false;
+		if (is_digit(*at) && (at == line.start || !is_name(at[-1])))
+			break;
+	}
+	for (number->start = at; at < line.end && is_digit(*at);)
+	{
+		Stretch rest = {++at, line.end};
+		int mark = starts_with(rest, " - ") || starts_with(rest, "\u2013")					 ? 3
+				   : at < line.end && (*at == ',' || *at == '.' || *at == ':' || *at == '-') ? 1
+																							 : 0;
+
+		at += stretch_size(rest) > mark && is_digit(at[mark]) ? mark : 0;
+	}
+	number->end = at;
+	return true;
+}
+
+static bool
+starts_as_year(Stretch number)
+{
+	return stretch_size(number) >= 4 && (starts_with(number, "19") || starts_with(number, "20")) &&
+		   is_digit(number.start[2]) && is_digit(number.start[3]) &&
+		   (stretch_size(number) == 4 || !is_digit(number.start[4]));
+}
+
+/*
+ * Adds a line to a row's hash, without its years, or without its only number. A line with several
+ * numbers is more likely to state facts than to count views.
+ */
+static void
+hash_line(Row *row, Stretch line)
+{
+	const char *unhashed = line.start;
+	Stretch number = {line.start, line.start};
+	bool more = stretch_size(line) <= LONGEST_NUMBERED && next_number(line, &number);
+
+	for (bool first = true; more; first = false)
+	{
+		Stretch found = number;
+
+		more = next_number(line, &number);
+		if ((first && !more) || starts_as_year(found))
+		{
+			row->hash = hash_64(unhashed, found.start - unhashed, row->hash);
+			row->traits |= ROW_NUMBERED;
+			unhashed = found.end;
+		}
+	}
+	row->hash = hash_64(unhashed, line.end - unhashed, row->hash);
+}
+
+static bool
+is_fixed(const Line *line, Stretch text)
+{
+	if (line->kind == LINE_CODE || line->kind == LINE_FENCED || *text.start == '#' ||
+		*text.start == '|' || has(line, SIGN_QUESTION | SIGN_ANSWER | SIGN_RESULT))
+		return true;
+	if (has(line, SIGN_CLOSES) && stretch_size(text) <= WIDEST_WRAP &&
+		find_mark(text, "answer is ") != NULL)
+		return true;
+	return has(line, SIGN_ITEM) && item_number(text) > 0 && !claims_copyright(text);
 }
 
 /* The end of a wrapped sentence, such as "him.", may be common without being boilerplate. */
 static bool
-is_wrapped(const char *text, const Line *line)
+wraps(Stretch here, Stretch next)
 {
-	Stretch here = trimmed(text, line);
-	Stretch next = trimmed(text, line + 1);
 	char last = here.end[-1];
 
 	if (stretch_size(here) < NARROWEST_WRAP || stretch_size(here) > WIDEST_WRAP ||
 		stretch_size(next) > WIDEST_WRAP || last == '.' || last == '!' || last == '?')
 		return false;
-	return last == ',' || (*next.start >= 'a' && *next.start <= 'z') ||
-		   (is_capital(last) && is_capital(next.start[0]) && is_capital(next.start[1]));
+	return last == ',' || is_lower(*next.start) ||
+		   (stretch_size(next) > 1 && is_capital(last) && is_capital(next.start[0]) &&
+			is_capital(next.start[1]));
 }
 
-/* Reads the run that starts at a line. */
-static Run
-run_at(const char *text, const Line *first, const Line *end)
+/* Reads a row that starts at a line that is not blank, but not the blank lines after it. */
+static Row
+row_at(const Document *document, const Line *first)
 {
-	Run run = {role_of(text, first)};
-	const Line *line = first;
+	const Line *end = document->line + document->count;
+	const Line *last = first;
+	Stretch text = line_text(document, first);
+	Stretch whole = text;
+	Row row = {.lines = 1};
 
-	do
+	if (!has_word(text))
 	{
-		CHECK_FOR_INTERRUPTS();
-		if (run.role == ROLE_CANDIDATE)
-		{
-			Stretch content = trimmed(text, line);
+		row.traits = ROW_WORDLESS | (first->kind == LINE_PROSE ? 0 : ROW_FIXED);
+		return row;
+	}
+	row.traits = is_fixed(first, text) ? ROW_FIXED : 0;
+	for (;; last++, row.lines++)
+	{
+		Stretch next;
 
-			run.hash = (int64) hash_64(content.start, stretch_size(content), run.hash);
-		}
-		line++;
-	} while (line < end && role_of(text, line) == run.role &&
-			 (run.role != ROLE_CANDIDATE || is_wrapped(text, line - 1)));
-	run.lines = (int32) (line - first);
-	return run;
+		hash_line(&row, text);
+		if (last + 1 == end || last[1].kind == LINE_BLANK || row.lines == PG_UINT16_MAX ||
+			line_size(last) < NARROWEST_WRAP)
+			break;
+		next = line_text(document, last + 1);
+		if (stretch_size(next) == 0 || is_any(&row, ROW_FIXED) || !wraps(text, next))
+			break;
+		text = next;
+		whole.end = next.end;
+	}
+	row.size = (uint16) Min(stretch_size(whole), PG_UINT16_MAX);
+	row.traits |= first->kind == LINE_LIST || first->kind == LINE_TABLE ? ROW_LISTED : 0;
+	if (is_any(&row, ROW_FIXED))
+		row.traits |= has(last, SIGN_ASKS | SIGN_LEADS_ON) ? ROW_LEADS_ON : 0;
+	else
+		row.traits |= wording_traits(whole, last->signs, is_any(&row, ROW_NUMBERED));
+	return row;
 }
 
-static Run
-take_run(Bytes *outline)
+/* Turns a row's bytes from this machine's order to the network's, or back. */
+static inline Row
+swap_bytes(Row row)
 {
-	int64 number = take_number(outline, (int64) MaxAllocSize * NROLES);
-	Run run = {(Role) (number % NROLES), (int32) (number / NROLES)};
-
-	CHECK_FOR_INTERRUPTS();
-	wire_check(run.lines > 0);
-	if (run.role == ROLE_CANDIDATE)
-		run.hash = (int64) take_fixed(outline, sizeof(int64));
-	return run;
+	return (Row){pg_hton64(row.hash), pg_hton16(row.traits), pg_hton16(row.size),
+				 pg_hton16(row.lines), pg_hton16(row.blanks)};
 }
 
-static int
-compare_hashes(const void *a, const void *b)
+static void
+put_outline_row(StringInfo output, Row row)
 {
-	int64 first = *(const int64 *) a;
-	int64 second = *(const int64 *) b;
-
-	return (first > second) - (first < second);
+	row = swap_bytes(row);
+	appendBinaryStringInfoNT(output, (const char *) &row, sizeof(row));
 }
 
-/* Returns the outline of a text. */
-PG_FUNCTION_INFO_V1(curate_line_outline);
-Datum
-curate_line_outline(PG_FUNCTION_ARGS)
+void
+outline_write(Bytes text, StringInfo output)
 {
-	Bytes text = GETARG_BYTES(0);
 	Hash128 hash = hash_128(text.data, text.size, 0);
-	Lines lines = split_lines(text.data, text.size);
-	StringInfoData outline;
+	Stretch only = trim_line(text.data, text.data + text.size);
+	Document document;
+	const Line *end;
 
-	begin_varlena(&outline);
-	appendBinaryStringInfo(&outline, (const char *) &hash, sizeof(hash));
-	for (int32 i = 0; i < lines.count;)
+	appendBinaryStringInfoNT(output, (const char *) &hash, sizeof(hash));
+	/* A text of one line says nothing about its line, which needs only a hash. */
+	if (stretch_size(only) > 0 && memchr(text.data, '\n', text.size) == NULL)
 	{
-		Run run = run_at(text.data, &lines.line[i], &lines.line[lines.count]);
+		Row row = {.lines = 1};
 
-		put_number(&outline, (uint64) run.lines * NROLES + run.role);
-		if (run.role == ROLE_CANDIDATE)
-			put_fixed(&outline, run.hash, sizeof(int64));
-		i += run.lines;
+		hash_line(&row, only);
+		put_outline_row(output, row);
+		return;
 	}
-	return end_varlena(&outline);
+	document = read_document(text.data, text.size);
+	end = document.line + document.count;
+	for (const Line *line = document.line; line < end;)
+	{
+		Row row =
+			line->kind == LINE_BLANK ? (Row){.traits = ROW_WORDLESS} : row_at(&document, line);
+
+		CHECK_FOR_INTERRUPTS();
+		for (line += row.lines;
+			 line < end && line->kind == LINE_BLANK && row.blanks < PG_UINT16_MAX; line++)
+			row.blanks++;
+		put_outline_row(output, row);
+	}
 }
 
-/* Returns a row for each distinct hash of an outline. */
-PG_FUNCTION_INFO_V1(curate_line_hashes);
-Datum
-curate_line_hashes(PG_FUNCTION_ARGS)
+Outline
+outline_read(Bytes input)
 {
-	FuncCallContext *calls;
+	static Scratch space;
+	Outline outline = {.count = outline_rows(input.size)};
+	Row *rows;
 
-	if (SRF_IS_FIRSTCALL())
-	{
-		Bytes outline = GETARG_BYTES(0);
-		int64 *hashes;
-		size_t count = 0;
-
-		calls = SRF_FIRSTCALL_INIT();
-		hashes = MemoryContextAlloc(calls->multi_call_memory_ctx, outline.size);
-		take_raw(&outline, sizeof(Hash128));
-		while (outline.size > 0)
-		{
-			Run run = take_run(&outline);
-
-			if (run.role == ROLE_CANDIDATE)
-				hashes[count++] = run.hash;
-		}
-		qsort(hashes, count, sizeof(int64), compare_hashes);
-		calls->max_calls = qunique(hashes, count, sizeof(int64), compare_hashes);
-		calls->user_fctx = hashes;
-	}
-	calls = SRF_PERCALL_SETUP();
-	if (calls->call_cntr < calls->max_calls)
-	{
-		int64 hash = ((int64 *) calls->user_fctx)[calls->call_cntr];
-
-		SRF_RETURN_NEXT(calls, Int64GetDatum(hash));
-	}
-	SRF_RETURN_DONE(calls);
-}
-
-/*
- * Returns what to remove from an outline, given those of its hashes that are common. A paragraph
- * that goes whole takes the blank lines after it along.
- */
-PG_FUNCTION_INFO_V1(curate_judge_lines);
-Datum
-curate_judge_lines(PG_FUNCTION_ARGS)
-{
-	Bytes outline = GETARG_BYTES(0);
-	ArrayType *array = PG_GETARG_ARRAYTYPE_P_COPY(1);
-	int64 *common = (int64 *) ARR_DATA_PTR(array);
-	size_t ncommon = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
-	Hash128 hash = *(const Hash128 *) take_raw(&outline, sizeof(Hash128));
-	int32 *bounds =
-		MemoryContextAllocHuge(CurrentMemoryContext, (outline.size + 2) * sizeof(int32));
-	int32 nbounds = 0;
-	int64 line = 1;
-	int64 kept = 0;
-	int64 removed = 0;
-	bool paragraph_left = false;
-	bool removing = false;
-
-	wire_check(!array_contains_nulls(array));
-	qsort(common, ncommon, sizeof(int64), compare_hashes);
-	while (outline.size > 0)
-	{
-		Run run = take_run(&outline);
-		bool remove;
-
-		if (run.role == ROLE_BLANK)
-		{
-			remove = removing && !paragraph_left;
-			paragraph_left = false;
-		}
-		else
-		{
-			remove = run.role == ROLE_CANDIDATE &&
-					 bsearch(&run.hash, common, ncommon, sizeof(int64), compare_hashes) != NULL;
-			paragraph_left |= !remove;
-			*(remove ? &removed : &kept) += run.lines;
-		}
-		if (remove != removing)
-			bounds[nbounds++] = (int32) line;
-		removing = remove;
-		line += run.lines;
-		wire_check(line <= PG_INT32_MAX);
-	}
-	if (removing)
-		bounds[nbounds++] = (int32) line;
-
-	return one_row(fcinfo,
-				   (Datum[]){hash_datum(hash), multirange_of(bounds, nbounds),
-							 Int64GetDatum(kept + removed), Int64GetDatum(kept)},
-				   (bool[4]){0});
+	wire_check(input.size % sizeof(Row) == 0);
+	outline.text_hash = (const Hash128 *) take_raw(&input, sizeof(Hash128));
+	scratch_trim(&space);
+	outline.rows = rows = scratch_reserve(&space, input.size + 1);
+	memcpy(rows, input.data, input.size);
+	for (int32 i = 0; i < outline.count; i++)
+		rows[i] = swap_bytes(rows[i]);
+	return outline;
 }

@@ -10,7 +10,7 @@
 #include "job/shares.h"
 #include "miscadmin.h"
 #include "operations/uce_filter/driver.h"
-#include "utils/typcache.h"
+#include "util/datum_sort.h"
 
 FilterRun
 filter_begin(HeapTupleHeader job, const char *destination, bool with_cost)
@@ -96,9 +96,7 @@ run_tally_pass(const char *sql, Datum plan, int32 nwords)
 Tuplesortstate *
 candidates_begin(void)
 {
-	Oid less_than = lookup_type_cache(BYTEAOID, TYPECACHE_LT_OPR)->lt_opr;
-
-	return tuplesort_begin_datum(BYTEAOID, less_than, InvalidOid, false, work_mem, NULL, 0);
+	return datum_sort_begin(BYTEAOID, false);
 }
 
 void
@@ -113,18 +111,6 @@ candidates_add(Tuplesortstate *candidates, Candidate candidate)
 	pfree(key.data);
 }
 
-static bool
-next_candidate(Tuplesortstate *candidates, Datum *key)
-{
-	bool isnull;
-
-#if PG_VERSION_NUM >= 160000
-	return tuplesort_getdatum(candidates, true, true, key, &isnull, NULL);
-#else
-	return tuplesort_getdatum(candidates, true, key, &isnull, NULL);
-#endif
-}
-
 /* Makes the cuts exact, and ends the sort. A group that loses a unit is left with negative room. */
 void
 candidates_place(Tuplesortstate *candidates, Cut *cuts, int64 *room)
@@ -132,9 +118,8 @@ candidates_place(Tuplesortstate *candidates, Cut *cuts, int64 *room)
 	Datum key;
 
 	tuplesort_performsort(candidates);
-	while (next_candidate(candidates, &key))
+	while (datum_sort_next(candidates, &key))
 	{
-		CHECK_FOR_INTERRUPTS();
 		place_candidate(cuts, room, read_sort_key(datum_bytes(key)));
 		pfree(DatumGetPointer(key));
 	}
@@ -168,6 +153,6 @@ warn_of_damage(const FilterRun *run)
 			WARNING, errcode(ERRCODE_WARNING),
 			errmsg("removing lines cut code, a table or an exercise in %lld of %lld kept documents",
 				   (long long) run->damaged, (long long) run->kept),
-			errhint("Use unit => 'passage', which cuts only where prose allows."),
+			errhint("Use unit => 'document', or 'passage', which cuts only where prose allows."),
 			errhidecontext(true));
 }

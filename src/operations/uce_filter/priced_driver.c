@@ -24,6 +24,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+/* So much of any corpus is lists, tables and names. */
+#define MOST_FOREIGN 0.02
+
 typedef struct Driver
 {
 	FilterRun run;
@@ -100,6 +103,39 @@ receive_sample(void *sample, const Datum *values, const bool *nulls)
 		sample_add(sample, datum_bytes(values[1]));
 }
 
+/* Reads a sample, and warns if the target's words cannot rank much of it. */
+static Sample *
+read_sample(FilterRun *run, const PriceList *list, Counts target, const char *sql)
+{
+	Sample *sample = sample_create(list->nwords);
+	double foreign;
+
+	run_row_pass(run, sql, list_datum(list), receive_sample, sample);
+	foreign = foreign_share(sample, target);
+	if (foreign > MOST_FOREIGN)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("about %.0f%% of the corpus does not seem to be in the target's language",
+					   100 * foreign),
+				errdetail("Those documents lack the target's commonest words, so they are ranked by the stray words that they share with it."),
+				errhint("Let other languages and code pass with only_where, or filter each against a target of its own."),
+				errhidecontext(true));
+	return sample;
+}
+
+/* Gives that warning for the methods that need no sample. */
+PG_FUNCTION_INFO_V1(curate_check_language);
+Datum
+curate_check_language(PG_FUNCTION_ARGS)
+{
+	const Unigram *unigram = GETARG_UNIGRAM(1);
+	FilterRun run = filter_begin(PG_GETARG_HEAPTUPLEHEADER(0), "", false);
+	PriceList list = {.unit = UNIT_DOCUMENT};
+
+	check_target(unigram);
+	read_sample(&run, &list, list_target(&list, unigram), text_to_cstring(PG_GETARG_TEXT_PP(2)));
+	PG_RETURN_VOID();
+}
+
 static char *
 text_argument(FunctionCallInfo fcinfo, int n)
 {
@@ -128,8 +164,7 @@ curate_fit_prices(PG_FUNCTION_ARGS)
 	check_target(unigram);
 	target = list_target(&list, unigram);
 	caller = MemoryContextSwitchTo(context);
-	sample = sample_create(list.nwords);
-	run_row_pass(&run, text_argument(fcinfo, 3), list_datum(&list), receive_sample, sample);
+	sample = read_sample(&run, &list, target, text_argument(fcinfo, 3));
 	fit_prices(&list, target, sample,
 			   (FitBudget){budget_is_share(budget) ? amount : 0, amount, PG_GETARG_FLOAT8(2)},
 			   list.unit == UNIT_PASSAGE ? numeric_value(job_number(job, "cut_cost")) : 0);
