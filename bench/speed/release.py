@@ -35,13 +35,14 @@ OPERATIONS = {
         " method => 'one_shot')",
         10,
     ),
-    "`greedy` lines": ("uce_filter('docs', 'target', 'result', keep => 0.2)", 1),
+    "`greedy` lines": ("uce_filter('docs', 'target', 'result', keep => 0.2, unit => 'line')", 1),
 }
 CLEAN = """SELECT curate.dedup('docs', 'once');
            SELECT curate.decontaminate('once', 'target', 'clean');"""
 OLD_CHAIN = f"""{CLEAN}
-    SELECT curate.uce_filter('clean', 'target', 'relevant', keep => 0.4, unit => 'document');
-    SELECT curate.uce_filter('relevant', 'target', 'science', keep => 0.5)"""
+    SELECT curate.uce_filter('clean', 'target', 'relevant', keep => 0.4, unit => 'document',
+                             method => 'greedy');
+    SELECT curate.uce_filter('relevant', 'target', 'science', keep => 0.5, unit => 'line')"""
 NEW_CHAIN = f"""{CLEAN}
     SELECT curate.uce_filter('clean', 'target', 'science', keep => 0.2, unit => 'passage')"""
 

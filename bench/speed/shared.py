@@ -30,7 +30,9 @@ ONE_SHOT = """
     SELECT digest FROM curate.uce_filter(
         '{}', 'target', 'result', keep_units => 0.2, unit => 'document', method => 'one_shot')
 """
-GREEDY = "SELECT digest FROM curate.uce_filter('{}', 'target', 'result', keep => 0.2)"
+GREEDY = """
+    SELECT digest FROM curate.uce_filter('{}', 'target', 'result', keep => 0.2, unit => 'line')
+"""
 
 
 def web_text(quick: bool) -> list[Row]:

@@ -338,7 +338,8 @@ def test_an_export_that_overlaps_a_replace_writes_one_whole_selection(command, d
                   SELECT curate.sample('docs', 'out', keep => 0.5)""")
     with db.transaction():
         db.execute(
-            "SELECT curate.uce_filter('docs', 'target', 'out', keep => 0.3, replace => true)"
+            "SELECT curate.uce_filter('docs', 'target', 'out', keep => 0.3, unit => 'line',"
+            " replace => true)"
         )
         process = command.start("export", "out", "a.jsonl")
         wait_until_blocked(db, process)

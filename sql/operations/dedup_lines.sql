@@ -27,7 +27,7 @@ BEGIN
     -- Release 1.1 kept other hashes, in a table that a refresh now drops.
     description.attachments := '{}';
     IF (job.old).metadata #> '{summary, max_documents}' IS NULL THEN
-        description.full_because := 'an older release found its common lines';
+        description.full_because := 'an earlier release found its common lines';
     END IF;
     RETURN description;
 END

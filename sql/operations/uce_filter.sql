@@ -92,6 +92,8 @@ BEGIN
     END IF;
     description.full_because := CASE
         WHEN method <> 'priced' THEN format('method "%s" ranks all rows together', method)
+        WHEN unit = 'passage' AND (job.old).metadata ->> 'extension_version' LIKE '1.1.%'
+        THEN 'an earlier release cut its passages'
         WHEN budget_name <> 'keep' THEN 'its budget is a fixed amount'
         WHEN (job.old).metadata #> '{summary, words_in}' = '0' THEN 'it was fitted on no words' END;
     RETURN description;
@@ -158,9 +160,9 @@ CREATE FUNCTION curate.uce_filter(
     keep numeric DEFAULT NULL,
     keep_words numeric DEFAULT NULL,
     keep_units numeric DEFAULT NULL,
-    unit text DEFAULT 'line',
+    unit text DEFAULT 'document',
     method text DEFAULT NULL,
-    rounds integer DEFAULT 4,
+    rounds integer DEFAULT NULL,
     group_by text DEFAULT NULL,
     tokenizer text DEFAULT NULL,
     id_column text DEFAULT 'id',
@@ -177,11 +179,12 @@ CREATE FUNCTION curate.uce_filter(
         'uce_filter', corpus, output, id_column, text_column, replace, only_where,
         pg_catalog.jsonb_build_object(
             'target', curate_internal.qualified(target), 'keep', keep, 'keep_words', keep_words,
-            'keep_units', keep_units, 'unit', unit, 'rounds', rounds,
-            'method', coalesce(method, CASE unit WHEN 'passage' THEN 'priced' ELSE 'greedy' END),
+            'keep_units', keep_units, 'unit', unit, 'rounds', coalesce(rounds, 4),
+            'method', coalesce(method, CASE WHEN unit = 'line' OR (unit = 'document' AND rounds IS NOT NULL)
+                                            THEN 'greedy' ELSE 'priced' END),
             'group_by', group_by, 'tokenizer', tokenizer, 'cut_cost', cut_cost, 'whole_column', whole_column,
             'cost_column', cost_column, 'keep_cost', keep_cost));
 COMMENT ON FUNCTION curate.uce_filter(
     regclass, regclass, text, numeric, numeric, numeric, text, text, integer, text, text, text,
     text, boolean, numeric, text, text, numeric, text) IS
-    'removes the lines, passages or documents that raise UCE most';
+    'keeps the documents, passages or lines whose words are most like a target''s';

@@ -4,7 +4,7 @@
 CREATE TABLE docs (id, text) AS VALUES (1, 'a a b'), (2, 'a x'), (3, 'x y y'), (4, 'a x');
 CREATE TABLE target (text) AS VALUES ('a a b c');
 CREATE TABLE first_run AS SELECT * FROM curate.dedup('docs', 'once');
-INSERT INTO first_run SELECT * FROM curate.uce_filter('once', 'target', 'best', keep_words => 5);
+INSERT INTO first_run SELECT * FROM curate.uce_filter('once', 'target', 'best', keep_words => 5, unit => 'line');
 
 SELECT gives($$SELECT output, decisions, source, operation, created_at <= clock_timestamp(),
                       extension_version = (SELECT extversion FROM pg_extension WHERE extname = 'pg_curate'),
@@ -50,7 +50,7 @@ CREATE VIEW on_top AS SELECT id FROM best;
 CREATE ROLE curate_test_reader;
 GRANT SELECT ON best, best_decisions TO curate_test_reader;
 SELECT refuses($$SELECT curate.dedup('docs', 'best')$$, '42P07', 'best', 'an output is not replaced unasked');
-SELECT FROM curate.uce_filter('once', 'target', 'best', keep_words => 3, replace => true);
+SELECT FROM curate.uce_filter('once', 'target', 'best', keep_words => 3, unit => 'line', replace => true);
 SELECT gives('TABLE on_top', '(1)', 'a view on an output survives replace');
 SELECT is(arguments ->> 'keep_words', '3', 'the record is replaced')
 FROM curate.selections WHERE output = 'best'::regclass;
@@ -64,7 +64,7 @@ SELECT has_column('best_decisions', 'duplicate_of', 'with its own columns');
 SELECT hasnt_column('best_decisions', 'removed_lines', 'and not the former ones');
 SELECT ok(has_table_privilege('curate_test_reader', name, 'SELECT'), 'grants survive on ' || name)
 FROM unnest('{best,best_decisions}'::text[]) name;
-SELECT FROM curate.uce_filter('once', 'target', 'best', keep_words => 3, replace => true);
+SELECT FROM curate.uce_filter('once', 'target', 'best', keep_words => 3, unit => 'line', replace => true);
 
 CREATE TABLE other_shape (id, text) AS VALUES ('k', 'a');
 SELECT FROM curate.dedup('docs', 'reshaped');

@@ -22,7 +22,7 @@ BEGIN
     RETURN format('SELECT id FROM %I ORDER BY id', corpus || '_out');
 END $$;
 
-SELECT gives(filtered('docs', options || $$, unit => 'document'$$), want, options)
+SELECT gives(filtered('docs', options || CASE WHEN options ~ 'method' THEN '' ELSE $$, method => 'greedy'$$ END), want, options)
 FROM (VALUES
     ($$keep_units => 0.99, method => 'one_shot'$$, '(1) (2)'),
     ($$keep_units => 1, method => 'one_shot'$$, '(1) (2) (3)'),
@@ -36,20 +36,29 @@ FROM (VALUES
 
 CREATE TABLE equal AS SELECT id, 'a x' AS text FROM generate_series(10, 1, -1) id;
 SELECT gives(filtered('equal', options), '(1) (2) (3)', 'on a tie the later key goes first: ' || options)
-FROM unnest(ARRAY['keep => 0.3', $$keep => 0.3, unit => 'document'$$,
+FROM unnest(ARRAY['keep => 0.3', $$keep => 0.3, unit => 'line'$$, 'keep => 0.3, rounds => 4',
                   $$keep_units => 0.3, method => 'one_shot'$$]) options;
 SELECT gives(filtered('equal', $$keep_units => 0.9, method => 'one_shot'$$) || ' DESC LIMIT 1', '(9)',
              'the number of units removed is exact');
 CREATE TABLE repeated (id, text) AS VALUES (1, E'a x.\na x!\na x?'), (2, E'a x\na x');
-SELECT FROM filtered('repeated', 'keep_words => 4');
+SELECT FROM filtered('repeated', $$keep_words => 4, unit => 'line'$$);
 SELECT is(text, E'a x.\na x!', 'and then the later line') FROM repeated_out;
 
 CREATE TABLE lines (id, text) AS VALUES
     (1, E'x x\na b\r\n\n--\nc  a é\ny y\n'), (2, E'a b\nz z z\na c'), (3, E'x\n\ny'),
     (4, NULL), (5, ''), (6, E'?!\n'), (7, 'a b c');
 SELECT gives($$SELECT rows_in, rows_out, words_in, words_out
-               FROM curate.uce_filter('lines', 'target', 'cut', keep_words => 12)$$,
-             '(7,3,21,12)', 'lines are the default unit');
+               FROM curate.uce_filter('lines', 'target', 'cut', keep_words => 12, unit => 'line')$$,
+             '(7,3,21,12)', 'lines as the unit');
+CREATE FUNCTION chosen(options text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM filtered('docs', 'keep => 0.7' || options);
+    RETURN (SELECT concat_ws(' ', arguments ->> 'unit', arguments ->> 'method') FROM curate.chain('docs_out'));
+END $$;
+SELECT is(chosen(options), want, 'the unit and method that go with keep' || options)
+FROM (VALUES ('', 'document priced'), (', rounds => 2', 'document greedy'),
+             ($$, unit => 'line'$$, 'line greedy'), ($$, unit => 'passage', rounds => 2$$, 'passage priced')
+) v (options, want);
 SELECT results_eq('TABLE cut ORDER BY id',
                   $$VALUES (1, E'a b\r\n\n--\nc  a é\n'), (2, E'a b\na c'), (7, 'a b c')$$,
                   'kept lines are as in the source, and lines without words stay only between them');
@@ -63,8 +72,8 @@ FROM cut_decisions JOIN lines USING (id) WHERE text_hash IS NOT DISTINCT FROM cu
 CREATE TABLE braces (id, text) AS VALUES (1, E'{\n "a": 1\n}'), (2, E'\n\na b\n--\n');
 SELECT results_eq(replace(filtered('braces', 'keep => 1, ' || options), 'SELECT id', 'SELECT *'),
                   'TABLE braces ORDER BY id', 'a document that loses no words stays as it is: ' || options)
-FROM unnest(ARRAY[$$method => 'greedy'$$, $$method => 'one_shot'$$, $$method => 'priced'$$,
-                  $$unit => 'passage'$$]) options;
+FROM unnest(ARRAY[$$unit => 'line'$$, $$unit => 'line', method => 'one_shot'$$,
+                  $$unit => 'line', method => 'priced'$$, $$unit => 'passage'$$]) options;
 
 CREATE TABLE essay (id, text) AS VALUES
     (1, E'\nA b c a.\n\nA a b c.\n\n* * *\n\nY y x y.\n\nX y x.\n'), (2, 'X x y y.');
@@ -106,7 +115,7 @@ FROM (VALUES
     ($$, keep => 0.5, unit => 'passage', cut_cost => -1$$, 'cut_cost'),
     ($$, keep => 0.5, unit => 'passage', cut_cost => 'NaN'$$, 'cut_cost'),
     ($$, keep => 0.5, whole_column => 'id'$$, 'passage'),
-    ($$, keep => 0.5, cost_column => 'id'$$, 'priced'),
+    ($$, keep => 0.5, rounds => 4, cost_column => 'id'$$, 'priced'),
     ($$, keep_cost => 5, unit => 'passage'$$, 'cost_column'),
     ($$, keep_cost => 0, unit => 'passage', cost_column => 'id'$$, 'keep_cost'),
     ($$, keep_words => 5, unit => 'passage', cost_column => 'id'$$, 'keep_words')

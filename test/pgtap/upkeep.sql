@@ -8,7 +8,7 @@ CREATE TABLE arc AS SELECT 'a b' AS text;
 
 SELECT is((curate.sample('docs', 'some_docs', keep_words => 1.25e1)).words_out, 12::bigint,
           'a number of words may be any numeric');
-SELECT is((curate.uce_filter('some_docs', 'arc', 'best',
+SELECT is((curate.uce_filter('some_docs', 'arc', 'best', unit => 'line',
                              keep_words => (SELECT sum(words_out) - 1 FROM some_docs_decisions))).words_out,
           8::bigint, 'a sum needs no cast');
 SELECT throws_ok($$SELECT curate.sample('docs', 'bad', keep_words => 'NaN')$$, '22023');

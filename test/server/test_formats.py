@@ -73,8 +73,11 @@ def test_a_dumped_selection(server):
             assert column(db, "SELECT digest::text FROM curate.refresh(%s)", output)[-1] == digest
 
 
+OUTDATED_STATES = ["decontaminate_out", "dedup_lines_out", "passages_out"]
+
+
 def test_dumped_outputs_of_format_2(server):
-    """Their states and signatures judge new rows as they did when the dump was made."""
+    """Their states and signatures judge new rows as they did then, or the refresh runs in full."""
     name = server.create_database(extension=False)
     dump = FIXTURES.with_name("format_2") / "selections.sql"
     server.client("psql", "-X", "--set=ON_ERROR_STOP=1", f"--file={dump}", dbname=name)
@@ -87,8 +90,15 @@ def test_dumped_outputs_of_format_2(server):
             )
             assert rows(db, "SELECT * FROM curate.verify(%s)", output) == [(0, 0, 0, [])]
         db.execute("INSERT INTO docs TABLE later")
-        with messages(db) as said:
-            for output, _, digest in expected:
-                assert value(db, "SELECT digest FROM curate.refresh(%s, true)", output) == digest
-        in_full = [message for message in said if "in full" in message]
-        assert len(in_full) == 1 and "an earlier release stored its target" in in_full[0]
+        assert value(db, "SELECT count(*) FROM curate.prices('passages_out')") > 0
+        for output, _, digest in expected:
+            with messages(db) as said:
+                refreshed = value(db, "SELECT digest FROM curate.refresh(%s, true)", output)
+            in_full = [message for message in said if "in full" in message]
+            assert len(in_full) == (output in OUTDATED_STATES), output
+            if output in ("dedup_lines_out", "passages_out"):
+                digest = value(db, "SELECT digest FROM curate.refresh(%s)", output)
+            assert refreshed == digest
+        assert value(db, "SELECT to_regclass('dedup_lines_out_lines')") is None
+        limit = "SELECT arguments ->> 'max_documents' FROM curate.chain('dedup_lines_out')"
+        assert value(db, limit) is not None

@@ -94,7 +94,16 @@ def test_a_long_operation_reports_each_pass(corpus):
     def reports(rounds):
         with messages(corpus) as received:
             corpus.execute("SET client_min_messages = debug1")
-            operate(corpus, "uce_filter", "docs", "target", "chosen", keep=0.2, rounds=rounds)
+            operate(
+                corpus,
+                "uce_filter",
+                "docs",
+                "target",
+                "chosen",
+                keep=0.2,
+                unit="line",
+                rounds=rounds,
+            )
         return [message for message in received if "pass" in message]
 
     assert len(reports(6)) >= len(reports(2)) + 4

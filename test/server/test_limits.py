@@ -57,7 +57,9 @@ def test_a_run_past_the_limit_is_cut_whatever_comes_before(db, before):
 def test_a_run_past_the_limit_fails_no_operation(db):
     db.execute("""CREATE VIEW docs (id, text) AS VALUES (1, repeat('a', 18000000)), (2, 'a day');
                   CREATE TABLE target (text) AS VALUES ('a good day')""")
-    summary = operate(db, "uce_filter", "docs", "target", "chosen", keep_words=2, rounds=1)
+    summary = operate(
+        db, "uce_filter", "docs", "target", "chosen", keep_words=2, unit="line", rounds=1
+    )
     assert (summary.words_in, summary.words_out) == (4, 2)
 
 
@@ -67,7 +69,9 @@ def test_a_document_of_100_megabytes(db):
         VALUES (1, repeat(repeat('a good day ', 5) || E'\\n'
                           || repeat('junk ', 9) || E'\\n', 1000000));
         CREATE TABLE target (text) AS VALUES ('a good day')""")
-    summary = operate(db, "uce_filter", "docs", "target", "chosen", keep_words=15_000_000, rounds=2)
+    summary = operate(
+        db, "uce_filter", "docs", "target", "chosen", keep_words=15_000_000, unit="line", rounds=2
+    )
     assert (summary.words_in, summary.words_out) == (24_000_000, 15_000_000)
     assert value(db, "SELECT octet_length(text) FROM chosen") == 56 * 1_000_000
 
@@ -79,7 +83,8 @@ LONG_STATEMENTS = {
     "keep_probability": """SELECT sum(p) FROM (
         SELECT curate.keep_probability(n, 0.5) OVER () AS p
         FROM (SELECT generate_series(1, 100000000) AS n) s) t""",
-    "uce_filter": "SELECT curate.uce_filter('huge', 'target', 'chosen', keep => 0.5)",
+    "uce_filter": "SELECT curate.uce_filter('huge', 'target', 'chosen', keep => 0.5,"
+    " unit => 'line')",
     "decontaminate": "SELECT curate.decontaminate('huge', 'target', 'chosen', min_words => 2)",
     "sample": "SELECT curate.sample('huge', 'chosen', keep => 0.5)",
 }
@@ -124,7 +129,8 @@ def peak_megabytes(db):
     [
         """SELECT curate.unigram_from_counts(n || repeat('a', 1000000), 1)
            FROM generate_series(1, 2000) n""",
-        "SELECT curate.uce_filter('many', 'many', 'chosen', keep => 0.5, group_by => 'id')",
+        "SELECT curate.uce_filter('many', 'many', 'chosen', keep => 0.5, unit => 'line',"
+        " group_by => 'id')",
         "SELECT curate.route('a', 'domains')",
     ],
     ids=["bytes of a unigram", "groups", "domains"],

@@ -120,7 +120,7 @@ def test_texts_that_an_earlier_step_now_edits_otherwise_are_judged_again(corpus,
     operate(corpus, "sample", "lines", "chosen", keep=1)
     before = selection(corpus)[1]
     if cause == "replace":
-        operate(corpus, "uce_filter", "docs", "target", "lines", keep=0.6)
+        operate(corpus, "uce_filter", "docs", "target", "lines", keep=0.6, unit="line")
     else:
         corpus.execute("DELETE FROM docs WHERE id % 2 = 0 AND length(text) > 60")
     assert refresh(corpus) == ["lines"]

@@ -26,13 +26,13 @@ def test_a_plan_of_another_version(corpus):
 
 
 def test_rows_that_differ_in_the_pass_of_verdicts_alone(corpus):
-    """A default run of lines has eleven passes, of which the tenth makes the verdicts."""
+    """Two reads check the language. Eleven passes follow, and the tenth makes the verdicts."""
     corpus.execute("""
         CREATE SEQUENCE passes;
         CREATE FUNCTION count_pass() RETURNS bigint LANGUAGE plpgsql STABLE
         AS $$ BEGIN RETURN nextval('public.passes'); END $$;
-        CREATE VIEW moving AS SELECT * FROM docs WHERE id > 9 OR (SELECT count_pass()) <> 10""")
+        CREATE VIEW moving AS SELECT * FROM docs WHERE id > 9 OR (SELECT count_pass()) <> 12""")
     with pytest.raises(psycopg.Error, match="different rows in two passes"):
         run(corpus, "greedy_lines", "moving")
-    assert value(corpus, "SELECT last_value FROM passes") == 10
+    assert value(corpus, "SELECT last_value FROM passes") == 12
     assert not rows(corpus, "SELECT FROM pg_class WHERE relname ~ '^(chosen|pg_curate_)'")

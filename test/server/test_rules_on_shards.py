@@ -41,7 +41,9 @@ def test_a_chain_fetches_no_text(db, traffic):
             operate(db, "filter", "sharded", "good", drop_if=json.dumps(rules)),
             operate(db, "filter", "good", "better", presets="{fineweb}"),
             operate(db, "dedup_lines", "better", "body"),
-            operate(db, "filter", "body", "last", drop_if=json.dumps({"late": "text !~ 'p..?[.]$'"})),
+            operate(
+                db, "filter", "body", "last", drop_if=json.dumps({"late": "text !~ 'p..?[.]$'"})
+            ),
         ]
     assert [summary.rows_out for summary in summaries] == [149, 149, 149, 74]
     assert said == []

@@ -142,9 +142,27 @@ def test_every_pass_runs_on_the_shards(corpus, shards, shard_servers, analyzed):
 def make_chain(db, source, prefix):
     """Run every operation after steps that drop rows and edit lines, and return all decisions."""
     operate(db, "dedup", source, f"{prefix}_once")
-    operate(db, "uce_filter", f"{prefix}_once", "target", f"{prefix}_cut", keep=0.9, rounds=1)
+    operate(
+        db,
+        "uce_filter",
+        f"{prefix}_once",
+        "target",
+        f"{prefix}_cut",
+        keep=0.9,
+        unit="line",
+        rounds=1,
+    )
     operate(db, "sample", f"{prefix}_cut", f"{prefix}_drawn", keep=0.9)
-    operate(db, "uce_filter", f"{prefix}_drawn", "target", f"{prefix}_last", keep=0.9, rounds=1)
+    operate(
+        db,
+        "uce_filter",
+        f"{prefix}_drawn",
+        "target",
+        f"{prefix}_last",
+        keep=0.9,
+        unit="line",
+        rounds=1,
+    )
     return {label: run(db, label, f"{prefix}_last", f"{prefix}_{label}") for label in OPERATIONS}
 
 
@@ -241,7 +259,7 @@ def test_a_shard_that_dies(corpus, shards, shard_servers):
     try:
         with ThreadPoolExecutor(1) as pool, gate.shut(shards[1]):
             running = pool.submit(
-                operate, corpus, "uce_filter", "sharded", "target", "chosen", keep=0.9
+                operate, corpus, "uce_filter", "sharded", "target", "chosen", keep=0.9, unit="line"
             )
             wait_until(lambda: gate.waiting(shards[1]) or running.done())
             shard_servers[1].ctl("-m", "immediate", "stop")

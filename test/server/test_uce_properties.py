@@ -147,7 +147,9 @@ def test_the_last_cut_is_exact_in_a_huge_tie(db, method):
         CREATE TABLE docs AS
         SELECT id, repeat(E'a x\\n', 10) || 'a b' AS text FROM generate_series(20000, 1, -1) id;
         CREATE TABLE target (text) AS VALUES ('a b')""")
-    summary = operate(db, "uce_filter", "docs", "target", "chosen", keep_words=60007, method=method)
+    summary = operate(
+        db, "uce_filter", "docs", "target", "chosen", keep_words=60007, unit="line", method=method
+    )
     assert summary.words_out == 60006
     sizes = dict(rows(db, "SELECT id, words_out FROM chosen_decisions"))
     assert sizes == {key: 22 if key <= 1000 else 8 if key == 1001 else 2 for key in range(1, 20001)}
@@ -158,7 +160,9 @@ def test_the_digest_follows_keys_texts_and_edits(db):
 
     def digest(docs, words):
         create(db, "docs", "id integer, text text", docs)
-        return operate(db, "uce_filter", "docs", "target", "chosen", keep_words=words).digest
+        return operate(
+            db, "uce_filter", "docs", "target", "chosen", keep_words=words, unit="line"
+        ).digest
 
     base = [(1, "a b\na x"), (2, "b a")]
     assert digest(base, 6) == digest([*base, (3, "x y z")], 6)

@@ -13,7 +13,7 @@ SELECT rows_in, rows_out, digest FROM curate.dedup('docs', 'unique_docs');
 SELECT rows_in, rows_out, digest FROM curate.decontaminate('unique_docs', 'arc', 'clean', ngram => 6);
 SELECT words_in, words_out, round(uce_before::numeric, 6) AS before,
        round(uce_after::numeric, 6) AS after, digest
-FROM curate.uce_filter('clean', 'arc', 'science', keep => 0.5);
+FROM curate.uce_filter('clean', 'arc', 'science', keep => 0.5, unit => 'line');
 SELECT id, text FROM science ORDER BY id;
 SELECT id, kept, reason, words_in, words_out, removed_lines FROM science_decisions ORDER BY id;
 SELECT step, operation, kept, reason, details ->> 'matched' AS matched

@@ -97,9 +97,10 @@ curate_remove_boilerplate(PG_FUNCTION_ARGS)
 	static const OwnColumn columns[] = {
 		{"removed_lines", INT4MULTIRANGEOID}, {"lines_in", INT8OID}, {"lines_out", INT8OID}};
 	Bytes stored = GETARG_BYTES(ARG_STORED_STATE);
-	Driver driver = {
-		decisions_begin(PG_GETARG_HEAPTUPLEHEADER(ARG_JOB), text_to_cstring(PG_GETARG_TEXT_PP(ARG_DESTINATION)), columns, lengthof(columns)),
-		.no_lines = multirange_of(NULL, 0)};
+	Driver driver = {decisions_begin(PG_GETARG_HEAPTUPLEHEADER(ARG_JOB),
+									 text_to_cstring(PG_GETARG_TEXT_PP(ARG_DESTINATION)), columns,
+									 lengthof(columns)),
+					 .no_lines = multirange_of(NULL, 0)};
 	Oid types[] = {driver.decisions.key_type, BYTEAOID};
 	StringInfoData state;
 	Oid decisions;
@@ -118,6 +119,7 @@ curate_remove_boilerplate(PG_FUNCTION_ARGS)
 	begin_varlena(&state);
 	common_lines_write(&driver.common, &state);
 	return one_row(fcinfo,
-				   (Datum[]){ObjectIdGetDatum(decisions), end_varlena(&state), Int64GetDatum(driver.common.max_documents)},
+				   (Datum[]){ObjectIdGetDatum(decisions), end_varlena(&state),
+							 Int64GetDatum(driver.common.max_documents)},
 				   (bool[3]){0});
 }

@@ -116,8 +116,10 @@ read_sample(FilterRun *run, const PriceList *list, Counts target, const char *sq
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("about %.0f%% of the corpus does not seem to be in the target's language",
 					   100 * foreign),
-				errdetail("Those documents lack the target's commonest words, so they are ranked by the stray words that they share with it."),
-				errhint("Let other languages and code pass with only_where, or filter each against a target of its own."),
+				errdetail("Those documents lack the target's commonest words, so they are ranked "
+						  "by the stray words that they share with it."),
+				errhint("Let other languages and code pass with only_where, or filter each against "
+						"a target of its own."),
 				errhidecontext(true));
 	return sample;
 }

@@ -10,7 +10,7 @@ LANGUAGE sql AS $$
     SELECT curate_internal.real_verdict(key, grp, text, plan);
 $$;
 CREATE TABLE docs (id, text) AS VALUES (1, E'a b\nx a\n\nc'), (2, E'x a\ny');
-SELECT curate.uce_filter('docs', 'docs', 'by_line', keep => 0.5, rounds => 2),
+SELECT curate.uce_filter('docs', 'docs', 'by_line', keep => 0.5, unit => 'line', rounds => 2),
        curate.uce_filter('docs', 'docs', 'whole', keep_units => 0.5, unit => 'document',
                          method => 'one_shot');
 DROP FUNCTION curate_internal.verdict;
