@@ -157,6 +157,12 @@ def test_a_cell_that_reads_text_is_not_the_header(write):
     assert list(read_records(write("a.csv", as_csv(records)))) == records
 
 
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_commas_in_every_cell_do_not_hide_the_delimiter(write, delimiter):
+    records = [{"n": str(n), "list": "a,b,c,d"} for n in range(4)]
+    assert list(read_records(write("a.csv", as_csv(records, delimiter=delimiter)))) == records
+
+
 def test_prose_is_not_a_table(write):
     assert list(read_records(write("a.txt", "Text, and more"))) == [{"text": "Text, and more"}]
 
