@@ -195,7 +195,7 @@ class _Counter:
 
     def fill(self, pages: sql.Composable, bar: Any) -> int:
         query = """
-            SELECT {text}, ({chat})::text, tableoid, ctid::text, octet_length({text}) FROM {table} t
+            SELECT {text}, ({chat})::text, tableoid, ctid::text, hashtext({text}) FROM {table} t
             WHERE {pages} AND {tokens} IS NULL AND {text} IS NOT NULL AND {wanted}"""
         filled = 0
         with self._conn.transaction(), self._conn.cursor("uncounted", binary=True) as rows:
@@ -211,15 +211,15 @@ class _Counter:
         return filled
 
     def _write(self, counts: list[tuple[Any, ...]]) -> int:
-        # An edit moves a row, and while the cursor is open no other row can take its place.
+        # The hash keeps a count from another text at that place, as on another server.
         query = """
             UPDATE {table} t SET {tokens} = c.tokens
-            FROM unnest({tables}::oid[], {places}::tid[], {sizes}::integer[], {counts}::integer[])
-                 c (relation, place, size, tokens)
+            FROM unnest({tables}::oid[], {places}::tid[], {hashes}::integer[], {counts}::integer[])
+                 c (relation, place, hash, tokens)
             WHERE t.ctid = ANY ({places}::tid[]) AND t.tableoid = c.relation AND t.ctid = c.place
-              AND octet_length(t.{text}) IS NOT DISTINCT FROM c.size AND c.tokens IS NOT NULL"""
+              AND hashtext(t.{text}) IS NOT DISTINCT FROM c.hash AND c.tokens IS NOT NULL"""
         # psycopg takes longer to write a list than the tokenizer takes for a short row.
         columns = (json.dumps(column) for column in zip(*counts, strict=True))
         columns = (f"{{{column[1:-1]}}}" for column in columns)
-        values = dict(zip(("tables", "places", "sizes", "counts"), columns, strict=True))
+        values = dict(zip(("tables", "places", "hashes", "counts"), columns, strict=True))
         return self._conn.execute(self._query(query, **values)).rowcount
