@@ -183,6 +183,9 @@ AS $$
         concat_ws(' UNION ALL ', losses || kind, curate_internal.reference_losses(job) || kind),
         curate_internal.loss_key(job),
         concat_ws(', ', CASE WHEN job.options ->> 'group_by' IS NOT NULL THEN 's.grp' END,
-                  CASE WHEN by_text THEN 's.text_hash' END, 's.id'))
+                  CASE WHEN by_text THEN 's.text_hash' END,
+                  -- Which copy comes first must not depend on a collation.
+                  CASE WHEN by_text AND curate_internal.check_key(job.corpus, job.id_column) ~ ' COLLATE '
+                       THEN 's.id COLLATE "C"' ELSE 's.id' END))
     FROM concat(' AND span IS ', CASE WHEN by_span THEN 'NOT ' END, 'NULL') AS kind
 $$;

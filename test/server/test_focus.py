@@ -43,7 +43,7 @@ def expected_choice(texts, losses, progress):
     """Say of each (group, text, span) whether the rule chooses it. `texts` maps ids to the two."""
     history = defaultdict(dict)
     for step, key, span, loss, correct in sorted(losses, key=lambda each: (-each[3], each[4])):
-        history[*texts[key], span][step] = loss, correct
+        history[(*texts[key], span)][step] = loss, correct
     chosen = {}
     for group in {fact[0] for fact in history}:
         facts = {fact: steps for fact, steps in history.items() if fact[0] == group}
@@ -86,7 +86,7 @@ def test_the_rule_on_random_losses(docs, spans):
             assert kept == [
                 key
                 for key, text in texts.items()
-                if (*text, None) not in chosen or (chosen[*text, None] and first[text] == key)
+                if (*text, None) not in chosen or (chosen[(*text, None)] and first[text] == key)
             ]
         else:
             assert kept == list(texts)
@@ -94,7 +94,7 @@ def test_the_rule_on_random_losses(docs, spans):
                 docs, "SELECT id::int, span::text, weight FROM curate.loss_weights('cut')"
             )
             assert sorted(weights) == [
-                (key, span, 16 if chosen[*text, span] else 4)
+                (key, span, 16 if chosen[(*text, span)] else 4)
                 for key, text in texts.items()
                 for span in spans
                 if (*text, span) in chosen
