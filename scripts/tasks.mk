@@ -86,11 +86,11 @@ fuzz:
 	test/fuzz/run $(FUZZ_SECONDS)
 
 demo:
-	scripts/setup demo
-	$(MAKE) -s stage
-	$(IN_VENV) scripts/server run python -m scripts.demo
-	scripts/setup training
-	$(IN_VENV) scripts/server run python -m bench.facts.demo
+	@scripts/setup demo
+	@$(MAKE) -s stage
+	@$(IN_VENV) scripts/server run python -m scripts.demo
+	@scripts/setup training
+	@$(IN_VENV) scripts/server run python -m bench.facts.demo
 
 bench: MODULE = speed
 bench-facts: MODULE = facts

@@ -1,7 +1,8 @@
-"""This build against release 1.0.0, which is built from the repository's history."""
+"""This build against release 1.1.0: each operation, and a whole chain on long and on short rows."""
 
 import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -9,52 +10,40 @@ from pathlib import Path
 from bench.common import (
     ROOT,
     Connection,
+    Result,
     in_turns,
     load_table,
     megabytes,
     print_results,
     read_rows,
+    renumber,
     start_server,
 )
 from bench.speed import shared
 
-RELEASE = "64044c3fdeff4a7908e30584e6e0c6ef05f37ce5"
+PRICED = "uce_filter('{}', 'target', 'result', keep => 0.2, method => 'priced', unit => '{}')"
 
-# Release 1.0.0 has no such argument, and never looks for overlap.
-RUNS_ONLY = ", overlap => NULL"
-
-# Each with the table that it reads. Greedy rounds are slow enough to time on the smaller one.
+# Each with how many times the corpus its table holds. Defaults that differ are spelled out.
 OPERATIONS = {
-    "`dedup`": ("dedup('pages', 'result')", 10),
-    "`decontaminate`": ("decontaminate('pages', 'target', 'result')", 10),
-    "`decontaminate` by runs alone": (f"decontaminate('pages', 'target', 'result'{RUNS_ONLY})", 10),
-    "`sample`": ("sample('pages', 'result', keep => 0.2)", 10),
-    "`prune`": ("prune('pages', 'losses', 'result', quantile => 0.5, rank_by => 'sum')", 10),
-    "`one_shot` documents": (
-        "uce_filter('pages', 'target', 'result', keep => 0.2, unit => 'document',"
-        " method => 'one_shot')",
-        10,
-    ),
+    "`filter`": ("filter('pages', 'result', presets => '{gopher}')", 3),
+    "`dedup`": ("dedup('pages', 'result')", 3),
+    "near-duplicates": ("dedup('pages', 'result', similarity => 0.8)", 3),
+    "`dedup_lines`": ("dedup_lines('pages', 'result')", 3),
+    "`decontaminate`": ("decontaminate('pages', 'target', 'result')", 3),
+    "`sample`": ("sample('pages', 'result', keep => 0.2)", 3),
+    "`prune`": ("prune('pages', 'losses', 'result', quantile => 0.5, rank_by => 'sum')", 3),
+    "`priced` documents": (PRICED.format("pages", "document"), 3),
+    "passages": (PRICED.format("pages", "passage"), 3),
     "`greedy` lines": ("uce_filter('docs', 'target', 'result', keep => 0.2, unit => 'line')", 1),
 }
-CLEAN = """SELECT curate.dedup('docs', 'once');
-           SELECT curate.decontaminate('once', 'target', 'clean');"""
-OLD_CHAIN = f"""{CLEAN}
-    SELECT curate.uce_filter('clean', 'target', 'relevant', keep => 0.4, unit => 'document',
-                             method => 'greedy');
-    SELECT curate.uce_filter('relevant', 'target', 'science', keep => 0.5, unit => 'line')"""
-NEW_CHAIN = f"""{CLEAN}
-    SELECT curate.uce_filter('clean', 'target', 'science', keep => 0.2, unit => 'passage')"""
-
-
-def build_release() -> Path:
-    folder = ROOT / "build" / "release"
-    folder.mkdir(parents=True, exist_ok=True)
-    sources = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
-    subprocess.run(["tar", "-x", "-C", folder], input=sources, check=True)
-    stage = folder / "stage"
-    subprocess.run(["make", "-s", "-C", folder, "stage", f"PG_CURATE_STAGE={stage}"], check=True)
-    return stage
+CHAIN = f"""
+    SELECT curate.filter('{{0}}', 'good', {{1}});
+    SELECT curate.dedup('good', 'single', similarity => 0.8);
+    SELECT curate.dedup_lines('single', 'body');
+    SELECT curate.decontaminate('body', 'target', 'clean');
+    SELECT curate.{PRICED.format("clean", "passage")}"""
+# Gopher's rules would drop nearly every short row, and leave the later steps nothing to do.
+SHORT_RULE = """drop_if => '{"few_words": "curate.count_words(text) < 5"}'"""
 
 
 def time_script(db: Connection, script: str) -> float:
@@ -64,33 +53,38 @@ def time_script(db: Connection, script: str) -> float:
         return time.perf_counter() - start
 
 
+def compare(dbs: Sequence[Connection], what: str, size: float, script: str, goal: float) -> Result:
+    ours, theirs = in_turns([partial(time_script, db, script) for db in dbs], 3)
+    return shared.speedup(what, size, ours, theirs, goal)
+
+
 def main(quick: bool) -> None:
     rows = read_rows("corpora/dclm")[:: 50 if quick else 1]
+    lines = renumber(
+        {"text": line} for row in rows for line in row["text"].split("\n") if 40 <= len(line) <= 300
+    )
     size = megabytes(rows)
+    built = subprocess.check_output([ROOT / "scripts/build-release", "1.1.0"], text=True)
     with ExitStack() as stack:
-        new, old = (
+        dbs = [
             stack.enter_context(
                 stack.enter_context(start_server(shared.ONE_PROCESS, stage=stage)).connect()
             )
-            for stage in (None, build_release())
-        )
-        for db in (new, old):
+            for stage in (None, Path(built.strip()))
+        ]
+        for db in dbs:
             load_table(db, "docs", rows)
+            load_table(db, "lines", lines)
             shared.load_target(db)
-            shared.copy_tenfold(db, "docs", "pages")
+            shared.copy_tenfold(db, "docs", "pages", times=3)
             db.execute("CREATE TABLE losses AS SELECT id, id % 997 AS loss FROM pages; ANALYZE")
 
-        results = []
-        for name, (call, copies) in OPERATIONS.items():
-            old_call = call.replace(RUNS_ONLY, "")
-            timers = [
-                partial(time_script, new, f"SELECT curate.{call}"),
-                partial(time_script, old, f"SELECT curate.{old_call}"),
-            ]
-            ours, theirs = in_turns(timers, 3)
-            results.append(shared.speedup(name, copies * size, ours, theirs, 1 / 1.1))
-        timers = [partial(time_script, new, NEW_CHAIN), partial(time_script, old, OLD_CHAIN)]
-        ours, theirs = in_turns(timers, 3)
-        what = "`dedup`, `decontaminate` and passages, against documents and then lines"
-        results.append(shared.speedup(what, size, ours, theirs, 4))
-    print_results("This build against release 1.0.0", results)
+        results = [
+            compare(dbs, name, copies * size, f"SELECT curate.{call}", 1 / 1.05)
+            for name, (call, copies) in OPERATIONS.items()
+        ]
+        pages = CHAIN.format("pages", "presets => '{gopher}'")
+        results.append(compare(dbs, "five steps, on pages", 3 * size, pages, 1.5))
+        short = CHAIN.format("lines", SHORT_RULE)
+        results.append(compare(dbs, "five steps, on lines as rows", megabytes(lines), short, 2))
+    print_results("This build against release 1.1.0", results)

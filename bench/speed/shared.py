@@ -48,8 +48,10 @@ def load_target(db: Connection) -> list[Row]:
     return rows
 
 
-def copy_tenfold(db: Connection, source: str, table: str, where: str = "true") -> None:
-    """Make ten copies of the source's rows, with new keys, and with new words after the first.
+def copy_tenfold(
+    db: Connection, source: str, table: str, where: str = "true", times: int = 10
+) -> None:
+    """Make up to ten copies of the source's rows, with new keys, and new words after the first.
 
     Each copy spells two rare letters in a way of its own, so the vocabulary grows as a real
     corpus's does. It also ends with its number, so that no text repeats.
@@ -61,7 +63,7 @@ def copy_tenfold(db: Connection, source: str, table: str, where: str = "true") -
                CASE copy WHEN 0 THEN text
                ELSE translate(text, 'vk', substr('zqxjzqxjzq', copy, 1)
                                           || substr('qqqqxxxxjj', copy, 1)) || ' ' || copy END
-        FROM generate_series(0, 9) AS copy, {source}
+        FROM generate_series(0, {times - 1}) AS copy, {source}
         WHERE {where} ORDER BY 1
     """)
     db.execute(f"VACUUM ANALYZE {table}")

@@ -154,9 +154,6 @@ def require_extension(conn: Connection) -> None:
         )
 
 
-require_current = require_extension
-
-
 def chain(conn: Connection, relation: Relation) -> list[Selection]:
     """Return the operations that lead to `relation`, source first. A plain table has none."""
     if relation.kind not in "vm":
@@ -167,14 +164,12 @@ def chain(conn: Connection, relation: Relation) -> list[Selection]:
                pg_catalog.to_jsonb(created_at), extension_version, icu_version,
                id_column, text_column, after, effects
         FROM curate.chain(%s::oid::regclass) ORDER BY step"""
-    rows = conn.execute(query, [relation.oid]).fetchall()
-    return [_selection(conn, *row) for row in rows]
-
-
-def _selection(conn: Connection, output: int, decisions: int, source: int, *rest: Any) -> Selection:
-    fields = [*rest[:-1], [Effect(**effect) for effect in rest[-1]]]
-    relations = [_relation(conn, oid) for oid in (output, decisions, source)]
-    return Selection(*relations, *fields)
+    steps = []
+    for output, decisions, source, *rest in conn.execute(query, [relation.oid]).fetchall():
+        rest[-1] = [Effect(**effect) for effect in rest[-1]]
+        relations = _relation(conn, output), _relation(conn, decisions), _relation(conn, source)
+        steps.append(Selection(*relations, *rest))
+    return steps
 
 
 def drift(conn: Connection, step: Selection) -> dict[str, Any]:

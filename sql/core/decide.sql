@@ -1,12 +1,25 @@
 -- Taking an operation through its steps
 
--- SQL that calls one of an operation's steps, or NULL if it has no such step.
-CREATE FUNCTION curate_internal.step_sql(job curate_internal.job, step text, arguments text) RETURNS text
-    LANGUAGE sql STABLE
-    RETURN (SELECT pg_catalog.format('SELECT * FROM curate_internal.%I(%s)', p.proname, arguments)
-            FROM pg_catalog.pg_proc p
-            WHERE p.proname = ((job).operation || '_' || step)::name
-              AND p.pronamespace = 'curate_internal'::regnamespace);
+-- Calls one of an operation's steps. Without a step fit, the outcome stays as it is.
+CREATE FUNCTION curate_internal.take_step(
+    job curate_internal.job, step text, INOUT result anyelement, destination text DEFAULT NULL)
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    name name := (job.operation || '_' || step)::name;
+BEGIN
+    IF EXISTS (SELECT FROM pg_catalog.pg_proc p
+               WHERE p.proname = name AND p.pronamespace = 'curate_internal'::regnamespace) THEN
+        EXECUTE format('SELECT * FROM curate_internal.%I(%s)', name,
+                       CASE step WHEN 'describe' THEN '$1' WHEN 'fit' THEN '$1, $2' ELSE '$1, $2, $3' END)
+        INTO result USING job, result, destination;
+    ELSIF step <> 'fit' THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('unknown operation "%s"', job.operation),
+            HINT = 'The output may be of a newer release. Update pg_curate.';
+    END IF;
+END
+$$;
 
 -- An operation's description of a job, with what the layer knows of it.
 CREATE FUNCTION curate_internal.describe(job curate_internal.job, scope regclass)
@@ -14,16 +27,10 @@ CREATE FUNCTION curate_internal.describe(job curate_internal.job, scope regclass
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    statement text := curate_internal.step_sql(job, 'describe', '$1');
-    description curate_internal.description;
+    description curate_internal.description :=
+        curate_internal.take_step(job, 'describe', NULL::curate_internal.description);
     old jsonb := (job.old).metadata;
 BEGIN
-    IF statement IS NULL THEN
-        RAISE feature_not_supported USING
-            MESSAGE = format('unknown operation "%s"', job.operation),
-            HINT = 'The output may be of a newer release. Update pg_curate.';
-    END IF;
-    EXECUTE statement INTO description USING job;
     IF description.is_complement AND scope IS NOT NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'only_where cannot go with rest',
@@ -135,11 +142,11 @@ BEGIN
     IF job.caller_path IS NULL AND description.cost_column IS NOT NULL THEN
         scoped.plan.cost_per_byte := curate_internal.estimate_cost(scoped);
     END IF;
-    IF NOT job.only_new AND outcome.state IS NULL AND curate_internal.step_sql(job, 'fit', '') IS NOT NULL THEN
-        EXECUTE curate_internal.step_sql(job, 'fit', '$1, $2') INTO outcome USING scoped, outcome;
+    IF NOT job.only_new AND outcome.state IS NULL THEN
+        outcome := curate_internal.take_step(scoped, 'fit', outcome);
     END IF;
-    EXECUTE curate_internal.step_sql(job, 'judge', '$1, $2, $3') INTO outcome
-    USING scoped, outcome, CASE description.reads WHEN '{}' THEN destination ELSE '' END;
+    outcome := curate_internal.take_step(scoped, 'judge', outcome,
+                                         CASE description.reads WHEN '{}' THEN destination ELSE '' END);
 
     IF curate_internal.starts_with_columns(outcome.decisions, '{id, kept, score, reason, text_hash}') IS NOT TRUE THEN
         RAISE invalid_function_definition USING MESSAGE = format(

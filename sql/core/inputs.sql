@@ -54,7 +54,7 @@ DECLARE
         output.scope || output.attachments);
     relation regclass;
     recorded text;
-    stale text[] := '{}';
+    stale text[] := ARRAY[]::text[];
 BEGIN
     FOR n IN 1 .. cardinality(inputs) LOOP
         relation := curate_internal.find_relation(inputs[n].relation);

@@ -8,7 +8,7 @@ CREATE FUNCTION curate_internal.perform(job curate_internal.job, draft curate_in
 AS $$
 DECLARE
     owner regrole := curate_internal.owner_of(coalesce((job.old).view, (job.old).decisions));
-    role regrole := quote_ident(current_user);
+    role regrole := quote_ident(current_user)::regrole;
     step curate_internal.output;
 BEGIN
     draft.details := jsonb_build_object('settings', curate_internal.use_settings(

@@ -59,7 +59,11 @@ def test_operations_in_any_order_and_plan(db, label):
     assert run(db, label, output="sorted") == expected
 
 
-@pytest.mark.parametrize("label", OPERATIONS)
+# The call of keep_best ranks by the key, which must then be a number.
+WITH_TEXT_KEYS = [label for label in OPERATIONS if label != "keep_best"]
+
+
+@pytest.mark.parametrize("label", WITH_TEXT_KEYS)
 def test_operations_in_any_collation(db, label):
     if not rows(db, "SELECT FROM pg_collation WHERE collname = 'und-x-icu'"):
         pytest.skip("this server has no ICU collations")
@@ -79,7 +83,7 @@ UNUSUAL_SETTINGS = """
     SET DateStyle = 'German'; SET TimeZone = 'Asia/Kolkata'; SET extra_float_digits = -5"""
 
 
-@pytest.mark.parametrize("label", OPERATIONS)
+@pytest.mark.parametrize("label", WITH_TEXT_KEYS)
 def test_operations_under_any_settings(db, connect, label):
     create_corpus(db, key="text")
     db.execute("""UPDATE docs SET id = 'é\\' || id, topic = topic || 'ß';

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from psycopg import errors
 
-from support.sql import column, create, operate, rows, value
+from support.sql import column, create, messages, operate, rows, value
 
 DOCS = [(1, "a b c", "good.org", 3), (2, "a", "bad.org", 1), (3, None, None, None)]
 BLOCKED = "host IN (SELECT host FROM blocked)"
@@ -188,3 +188,18 @@ def test_presets_equal_their_published_conditions(corpus):
     assert by_hand.digest == built_in.digest
     assert broken(corpus, "by_hand") == broken(corpus, "built_in")
     assert len({rule for rules in broken(corpus, "built_in").values() for rule in rules}) > 18
+
+
+def test_says_for_how_many_rows_each_rule_was_null(docs):
+    with messages(docs) as said:
+        run(docs, low="edu < 2", sure="coalesce(edu, 0) > 2")
+        docs.execute(
+            "INSERT INTO docs VALUES (4, 'd'), (5, 'e'); SELECT curate.refresh('good', true)"
+        )
+    assert said == [f'NOTICE: rule "low" was NULL for {rows}' for rows in ("1 row", "2 rows")]
+
+
+@pytest.mark.parametrize("condition", ["text ~ '('", "1 / (edu - 1) > 0", "host::integer > 0"])
+def test_a_rule_that_fails_as_it_runs_is_named(docs, condition):
+    with pytest.raises(psycopg.DataError, match='rule "faulty" failed'):
+        run(docs, fine="edu > 5", faulty=condition, good="text ~ 'a'")

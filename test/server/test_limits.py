@@ -1,14 +1,13 @@
 """Huge input is handled in linear time and can be cancelled, or else is refused at a limit."""
 
 import math
-import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 import psycopg
 import pytest
 
+from support.memory import peak_megabytes
 from support.sql import operate, rows, value, wait_until
 
 
@@ -115,13 +114,6 @@ def test_thousands_of_groups_share_one_target(db):
                FROM docs GROUP BY id"""
     assert float(value(db, query)) == pytest.approx(math.log2(20001) - 1 / 20000, abs=1e-9)
     assert peak_megabytes(db) < 256
-
-
-def peak_megabytes(db):
-    status = Path(f"/proc/{db.info.backend_pid}/status")
-    if not status.exists():
-        pytest.skip("peak memory is read from /proc")
-    return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) / 1024
 
 
 @pytest.mark.parametrize(

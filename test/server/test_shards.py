@@ -1,5 +1,6 @@
 """A coordinator whose partitions lie on two shard servers."""
 
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -7,7 +8,7 @@ from contextlib import ExitStack, closing
 import psycopg
 import pytest
 
-from support import gate, proxy
+from support import effects, gate, proxy
 from support.corpus import OPERATIONS, documents, run, selection, statement
 from support.data import records
 from support.server import Server
@@ -192,6 +193,34 @@ def test_a_chain_runs_on_the_shards(corpus, shards, shard_servers):
         asked
         and [columns for columns in asked if re.fullmatch(r"[\w, ]*text[\w, ]*", columns)] == []
     )
+
+
+def test_added_columns_replacements_and_scopes_leave_the_text_on_the_shards(corpus, shards):
+    effects.install(corpus)
+    digests = {}
+    for source in ("sharded", "docs"):
+        effects.add_size(corpus, source, f"{source}_1", only_where="topic IS DISTINCT FROM 'art'")
+        effects.replace_start(corpus, f"{source}_1", f"{source}_2")
+        rule = json.dumps({"both": "parity = 'ödd' AND length(text) > size"})
+        with messages(corpus) as said:
+            operate(corpus, "filter", f"{source}_2", f"{source}_3", drop_if=rule)
+            options = {"group_by": "parity", "only_where": "coalesce(size, 99) > 9", "keep": 0.5}
+            operate(corpus, "sample", f"{source}_3", f"{source}_4", **options)
+        assert [message for message in said if "was NULL" not in message] == []
+        fill(corpus, source, [(key - 1000, text, topic) for key, text, topic in documents(40)])
+        digests[source] = rows(corpus, f"SELECT digest FROM curate.refresh('{source}_4', true)")
+        assert rows(corpus, f"SELECT * FROM curate.verify('{source}_4')") == [(0, 0, 0, [])]
+    assert digests["sharded"] == digests["docs"]
+
+
+def test_a_rule_does_not_run_on_a_shard_with_another_locale(corpus, shards):
+    for db in (corpus, shards[0]):
+        db.execute("UPDATE docs SET text = 'КАЗИНО' WHERE id < 9")
+    shards[0].execute("""DROP VIEW gated; ALTER TABLE docs ALTER text TYPE text COLLATE "C" """)
+    rule = json.dumps({"spam": "text IS NOT NULL AND text ILIKE '%казино%'"})
+    with messages(corpus) as said:
+        assert operate(corpus, "filter", "sharded", "good", drop_if=rule).rows_out == 592
+    assert said == ['NOTICE: each pass fetches the text from the shards, for rule "spam"']
 
 
 @pytest.mark.parametrize(

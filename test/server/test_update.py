@@ -9,7 +9,6 @@ import pytest
 from psycopg import errors
 
 from support.corpus import create_corpus
-from support.releases import COMMITS, build_release
 from support.server import ROOT, Server
 from support.sql import column, messages, rows, value
 
@@ -80,18 +79,20 @@ RIGHTS = """
     GRANT SELECT ON curate.selections TO old_owner"""
 
 
-@pytest.fixture(scope="module", params=COMMITS)
-def release(request, tmp_path_factory):
+@pytest.fixture(scope="module", params=["1.0.0", "1.1.0"])
+def release(request):
     """A server on which a release made a chain, for an owner who is no superuser.
 
     The files of this release are installed over it, and the extension is not yet updated.
     """
-    stage = build_release(request.param)
-    if stage is None:
+    build = [ROOT / "scripts/build-release", request.param]
+    built = subprocess.run(build, stdout=subprocess.PIPE, text=True)
+    if built.returncode == 3:
         pytest.skip("building earlier releases needs the repository's history")
+    built.check_returncode()
     host = Server()
     request.addfinalizer(host.remove)
-    host.install(stage)
+    host.install(built.stdout.strip())
     with host.connect() as admin:
         admin.execute("CREATE ROLE old_owner LOGIN; CREATE ROLE favoured; CREATE ROLE other")
     name = host.create_database("OWNER old_owner", extension=False)
