@@ -120,9 +120,11 @@ CREATE FUNCTION curate_internal.report_shortfalls(job curate_internal.job, query
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    short record;
+    is_small boolean;
+    more bigint;
+    groups text[];
 BEGIN
-    FOR short IN EXECUTE format($query$
+    FOR is_small, more, groups IN EXECUTE format($query$
         SELECT available < budget AS is_small, count(*) - 10 AS more,
                (array_agg(format('%%s %%s %%s of %%s', %s, CASE WHEN available < budget THEN 'has' ELSE 'gets' END,
                                  taken, budget) ORDER BY name))[:10] AS groups
@@ -133,10 +135,10 @@ BEGIN
     LOOP
         RAISE NOTICE USING
             MESSAGE = format('%s for the budget: %s%s',
-                             CASE WHEN short.is_small THEN 'too few words' ELSE 'rows too long' END,
-                             array_to_string(short.groups, '; '),
-                             CASE WHEN short.more > 0 THEN format('; and %s more', short.more) END),
-            DETAIL = CASE WHEN short.is_small
+                             CASE WHEN is_small THEN 'too few words' ELSE 'rows too long' END,
+                             array_to_string(groups, '; '),
+                             CASE WHEN more > 0 THEN format('; and %s more', more) END),
+            DETAIL = CASE WHEN is_small
                 THEN 'All of their rows are kept, and the rest of their budget is not used.'
                 ELSE 'A row is kept whole or not at all, and the next does not fit.' END;
     END LOOP;

@@ -54,9 +54,11 @@ CREATE FUNCTION curate_internal.report_harsh_presets(decisions regclass) RETURNS
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    harsh record;
+    preset text;
+    percent numeric;
+    rule text;
 BEGIN
-    FOR harsh IN EXECUTE format($query$
+    FOR preset, percent, rule IN EXECUTE format($query$
         WITH sampled AS (SELECT rules, count(*) FROM %s TABLESAMPLE SYSTEM ($1) REPEATABLE (0) GROUP BY 1),
         broken AS (SELECT r.preset, r.rule, d.rules, d.count
                    FROM sampled d JOIN curate_internal.preset_rules() r ON r.rule = ANY (d.rules))
@@ -68,9 +70,9 @@ BEGIN
         $query$, decisions) USING least(100, 1e8 / (pg_relation_size(decisions) + 1))
     LOOP
         RAISE WARNING USING
-            MESSAGE = format('preset "%s" drops %s%% of the rows', harsh.preset, harsh.percent),
-            DETAIL = format('The rule that most of them break is %s.', harsh.rule),
-            HINT = CASE harsh.preset
+            MESSAGE = format('preset "%s" drops %s%% of the rows', preset, percent),
+            DETAIL = format('The rule that most of them break is %s.', rule),
+            HINT = CASE preset
                 WHEN 'any_language' THEN 'It is meant for whole pages of prose.'
                 ELSE 'It is meant for whole pages of English prose, and "any_language" for other languages.'
                 END || ' only_where limits a step to the rows that it suits.';
@@ -96,7 +98,8 @@ DECLARE
                       WHERE job.options -> 'presets' ? r.preset);
     broken text;
     unknown text;
-    rule record;
+    name text;
+    count bigint;
 BEGIN
     SELECT 'array_remove(ARRAY[' || string_agg(format('CASE WHEN rule_%s THEN %L END', r.n, r.name), ', '
                                                ORDER BY r.name COLLATE "C") || '], NULL)',
@@ -120,11 +123,11 @@ BEGIN
 
     PERFORM curate_internal.report_harsh_presets(outcome.decisions) WHERE flags IS NOT NULL;
     IF rules IS NOT NULL THEN
-        FOR rule IN EXECUTE format(
+        FOR name, count IN EXECUTE format(
             'SELECT name, count(*) FROM (SELECT unnest(null_rules) FROM %s WHERE null_rules IS NOT NULL) r (name)
              GROUP BY 1 ORDER BY 1', outcome.decisions)
         LOOP
-            PERFORM curate_internal.report_nulls(rule.name, rule.count, 'It drops none of them.');
+            PERFORM curate_internal.report_nulls(name, count, 'It drops none of them.');
         END LOOP;
     END IF;
     RETURN outcome;

@@ -24,6 +24,8 @@
 #define WEIGHT_UNIT (1 << 20)
 
 #define BATCH_SIZE 256
+#define HITS_AHEAD 4
+#define STRETCH_PLACES 8
 
 /* A match takes in all of a text's telling words, or this many. */
 #define ENOUGH_TELLING_WORDS 8
@@ -44,7 +46,7 @@ typedef struct Item
 {
 	int64 total_weight;
 	int64 common_weight;
-	int64 bound; /* on the cluster's weight, or zero if there is none */
+	int64 rare_weight; /* of the cluster's hits, or zero if there is none */
 	int32 reach;
 	int32 first_hit;
 	int32 last_hit;
@@ -71,6 +73,7 @@ typedef struct Search
 	WordHashes words; /* without single letters */
 	Hit *hits;
 	int32 nhits;
+	int64 *common_before; /* the weight of the common hits before each stretch of places */
 	Matches *matches;
 	int32 best_first; /* the places of the 3-grams around the best overlap */
 	int32 best_last;
@@ -145,7 +148,6 @@ index_overlaps(const Benchmark *benchmark)
 
 	*index = (OverlapIndex){
 		.benchmark = benchmark,
-		.filter = filter_create(benchmark->nwords),
 		.weights = palloc0((benchmark->ntexts + 1) * sizeof(int32)),
 		.items =
 			palloc_extended(benchmark->ntexts * sizeof(Item), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO),
@@ -154,6 +156,7 @@ index_overlaps(const Benchmark *benchmark)
 	for (int32 text = 0; text < benchmark->ntexts; text++)
 		index->ntexts += benchmark->texts[text].by_overlap;
 	index->grams = postings_build(benchmark->nwords, benchmark->ntexts, list_grams, index);
+	index->filter = filter_create(postings_count_hashes(&index->grams));
 	index->occurrences = palloc0(index->grams.count * sizeof(uint32));
 	index->fewest_holders = postings_fewest_holders(&index->grams, benchmark->ntexts);
 	labels_init(&index->labels);
@@ -198,11 +201,11 @@ list_hits(Search *search, WordHashes words)
 		}
 		for (int i = 0; i < size; i++)
 		{
-			if (filter_may_have(filter, hashes[i]))
-			{
-				places[count] = first + i;
-				hashes[count++] = hashes[i];
-			}
+			uint64 hash = hashes[i];
+
+			places[count] = first + i;
+			hashes[count] = hash;
+			count += filter_may_have(filter, hash);
 		}
 		postings_prefetch(&grams, hashes, count);
 
@@ -212,8 +215,8 @@ list_hits(Search *search, WordHashes words)
 		{
 			PostingRange gram = postings_find(&grams, hashes[i]);
 
-			if (gram.count > 0)
-				search->hits[search->nhits++] = (Hit){places[i], GRAM_WORDS, gram};
+			search->hits[search->nhits] = (Hit){places[i], GRAM_WORDS, gram};
+			search->nhits += gram.count > 0;
 		}
 	}
 }
@@ -377,18 +380,49 @@ measure_cluster(const Search *search, int32 text)
 	return result;
 }
 
-static inline void
-close_cluster(Search *search, int32 text)
+static void
+sum_common_hits(Search *search)
+{
+	int32 nstretches = search->words.count / STRETCH_PLACES + 1;
+	int64 *sums =
+		palloc_extended((nstretches + 1) * sizeof(int64), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+
+	for (const Hit *hit = search->hits; hit < search->hits + search->nhits; hit++)
+		if (hit->gram.count > MAX_RARE_TEXTS)
+			sums[hit->place / STRETCH_PLACES + 1] += gram_weight(search->index, hit->gram);
+	for (int32 i = 0; i < nstretches; i++)
+		sums[i + 1] += sums[i];
+	search->common_before = sums;
+}
+
+/* Could a text's cluster match, or overlap more than any so far? */
+static inline bool
+could_matter(const Search *search, const Item *item)
+{
+	int64 bound = item->rare_weight;
+	double overlap;
+
+	if (item->common_weight > 0)
+	{
+		int32 first = Max(search->hits[item->first_hit].place - item->reach, 0);
+		int32 last = (int32) Min((int64) item->last_place + item->reach, search->words.count);
+
+		bound += Min(item->common_weight, search->common_before[last / STRETCH_PLACES + 1] -
+											  search->common_before[first / STRETCH_PLACES]);
+	}
+	overlap = (double) bound / (double) item->total_weight;
+	return overlap > search->matches->overlap || overlap >= search->index->benchmark->rules.overlap;
+}
+
+static pg_noinline void
+score_cluster(Search *search, int32 text)
 {
 	const Benchmark *benchmark = search->index->benchmark;
 	const Item *item = &search->index->items[text];
 	Matches *matches = search->matches;
-	double overlap = (double) item->bound / (double) item->total_weight;
-	ClusterWeight weight;
+	ClusterWeight weight = measure_cluster(search, text);
+	double overlap;
 
-	if (overlap <= matches->overlap && overlap < benchmark->rules.overlap)
-		return;
-	weight = measure_cluster(search, text);
 	overlap = (double) weight.most / (double) item->total_weight;
 	if ((double) weight.at_rarest / (double) item->total_weight >= benchmark->rules.overlap)
 		number_set_add(&matches->texts, text);
@@ -400,10 +434,24 @@ close_cluster(Search *search, int32 text)
 	}
 }
 
+static inline void
+close_cluster(Search *search, int32 text)
+{
+	if (unlikely(could_matter(search, &search->index->items[text])))
+		score_cluster(search, text);
+}
+
 static inline double
 rare_share(const Item *item)
 {
-	return (double) (item->bound - item->common_weight) / (double) item->total_weight;
+	return (double) item->rare_weight / (double) item->total_weight;
+}
+
+static pg_attribute_always_inline void
+prefetch_items(const OverlapIndex *index, PostingRange gram)
+{
+	for (uint32 i = 0; i < gram.count && gram.count <= MAX_RARE_TEXTS; i++)
+		__builtin_prefetch(&index->items[posting_text(&index->grams, gram.first + i)]);
 }
 
 /* A text's cluster ends where the next rare hit is out of reach of the last. */
@@ -412,6 +460,7 @@ search_clusters(Search *search)
 {
 	OverlapIndex *index = search->index;
 	int32 nopen = 0;
+	double best_share = 0;
 
 	for (int32 i = 0; i < search->nhits; i++)
 	{
@@ -419,6 +468,8 @@ search_clusters(Search *search)
 		int32 weight = gram_weight(index, hit.gram);
 
 		CHECK_FOR_INTERRUPTS();
+		if (i + HITS_AHEAD < search->nhits)
+			prefetch_items(index, search->hits[i + HITS_AHEAD].gram);
 		if (hit.gram.count > MAX_RARE_TEXTS)
 			continue;
 		for (uint32 posting = hit.gram.first; posting < hit.gram.first + hit.gram.count; posting++)
@@ -426,28 +477,30 @@ search_clusters(Search *search)
 			int32 text = posting_text(&index->grams, posting);
 			Item *item = &index->items[text];
 
-			if (item->bound == 0 || hit.place - item->last_place > item->reach)
+			if (item->rare_weight == 0 || hit.place - item->last_place > item->reach)
 			{
-				if (item->bound == 0)
+				if (item->rare_weight == 0)
 					index->open_items[nopen++] = text;
 				else
 					close_cluster(search, text);
-				item->bound = item->common_weight;
+				item->rare_weight = 0;
 				item->first_hit = i;
 			}
-			item->bound += weight;
+			item->rare_weight += weight;
 			item->last_hit = i;
 			item->last_place = hit.place;
 		}
 	}
 
 	/* The likeliest goes first, so that its overlap rules out most others. */
-	for (int32 i = 1; i < nopen; i++)
+	for (int32 i = 0; i < nopen; i++)
 	{
 		int32 text = index->open_items[i];
+		double share = rare_share(&index->items[text]);
 
-		if (rare_share(&index->items[text]) > rare_share(&index->items[index->open_items[0]]))
+		if (share > best_share)
 		{
+			best_share = share;
 			index->open_items[i] = index->open_items[0];
 			index->open_items[0] = text;
 		}
@@ -455,7 +508,7 @@ search_clusters(Search *search)
 	for (int32 i = 0; i < nopen; i++)
 	{
 		close_cluster(search, index->open_items[i]);
-		index->items[index->open_items[i]].bound = 0;
+		index->items[index->open_items[i]].rare_weight = 0;
 	}
 }
 
@@ -482,6 +535,7 @@ find_overlaps(OverlapIndex *index, WordHashes words, Matches *matches)
 
 	list_hits(&search, rest);
 	add_hits_across_labels(&search, words, rest);
+	sum_common_hits(&search);
 	search_clusters(&search);
 	if (matches->last == 0 && matches->overlap >= index->benchmark->rules.overlap)
 	{

@@ -135,6 +135,16 @@ postings_find_text(const Postings *postings, PostingRange range, int32 text)
 	return found < end && postings->items[found] == wanted ? (int32) found : -1;
 }
 
+uint32
+postings_count_hashes(const Postings *postings)
+{
+	uint32 count = postings->count > 0;
+
+	for (uint32 i = 1; i < postings->count; i++)
+		count += ((postings->items[i] ^ postings->items[i - 1]) & postings->hash_mask) != 0;
+	return count;
+}
+
 /* Returns for each text how many texts hold the rarest of its hashes, or zero if it has none. */
 uint32 *
 postings_fewest_holders(const Postings *postings, int32 ntexts)

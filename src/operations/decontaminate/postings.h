@@ -34,10 +34,14 @@ extern Postings postings_build(size_t expected, int32 ntexts, ListPostings list,
 extern PostingRange postings_find(const Postings *postings, uint64 hash);
 extern PostingRange postings_from(const Postings *postings, uint32 first);
 extern int32 postings_find_text(const Postings *postings, PostingRange range, int32 text);
+extern uint32 postings_count_hashes(const Postings *postings);
 extern uint32 *postings_fewest_holders(const Postings *postings, int32 ntexts);
 
-/* Starts to fetch what postings_find() will read for each of some hashes. */
-static inline void
+/*
+ * Starts to fetch what postings_find() will read for each of some hashes. GCC finds that a function
+ * of prefetches does nothing, and drops its calls unless it is inlined first.
+ */
+static pg_attribute_always_inline void
 postings_prefetch(const Postings *postings, const uint64 *hashes, int count)
 {
 	for (int i = 0; i < count; i++)
