@@ -84,4 +84,5 @@ def main(quick: bool) -> None:
                     f"{what} against `tokenizers` alone, on a file", size, ours, alone, None
                 ),
             ]
-    print_results(f"GPT-2's tokens, on {size:.0f} MB of dclm and one core", results)
+    sizes = f"{size:.0f} MB of dclm, and 1.1.0 on {megabytes(few):.1f} MB"
+    print_results(f"GPT-2's tokens on one core, on {sizes}", results)

@@ -116,6 +116,18 @@ def test_a_job_that_fails_leaves_nothing(command, db, docs):
     assert "to 1 file," in command("export", "docs", "a.jsonl", "--jobs", 2)
 
 
+def test_jobs_that_are_stopped_leave_nothing(command, db):
+    db.execute("""CREATE VIEW docs AS SELECT id, repeat(md5(id::text), 100) AS text
+                  FROM generate_series(1, 3000) id""")
+    process = command.start("export", "docs", "a.jsonl.gz", "--jobs", 2, "--shards", 3000)
+    while not any(Path().glob(".pg-curate-*/new/*.gz")):
+        assert process.poll() is None
+        time.sleep(0.005)
+    process.terminate()
+    assert process.wait() == 128 + 15
+    assert not any(Path().iterdir())
+
+
 def test_the_clients_time_trips_no_timeout_of_the_server(command, db, monkeypatch):
     db.execute("""CREATE TABLE docs AS
                   SELECT id, repeat('word ', 4000) AS text FROM generate_series(1, 200) id""")

@@ -73,6 +73,24 @@ def test_datasets_opens_labels_that_jobs_wrote(command, chats, decode, tmp_path)
     assert (list(opened["id"]), decode(opened[0]["input_ids"])) == ([1, 2], FIRST)
 
 
+def test_trainers_that_know_nothing_of_us_get_the_labels(command, chats, decode, tmp_path):
+    trl, datasets, transformers = map(pytest.importorskip, ("trl", "datasets", "transformers"))
+    command("export", "docs", *LABELS)
+    data = datasets.Dataset.from_parquet("a.parquet", cache_dir=str(tmp_path / "cache"))
+    tokenizer = transformers.AutoTokenizer.from_pretrained("model", pad_token="<|end|>")
+    config = transformers.GPT2Config(vocab_size=len(tokenizer), n_embd=2, n_layer=1, n_head=1)
+    settings = trl.SFTConfig("run", use_cpu=True, bf16=False)
+    for kind, collator in [
+        (trl.SFTTrainer, None),
+        (transformers.Trainer, transformers.DataCollatorForSeq2Seq(tokenizer)),
+    ]:
+        model = transformers.GPT2LMHeadModel(config)
+        trainer = kind(model, settings, collator, data, processing_class=tokenizer)
+        (batch,) = trainer.get_train_dataloader()
+        found = sorted(decode(labels[labels != -100].tolist()) for labels in batch["labels"])
+        assert found == ["beta<|end|>\n", "light<|end|>\n"]
+
+
 @pytest.mark.parametrize("column", ["dialogue", "meta"])
 def test_a_chat_in_a_field_of_ones_own(command, db, decode, column):
     turns = CHATS[0]["messages"]
@@ -107,6 +125,47 @@ def test_lines_that_a_step_removed_do_not_come_back(command, db, write, decode):
     assert "cut removed lines from chats" in command.fails("export", "cut", *LABELS)
     command("export", "cut", *LABELS, "--no-chat")
     assert "gamma" not in learned(decode)[0]
+
+
+def test_what_redact_replaced_does_not_come_back(command, db, write, decode):
+    turns = [{"role": "assistant", "content": "Ask Ada Ek at ada.ek@fastmail.se"}]
+    command("load", "docs", write("a.jsonl", [{"messages": turns}]))
+    db.execute("""ALTER TABLE docs ADD turns jsonb; UPDATE docs SET turns = meta -> 'messages';
+                  SELECT curate.redact('docs', 'safe', patterns => '{"name": "Ada Ek"}')""")
+    command("export", "safe", *LABELS)
+    (text,) = db.execute("SELECT text FROM safe").fetchone()
+    assert learned(decode) == [f"{text}<|end|>\n"]
+    assert "ada" not in (text + Path("a_parquet.manifest").read_text()).lower()
+    assert 'but not in "turns"' in command.fails("export", "safe", *LABELS, "--chat", "turns")
+
+
+@pytest.mark.parametrize("name", ["weighed", "again"])
+def test_weights_reach_every_format(command, db, decode, name):
+    db.execute("""
+        CREATE TABLE docs AS SELECT id, 'é😀 plants ' || id AS text FROM generate_series(0, 99) id;
+        SELECT curate.create_loss_table('docs', 'losses');
+        INSERT INTO losses (run, step, id, span, loss, tokens, correct)
+        SELECT 'r', 1, id, '[3,9)', id, 1, id < 10 FROM docs WHERE id < 99;
+        SELECT curate.focus('docs', 'losses', 'weighed')""")
+    weights = dict(db.execute("SELECT id::integer, weight FROM curate.loss_weights('weighed')"))
+    assert len(set(weights.values())) > 1
+    command("export", "weighed", "text.parquet")
+    written = pq.read_table("text.parquet").to_pylist()
+    assert [(row["weighted_spans"], row["weights"]) for row in written] == [
+        ([[3, 9]], [weights[key]]) if key in weights else ([], []) for key in range(100)
+    ]
+    command("load", "again", "text.parquet")
+
+    assert "unless it has CurateMixin" in command("export", name, *LABELS)
+    for row in rows():
+        heavy = [(n, w) for n, w in zip(row["input_ids"], row["weights"], strict=True) if w != 1]
+        expected = ("plants", {weights[row["id"]]}) if row["id"] in weights else ("", set())
+        assert (decode(n for n, _ in heavy).strip(), {w for _, w in heavy}) == expected
+    assert "id 0 has weighted spans" in command.fails("export", name, "a.bin", *MODEL)
+    command("export", name, "a.bin", *MODEL, "--loss-mask")
+    assert list(np.fromfile("a_loss_weights.bin", "<f4")) == [
+        w for r in rows() for w in r["weights"]
+    ]
 
 
 def test_markup_is_no_part_of_the_tokens(command, db, table, decode):
