@@ -14,6 +14,7 @@ from bench.common import (
     megabytes,
     print_results,
     read_rows,
+    renumber,
     start_server,
 )
 from bench.speed import shared
@@ -23,14 +24,16 @@ REDACT = "SELECT curate.redact('{}', 'result')"
 FIND = "SELECT count(*) FROM curate.find_private(repeat('{}', {}))"
 NEAR_MISSES = ["a-", "a.", "a@", "a@b.", "1", "1.", "1 ", "2000:", "DE12 ", "password=", "%20a"]
 
+# With fewer, making the output's view and record would be much of the time.
+COPIES = 4
 # datatrove gets one row in so many.
-PEER_STRIDE = 10
+PEER_STRIDE = 29
 
 
 def throughput(db: Connection, quick: bool) -> Iterator[Result]:
     formatter = PIIFormatter()
     corpora = {
-        "web text": shared.web_text(quick),
+        "web text": renumber(shared.web_text(quick) * COPIES),
         "code, mathematics and forums": read_rows("corpora/pile", "corpora/genres")[
             :: 50 if quick else 1
         ],
@@ -45,7 +48,7 @@ def throughput(db: Connection, quick: bool) -> Iterator[Result]:
                     best_time, lambda some=some: [formatter.format(r["text"]) for r in some], 1
                 ),
             ],
-            1 if quick else 4,
+            1 if quick else 3,
         )
         theirs *= size / megabytes(some)
         goals = (20, 200) if name == "web text" else (None, None)

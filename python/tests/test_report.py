@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.corpus import create_corpus
 from support.sql import create
 
 MARKUP = "</p><b id=injected>bold</b> <script>document.title='ran'</script> &amp; {{ 1 }}"
@@ -90,7 +91,7 @@ def docs(db):
 
 
 def binned(page):
-    counts = (re.search(r": ([\d,]+) kept, ([\d,]+) ", title).groups() for title in page["bins"])
+    counts = (re.search(r": ([\d,]+) \D+, ([\d,]+) ", title).groups() for title in page["bins"])
     return [sum(int(n.replace(",", "")) for n in side) for side in zip(*counts, strict=True)]
 
 
@@ -316,8 +317,8 @@ def test_cleaning(db, view):
 
 def test_passages_prices_costs_and_copies(db, table, view):
     kept, gone = (
-        "Plants need light.\nWater helps plants grow.",
-        "Buy cheap shoes now.\nSale ends today.",
+        "Plants need light, and plants need it all day.\nWater helps plants grow in the light.",
+        "Buy cheap shoes now, or buy cheap boots later.\nOur sale ends at noon today, so hurry.",
     )
     texts = [(n, "\n".join([kept] * 2 + [gone] * 2), 40) for n in range(30)]
     create(db, "docs", "id integer, text text, tokens integer", texts)
@@ -425,6 +426,42 @@ def test_a_dropped_example_shows_its_measure_and_what_repeats(db, view):
 
     db.execute("SELECT curate.filter('docs', 'long', presets => '{gopher}')")
     assert any(caption.startswith("id 3 · words 1") for caption in view("long")["captions"])
+
+
+def test_labels_scores_and_the_best_rows(db, view):
+    create_corpus(db, 200)
+    db.execute("""
+        SELECT curate.classify('docs', 'classifier', 'rated', 'grade', score_label => 'hq');
+        SELECT curate.keep_best('rated', 'best', 'grade_score', keep => 0.5, max_copies => 3,
+                                only_where => 'id > 20 AND text IS NOT NULL')""")
+    page = view("best", "--by", "grade")
+    query = """SELECT r.grade, count(*)::text, count(b.id)::text
+               FROM rated r LEFT JOIN best b USING (id) WHERE r.grade IS NOT NULL GROUP BY 1"""
+    grades = set(db.execute(query))
+    assert len(grades) > 1
+    assert {(row[0], row[1], row[3]) for row in page["labels"]} >= grades
+    assert {tuple(row[:3]) for row in page["sources"]} >= grades
+    assert page["headings"].count("Documents by grade_score") == 2
+    query = "SELECT count(*) FROM best_decisions WHERE reason = %s"
+    assert binned(page) == [db.execute(query, [r]).fetchone()[0] for r in ("kept", "ranked_low")]
+    assert sides(page) == {("removed", "below"), ("kept", "above")}
+    assert [row[0] for row in page["copies"]] == ["1", "2", "3"]
+    assert page["warnings"] == []
+
+
+def test_focus_and_losses_that_changed_since(docs, db, view):
+    db.execute("""
+        CREATE TABLE losses AS
+        SELECT id, int4range(0, 6) AS span, id::float8 AS loss, id < 10 AS correct FROM docs;
+        SELECT curate.focus('docs', 'losses', 'focused');
+        UPDATE losses SET loss = 0 WHERE id = 30""")
+    page = view("focused")
+    query = "SELECT count(*) FROM curate.fact_decisions('focused') WHERE reason = 'chosen'"
+    (chosen,) = db.execute(query).fetchone()
+    assert 0 < chosen < 42
+    assert binned(page) == [chosen, 42 - chosen]
+    assert set(page["marked"]) == {"plants"}
+    assert "earlier state of" in page["warnings"][0]
 
 
 def test_a_full_disk_leaves_the_earlier_page(docs, db, command):

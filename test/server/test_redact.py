@@ -60,6 +60,31 @@ def test_kinds_and_scope(docs, db):
     assert value(db, "SELECT meta ->> 'card' FROM safe WHERE id = 3") == "4111 1111 1111 1111"
 
 
+def test_a_shard_searches_its_own_text_and_meta(docs, db, server):
+    name = server.create_database()
+    with server.connect(name) as shard:
+        content = rows(db, "SELECT id, text, meta::text FROM docs")
+        create(shard, "docs", "id integer, text text, meta jsonb", content)
+        shard.execute(f"ALTER DATABASE {name} SET log_statement = 'all'")
+    db.execute(f"""
+        CREATE EXTENSION postgres_fdw;
+        CREATE SERVER shard FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS (host '{server.folder}', port '5432', dbname '{name}', extensions 'pg_curate');
+        CREATE USER MAPPING FOR PUBLIC SERVER shard OPTIONS (user 'postgres');
+        CREATE FOREIGN TABLE far (id integer, text text, meta jsonb)
+            SERVER shard OPTIONS (table_name 'docs')""")
+    start = len(server.log())
+    digests = set()
+    for table in ("docs", "far"):
+        operate(db, "redact", table, f"{table}_1", kinds="{email,card}")
+        digests.add(operate(db, "redact", f"{table}_1", f"{table}_2", patterns=PATTERNS).digest)
+    assert server.log()[start:].count("only_value(curate_internal.find_private(") >= 2
+    assert len(digests) == 1
+    assert rows(db, "SELECT text, meta FROM far_2 WHERE id = 1") == [
+        (" ".join(REDACTED), chat(REDACTED))
+    ]
+
+
 def test_later_steps_see_only_placeholders(docs, db):
     db.execute("""
         INSERT INTO docs SELECT 5, replace(text, 'ada.ek', 'bo'), meta FROM docs WHERE id = 1;

@@ -28,6 +28,8 @@ class Labels:
     caption: str = ""
     gone: str = "removed"
     kept: str = "kept"
+    cut_is_lowest: bool = False
+    """Does a score that equals the threshold go with those above it?"""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def histogram(
     width = (high - low) / BINS
     if len(thresholds) == 1:
         # With the cut on an edge, no bar mixes its two sides.
-        edge = thresholds[0] + width * 1e-9
+        edge = thresholds[0] + width * (-1e-9 if labels.cut_is_lowest else 1e-9)
         shift = edge - (low + round((edge - low) / width) * width)
         low, high = low + shift, high + shift
 

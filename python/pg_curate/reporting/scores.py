@@ -37,7 +37,7 @@ def _scores(subject: Subject, comparison: Comparison | None) -> Histogram | None
         query += " WHERE score > 0"
         thresholds = _given(subject.arguments.get("overlap"))
     elif column := subject.arguments.get("by_column"):
-        labels = Labels("documents", column, column, "The highest values stay.")
+        labels = Labels("documents", column, column, "The highest values stay.", cut_is_lowest=True)
     elif "target" in subject.arguments:
         labels = Labels("documents", "score", *_uce_wording(subject))
     elif not thresholds:

@@ -156,7 +156,8 @@ def _copies(subject: Subject, effect: Effect) -> Table:
     return Table(
         "copies",
         "Copies",
-        f"The output has each document once. An export repeats them, to {counted(total, 'row')}.",
+        f"The output has each document once. An export repeats them, to {counted(total, 'row')}."
+        " This step's words and costs count each copy, and the first screen's do not.",
         {"Copies": "name", "Documents": "number", "Rows exported": "number"},
         rows if any(row[0] > 1 for row in rows) else [],
     )
