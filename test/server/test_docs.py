@@ -53,6 +53,7 @@ def prepare(db, script):
     if re.search(r"curate\.(classify|predict)", script):
         create_classifier(db, "languages", ["en", "de", "fr"])
         create_classifier(db, "quality")
+        db.execute("CREATE TABLE pages AS SELECT id, text, topic AS url, day AS crawl FROM docs")
 
 
 def with_losses(script):
