@@ -74,7 +74,9 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
         _try(head, delimiter, wanted, options.header, options.quoting != "none")
         for delimiter in options.delimiter or _DELIMITERS
     ]
-    best = max(layouts, key=lambda x: (x.named, len(x.header) > 1, x.regular, not x.titled, len(x.header)))
+    best = max(
+        layouts, key=lambda x: (x.named, len(x.header) > 1, x.regular, not x.titled, len(x.header))
+    )
     if len(best.header) == 1 and not options.delimiter:
         return replace(best, delimiter=_NO_DELIMITER)
     return best
