@@ -26,21 +26,19 @@ def without_dropout(model):
     return model
 
 
-def run_example(number, model, tokenizer, **options):
-    names = {"model": model, "tokenizer": tokenizer}
-    names["optimizer"] = torch.optim.SGD(model.parameters(), 1e-3)
-    names["training_args"] = settings(optim="sgd", **options)
-    exec(re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[number], names)
+def run_example(model, tokenizer):
+    optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+    (example,) = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    exec(example, {"model": model, "tokenizer": tokenizer, "optimizer": optimizer})
 
 
-@pytest.mark.parametrize("example", [0, 1])
-def test_the_manuals_examples_with_distilgpt2(docs, distilgpt2, reference, texts, example):
+def test_the_manuals_example_with_distilgpt2(docs, distilgpt2, reference, texts):
     model, tokenizer = distilgpt2
     without_dropout(model)
     docs.execute("DELETE FROM docs WHERE id > 4")
     expected = [(key, *reference(model, tokenizer, texts[key])) for key in range(1, 5)]
     before = model.transformer.ln_f.bias.clone()
-    run_example(example, model, tokenizer, max_steps=1)
+    run_example(model, tokenizer)
     found = docs.execute(
         "SELECT id, loss, tokens FROM losses WHERE step = 0 ORDER BY id"
     ).fetchall()
@@ -137,11 +135,7 @@ def test_a_second_trainer_goes_on_after_the_first_even_if_resumed(docs, model, t
     assert starts == [(0, model.name_or_path), (3, model.name_or_path)]
 
 
-@pytest.mark.parametrize("example", [0, 1])
-def test_the_manuals_examples_with_a_short_context(docs, model, tokenizer, example):
+def test_the_manuals_example_with_a_short_context(docs, model, tokenizer):
     docs.execute("UPDATE docs SET text = repeat('x', 200) WHERE id = 1")
-    run_example(example, model, tokenizer, num_train_epochs=1)
-    assert docs.execute("SELECT max(tokens), count(DISTINCT id) FROM losses").fetchone() == (
-        200,
-        23,
-    )
+    run_example(model, tokenizer)
+    assert docs.execute("SELECT max(tokens), count(*) FROM losses").fetchone() == (200, 23)

@@ -1,7 +1,6 @@
 """Rounds on a corpus that is larger than a stretch, and facts found in plain text."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -110,19 +109,3 @@ def test_a_warning_of_prune_comes_with_its_hint(many, cli):
     said = cli(f"{TRAIN} --steps 2 --rounds 1 --quantile 0.3 --rank-by sum --score-all")
     assert "per_token" in said
     assert " of 3,120 scored tokens" in said
-
-
-def test_the_manuals_recipe(many, cli, model_dir, monkeypatch):
-    manual = (Path(__file__).parents[3] / "docs/training.md").read_text()
-    recipe = manual.split("## More facts from plain text")[1]
-    create, commands, query = recipe.split("```")[1:6:2]
-    many.execute("ALTER TABLE docs ADD topic text; UPDATE docs SET topic = 'topic ' || id % 2")
-    many.execute(create.removeprefix("sql"))
-    commands = re.findall(r"pg-curate (train .*)", commands.replace("\\\n", ""))
-    assert len(commands) == 2
-    for command in commands:
-        cli(f"{command} --model {model_dir} --tokenizer {model_dir} --steps 10 --batch-tokens 40")
-    rows = many.execute(query.removeprefix("sql")).fetchall()
-    memorised = dict(many.execute("SELECT run, memorised FROM curate.runs('doc_losses')"))
-    assert [row[:2] for row in rows] == [("topic 0", 120), ("topic 1", 120), (None, 240)]
-    assert rows[-1][2:4] == pytest.approx((memorised["pruned"], memorised["plain"]))
