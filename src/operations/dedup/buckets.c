@@ -2,8 +2,8 @@
  * For each row and band, the first row that has the same key there: the leader of its bucket.
  *
  * The keys are stored in pages that each hold one band of a stretch of rows, so that a band is read
- * without the others. Most keys occur once. Two Bloom filters leave those out, and a sort of the
- * rest finds the leaders, which take the places of the keys.
+ * without the others. Most keys occur once, and two Bloom filters leave those out. A table takes
+ * as many of the rest as it has room for, and a sort the others. The leaders replace the keys.
  */
 #include "postgres.h"
 
@@ -21,6 +21,12 @@
 
 /* The spare keys keep the pages of a stretch from competing for the same lines of a cache. */
 typedef uint32 BandPage[PAGE_ROWS + 16];
+
+typedef struct Leader
+{
+	uint32 key;
+	uint32 row;
+} Leader;
 
 struct Buckets
 {
@@ -100,49 +106,87 @@ next_pair(Tuplesortstate *pairs, uint32 *first, uint32 *second)
 	return true;
 }
 
-/* Returns the pairs of a key and a row, for each key that may occur twice in a band. */
-static Tuplesortstate *
-list_shared_keys(const Buckets *buckets, int band)
+static size_t
+room_for(const Buckets *buckets, size_t item_size, int share)
 {
-	size_t room = Min((size_t) buckets->kilobytes * 1024 / 2, MaxAllocSize / 2) / sizeof(uint16);
-	HashFilter seen = filter_create(Min(buckets->nrows, room / 4 * 3));
-	HashFilter shared = filter_create(Min(buckets->nrows, room / 4));
-	Tuplesortstate *by_key = begin_pairs(buckets);
+	size_t bytes = Min((size_t) buckets->kilobytes * 1024, MaxAllocSize) / share;
 
-	for (int pass = 0; pass < 2; pass++)
+	return Min(buckets->nrows, bytes / item_size);
+}
+
+/* Returns a filter of the keys that occur twice in a band, and of a few others. */
+static HashFilter
+find_shared_keys(const Buckets *buckets, int band)
+{
+	HashFilter seen = filter_create(room_for(buckets, sizeof(uint16), 2));
+	HashFilter shared = filter_create(room_for(buckets, sizeof(uint16), 8));
+
+	for (uint64 first = 0; first < buckets->nrows; first += PAGE_ROWS)
 	{
-		for (uint64 first = 0; first < buckets->nrows; first += PAGE_ROWS)
+		const uint32 *keys = paged_array_read(buckets->pages, page_of(buckets, first, band));
+		uint32 count = Min(buckets->nrows - first, PAGE_ROWS);
+
+		CHECK_FOR_INTERRUPTS();
+		for (uint32 i = 0; i < count; i++)
 		{
-			const uint32 *keys = paged_array_read(buckets->pages, page_of(buckets, first, band));
-			uint32 count = Min(buckets->nrows - first, PAGE_ROWS);
+			uint64 hash = keys[i] * RUN_MULTIPLIER;
 
-			CHECK_FOR_INTERRUPTS();
-			for (uint32 i = 0; i < count; i++)
-			{
-				uint64 hash = keys[i] * RUN_MULTIPLIER;
-
-				if (pass == 0)
-					filter_add(filter_may_have(seen, hash) ? shared : seen, hash);
-				else if (filter_may_have(shared, hash) && keys[i] != NO_KEY)
-					put_pair(by_key, keys[i], first + i);
-			}
+			filter_add(filter_may_have(seen, hash) ? shared : seen, hash);
 		}
 	}
 	pfree(seen.words);
+	return shared;
+}
+
+/*
+ * Replaces a band's keys by the leaders that a table can tell, and otherwise by NO_ROW. No key ever
+ * leaves the table, so one that is there came with its first row. Returns the pairs of a key and a
+ * row that found their place in the table taken.
+ */
+static Tuplesortstate *
+look_up_leaders(Buckets *buckets, int band)
+{
+	HashFilter shared = find_shared_keys(buckets, band);
+	size_t size = room_for(buckets, sizeof(Leader), 4) + 1;
+	Leader *table = palloc0(size * sizeof(Leader));
+	Tuplesortstate *by_key = begin_pairs(buckets);
+
+	for (uint64 first = 0; first < buckets->nrows; first += PAGE_ROWS)
+	{
+		uint32 *page = paged_array_change(buckets->pages, page_of(buckets, first, band));
+		uint32 count = Min(buckets->nrows - first, PAGE_ROWS);
+
+		CHECK_FOR_INTERRUPTS();
+		for (uint32 i = 0; i < count; i++)
+		{
+			uint32 key = page[i];
+			Leader *leader = &table[(uint64) key * size >> 32];
+
+			page[i] = NO_ROW;
+			if (!filter_may_have(shared, key * RUN_MULTIPLIER) || key == NO_KEY)
+				continue;
+			if (leader->key == key)
+				page[i] = leader->row;
+			else if (leader->key == NO_KEY)
+				*leader = (Leader){key, first + i};
+			else
+				put_pair(by_key, key, first + i);
+		}
+	}
 	pfree(shared.words);
+	pfree(table);
 	return by_key;
 }
 
 static void
 find_leaders(Buckets *buckets, int band)
 {
-	Tuplesortstate *by_key = list_shared_keys(buckets, band);
+	Tuplesortstate *by_key = look_up_leaders(buckets, band);
 	Tuplesortstate *by_row = begin_pairs(buckets);
 	uint32 leader = NO_ROW;
 	uint32 leader_key = NO_KEY;
 	uint32 row;
 	uint32 key;
-	bool more;
 
 	tuplesort_performsort(by_key);
 	while (next_pair(by_key, &key, &row))
@@ -157,15 +201,13 @@ find_leaders(Buckets *buckets, int band)
 	}
 	tuplesort_end(by_key);
 
+	/* In order of rows, each page is written once. */
 	tuplesort_performsort(by_row);
-	more = next_pair(by_row, &row, &leader);
-	for (uint64 first = 0; first < buckets->nrows; first += PAGE_ROWS)
+	while (next_pair(by_row, &row, &leader))
 	{
-		uint32 *leaders = paged_array_change(buckets->pages, page_of(buckets, first, band));
+		uint32 *page = paged_array_change(buckets->pages, page_of(buckets, row, band));
 
-		memset(leaders, 0xFF, BLCKSZ);
-		for (; more && row < first + PAGE_ROWS; more = next_pair(by_row, &row, &leader))
-			leaders[row - first] = leader;
+		page[row % PAGE_ROWS] = leader;
 	}
 	tuplesort_end(by_row);
 }
