@@ -23,6 +23,8 @@ CREATE TYPE curate_internal.plan AS (
     steps curate_internal.output[],
     parts regclass[],           -- the base, or its partitions if they are scanned one by one
     remote boolean,             -- is any of them on a shard?
+    distributed boolean,        -- does Citus distribute the base?
+    fetching boolean,           -- must its rows come to this server before a scan works on them?
     keys regclass,              -- the rows to read, unless that is all
     key_range text,             -- SQL for their bounds
     reads text[],               -- the columns that scans use, beside the key and the text

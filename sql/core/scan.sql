@@ -43,6 +43,7 @@ AS $$
                     job.text_column, (job.plan).cost_per_byte, c.base_type)
         ELSE value END, c.name), ', ' ORDER BY c.place)
     FROM curate_internal.columns(job.corpus) c, coalesce(computed ->> c.name, format('b.%I', c.name)) value
+    WHERE c.name = ANY (ARRAY[job.id_column, job.text_column] || (job.plan).reads) OR (job.plan).fetching IS NOT TRUE
 $$;
 
 -- SQL for the rows of a part, joined with the decisions of earlier steps. The views of a chain would
@@ -92,7 +93,8 @@ AS $$
              SELECT s.*
              FROM generate_series(0, (SELECT coalesce(max(chunk), 0) FROM listings)) c (chunk) %3$s,
                   LATERAL (%1$s) s' END,
-        string_agg(format('%s FROM (%s) s %s', q.query[1],
+        string_agg(format(CASE WHEN (job.plan).fetching THEN '%s FROM (SELECT * FROM (%s) s %s OFFSET 0) s'
+                               ELSE '%s FROM (%s) s %s' END, q.query[1],
                           CASE WHEN (job.plan).listings IS NULL
                                THEN curate_internal.joined_rows_sql(job, p.relation)
                                ELSE curate_internal.listed_rows_sql(job, p.relation, p.n) END,
@@ -131,13 +133,19 @@ AS $$
     FROM generate_series(1, cardinality(features), 2) n
 $$;
 
--- SQL for an aggregate over the rows, which gives a result for each part of the corpus.
-CREATE FUNCTION curate_internal.scan_total(
-    job curate_internal.job, aggregate text, condition text DEFAULT 'true')
+-- SQL for an aggregate over the rows, which gives a result for each part of the corpus. Citus sends
+-- none of ours to its workers, and would have them return the arguments, $1 too, for every row.
+CREATE FUNCTION curate_internal.scan_total(job curate_internal.job, aggregate text, condition text DEFAULT 'true')
     RETURNS text
-    LANGUAGE sql
-    RETURN curate_internal.over_parts(job, ARRAY['SELECT ' || aggregate, 'WHERE ' || condition],
-                                      ARRAY['SELECT ' || aggregate, 'WHERE ' || condition]);
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    query text[] := ARRAY['SELECT ' || aggregate, 'WHERE ' || condition];
+BEGIN
+    job.plan.fetching := (job.plan).distributed;
+    RETURN curate_internal.over_parts(job, query, query);
+END
+$$;
 
 -- Bytes as a JSON string. postgres_fdw sends nothing whose collation comes from no column. So this
 -- returns json, which has none, and its language keeps it from being inlined.

@@ -70,6 +70,7 @@ DECLARE
 BEGIN
     plan.parts := ARRAY[plan.base];
     plan.remote := false;
+    plan.distributed := curate_internal.is_distributed(plan.base);
     IF NOT EXISTS (SELECT FROM pg_catalog.pg_foreign_table f WHERE f.ftrelid = ANY (leaves)) THEN
         PERFORM curate_internal.report_fetching(
             shards, 'start from the partitioned table, and use curate.filter in place of a view')

@@ -41,7 +41,7 @@ AS $$
         'decisions', ARRAY(SELECT c.name FROM curate_internal.columns(step.decisions) c ORDER BY c.place),
         'distinct', NOT curate_internal.is_unique(job.corpus, job.id_column) AND job.id_column
                     IS DISTINCT FROM (curate_internal.find_output(job.corpus)).metadata ->> 'id_column',
-        'distributed', curate_internal.is_distributed(job.corpus),
+        'distributed', (job.plan).distributed,
         'secured', curate_internal.reads_secured_rows(job.corpus))
 $$;
 

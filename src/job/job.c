@@ -29,6 +29,7 @@ typedef struct RunningJob
 {
 	MemoryContext context;
 	Snapshot snapshot;
+	bool distributed;
 	List *work_tables; /* by OID, so that no other relation can be taken for one */
 } RunningJob;
 
@@ -78,6 +79,13 @@ job_number(HeapTupleHeader job, const char *name)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s cannot be NULL", name));
 	return DirectFunctionCall3(numeric_in, CStringGetDatum(value), ObjectIdGetDatum(InvalidOid),
 							   Int32GetDatum(-1));
+}
+
+/* Does Citus distribute the corpus of the job under way? */
+bool
+job_is_distributed(void)
+{
+	return running != NULL && running->distributed;
 }
 
 /* Makes the job's snapshot active, with what the job has written. Outside a job, the caller's. */
@@ -155,13 +163,15 @@ curate_call(PG_FUNCTION_ARGS)
 	RunningJob *outer = running;
 	ArrayType *outer_parts = pushdown_parts;
 	RunningJob job = {.context = CurrentMemoryContext};
+	HeapTupleHeader plan;
 	ArrayType *parts;
 	int settings;
 	Datum result;
 
 	check_catalog_version(ERROR);
-	parts = DatumGetArrayTypeP(job_field(
-		DatumGetHeapTupleHeader(job_field(PG_GETARG_HEAPTUPLEHEADER(1), "plan")), "parts"));
+	plan = DatumGetHeapTupleHeader(job_field(PG_GETARG_HEAPTUPLEHEADER(1), "plan"));
+	job.distributed = DatumGetBool(job_field(plan, "distributed"));
+	parts = DatumGetArrayTypeP(job_field(plan, "parts"));
 	wire_check(!array_contains_nulls(parts));
 	job.snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	settings = NewGUCNestLevel();

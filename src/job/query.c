@@ -66,10 +66,13 @@ query_into(const char *sql, Datum parameter, DestReceiver *receiver)
 	int result;
 
 	SPI_connect();
-	/* Not marked constant: a constant would travel to workers inside the plan, as digits. */
+	/* A constant travels to parallel workers inside the plan, as digits. But Citus needs one. */
 	options.params = makeParamList(1);
 	options.params->params[0] =
-		(ParamExternData){.value = parameter, .isnull = parameter == 0, .ptype = BYTEAOID};
+		(ParamExternData){.value = parameter,
+						  .isnull = parameter == 0,
+						  .ptype = BYTEAOID,
+						  .pflags = job_is_distributed() ? PARAM_FLAG_CONST : 0};
 	push_job_snapshot();
 	result = SPI_execute_extended(sql, &options);
 	PopActiveSnapshot();
