@@ -1,12 +1,16 @@
 """A coordinator and two workers of Citus, where that is installed."""
 
+import os
+import subprocess
+import sys
 from contextlib import ExitStack, closing
 
+import psycopg
 import pytest
 
-from support.corpus import OPERATIONS, create_corpus, run
+from support.corpus import OPERATIONS, create_corpus, documents, run, selection, statement
 from support.server import ROOT, Server
-from support.sql import available, rows
+from support.sql import available, column, fill, operate, rows
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +48,9 @@ def cluster(nodes, request):
 
 def test_every_operation_equals_one_server(cluster):
     for label in OPERATIONS:
-        assert run(cluster, label, "spread", f"{label}_a") == run(cluster, label, "docs", f"{label}_b")
+        assert run(cluster, label, "spread", f"{label}_a") == run(
+            cluster, label, "docs", f"{label}_b"
+        )
         assert rows(cluster, f"SELECT * FROM curate.verify('{label}_a')") == [(0, 0, 0, [])]
 
 
@@ -107,7 +113,9 @@ def test_a_worker_that_is_down_changes_nothing(cluster, nodes):
     cluster.execute("DELETE FROM target WHERE text < 'w1'")
     nodes[2].ctl("-m", "immediate", "stop")
     try:
-        with pytest.raises(psycopg.Error, match=f"connection to the remote node .*{nodes[2].folder}"):
+        with pytest.raises(
+            psycopg.Error, match=f"connection to the remote node .*{nodes[2].folder}"
+        ):
             cluster.execute("SELECT curate.refresh('chosen')")
     finally:
         nodes[2].ctl("-w", "restart")

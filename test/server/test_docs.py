@@ -50,6 +50,8 @@ def prepare(db, script):
     for table, (columns, content) in presupposed_tables().items():
         if not re.search(rf"CREATE TABLE {table}\b", script):
             create(db, table, columns, content)
+    if re.search(r"\bsource <> ", script):
+        db.execute("ALTER TABLE docs ADD IF NOT EXISTS source text DEFAULT 'web'")
     if re.search(r"curate\.(classify|predict)", script):
         create_classifier(db, "languages", ["en", "de", "fr"])
         create_classifier(db, "quality")

@@ -24,9 +24,9 @@ def test_the_example_of_pruning(server, db, tmp_path, monkeypatch):
     Path("example.sql").write_text(script)
     server.client("psql", "-X", "--set=ON_ERROR_STOP=1", "-f", "example.sql", dbname=db.info.dbname)
 
-    assert db.execute("SELECT run, facts FROM curate.runs('losses')").fetchall() == [
-        ("pruned", 100)
-    ]
-    facts = db.execute("SELECT fact, kept FROM curate.fact_decisions('cut_r2')").fetchall()
-    assert all(re.fullmatch(r"1\d{3}", fact) for fact, _ in facts)
-    assert 0.25 < sum(kept for _, kept in facts) / len(facts) < 0.45
+    runs = db.execute("SELECT run, facts FROM curate.runs('losses')").fetchall()
+    assert runs == [("focused", 100)]
+    facts = db.execute("SELECT fact FROM curate.fact_decisions('cut_r1')").fetchall()
+    assert len(facts) == 100 and all(re.fullmatch(r"1\d{3}", fact) for (fact,) in facts)
+    weights = db.execute("SELECT weight FROM curate.loss_weights('cut_r1')").fetchall()
+    assert len(set(weights)) == 2
