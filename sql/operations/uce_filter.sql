@@ -140,7 +140,7 @@ BEGIN
     target := curate_internal.uce_filter_target(job);
     PERFORM curate_internal.check_language(job, target, curate_internal.scan_bytes(
         job, 'curate_internal.price_sample' || curate_internal.price_arguments(job),
-        curate_internal.draw_below('language', job.key, curate_internal.share_of_rows(job, 500))));
+        curate_internal.draw_below('language', job.key, curate_internal.share_of_rows(job, 300))));
     result := curate_internal.judge_in_rounds(
         job, target,
         curate_internal.scan_total(job, 'curate_internal.tally' || call),

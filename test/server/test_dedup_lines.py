@@ -68,6 +68,12 @@ def test_one_page_copied_many_times_stays(db):
     assert column(db, "SELECT DISTINCT reason FROM body_decisions") == ["kept"]
 
 
+@pytest.mark.parametrize("filler", ["\n", "7\n", "```\n", "$$ a\n", "Ann\n"])
+def test_a_page_of_very_many_lines_keeps_their_numbers(db, filler):
+    body = "It starts here.\n" + filler * 150_000 + "It ends here."
+    assert clean(db, [f"{body}\n{FOOTER}", *pages(f"@\n{FOOTER}")])[0] == body
+
+
 def test_a_text_of_one_line_goes_only_if_it_is_boilerplate_elsewhere(db):
     assert len(clean(db, [FOOTER] * 9)) == 9
     assert len(clean(db, [FOOTER] * 9 + pages(f"@\n{FOOTER}"))) == 6

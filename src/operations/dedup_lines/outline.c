@@ -262,6 +262,9 @@ row_at(const Document *document, const Line *first)
 	if (!has_word(text))
 	{
 		row.traits = ROW_WORDLESS | (first->kind == LINE_PROSE ? 0 : ROW_FIXED);
+		while (++last < end && last->kind == first->kind && row.lines < PG_UINT16_MAX &&
+			   !has_word(line_text(document, last)))
+			row.lines++;
 		return row;
 	}
 	row.traits = is_fixed(first, text) ? ROW_FIXED : 0;

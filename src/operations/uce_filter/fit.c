@@ -184,6 +184,17 @@ sample_add(Sample *sample, Bytes input)
 				errhint("Name a unique column in id_column."));
 }
 
+/* How many of a target's words are its commonest. They come first. */
+int32
+count_commonest(Counts target)
+{
+	int32 count = 0;
+
+	for (int64 sum = 0; (double) sum < COMMONEST_SHARE * (double) target.total;)
+		sum += target.of[count++];
+	return count;
+}
+
 /* The share of a sample's words that are in texts of another language than the target's. */
 double
 foreign_share(const Sample *sample, Counts target)
@@ -191,14 +202,12 @@ foreign_share(const Sample *sample, Counts target)
 	const uint32 *ids = (const uint32 *) sample->ids.data;
 	const SampleBlock *blocks = (const SampleBlock *) sample->blocks.data;
 	const SampleRow *rows = (const SampleRow *) sample->rows.data;
-	uint32 commonest = 0;
+	uint32 commonest = count_commonest(target);
 	int64 foreign = 0;
 	int64 all = 0;
 
 	if (target.total < SHORTEST_TARGET)
 		return 0;
-	for (int64 sum = 0; (double) sum < COMMONEST_SHARE * (double) target.total;)
-		sum += target.of[commonest++];
 	for (const SampleRow *row = rows; row < rows + sample->rows.len / sizeof(SampleRow); row++)
 	{
 		SampleBlock from = blocks[row->first_block];

@@ -18,6 +18,7 @@ typedef struct Sample Sample;
 
 extern Sample *sample_create(int32 nwords);
 extern void sample_add(Sample *sample, Bytes input);
+extern int32 count_commonest(Counts target);
 extern double foreign_share(const Sample *sample, Counts target);
 extern void fit_prices(PriceList *list, Counts target, Sample *sample, FitBudget budget,
 					   double cut_cost);

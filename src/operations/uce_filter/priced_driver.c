@@ -132,9 +132,13 @@ curate_check_language(PG_FUNCTION_ARGS)
 	const Unigram *unigram = GETARG_UNIGRAM(1);
 	FilterRun run = filter_begin(PG_GETARG_HEAPTUPLEHEADER(0), "", false);
 	PriceList list = {.unit = UNIT_DOCUMENT};
+	Counts target;
 
 	check_target(unigram);
-	read_sample(&run, &list, list_target(&list, unigram), text_to_cstring(PG_GETARG_TEXT_PP(2)));
+	target = list_target(&list, unigram);
+	/* The other words would only make the sample larger. */
+	list.nwords = count_commonest(target);
+	read_sample(&run, &list, target, text_to_cstring(PG_GETARG_TEXT_PP(2)));
 	PG_RETURN_VOID();
 }
 
