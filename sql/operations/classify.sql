@@ -51,7 +51,11 @@ DECLARE
     classifier regclass := job.options ->> 'classifier';
     scored integer := curate_internal.label_number(classifier, job.options ->> 'score_label');
 BEGIN
-    IF (job.plan).remote THEN
+    IF (job.plan).distributed THEN
+        -- Nothing sends the model to Citus's workers, so their rows must come here.
+        job.plan.fetching := true;
+        PERFORM curate_internal.report_fetching('the workers', 'use shards of postgres_fdw');
+    ELSIF (job.plan).remote THEN
         PERFORM curate_internal.send_to_shards(job, classifier);
     END IF;
     outcome.decisions := curate_internal.create_table_as(destination, format($query$
