@@ -88,6 +88,7 @@ DECLARE
     relation regclass := (job.options ->> 'losses')::regclass;
     wanted integer := (job.options ->> 'last_steps')::integer;
     steps bigint[];
+    step bigint;
     has_spans boolean;
 BEGIN
     -- Without an index, finding the steps would cost as much as reading them.
@@ -96,17 +97,14 @@ BEGIN
     THEN
         RETURN NULL;
     END IF;
-    steps := curate_internal.evaluate(format(
-        'WITH RECURSIVE steps (step) AS (
-             SELECT max(step) FROM (%1$s) l
-             UNION ALL
-             SELECT (SELECT max(step) FROM (%1$s AND step < s.step) l)
-             FROM steps s WHERE s.step IS NOT NULL)
-         SELECT ARRAY(SELECT step FROM steps WHERE step IS NOT NULL LIMIT %2$s)',
-        losses, wanted + 1::bigint), NULL::bigint[]);
-    IF coalesce(cardinality(steps), 0) <= wanted THEN
-        RETURN NULL;
-    END IF;
+    FOR n IN 0..wanted LOOP
+        step := curate_internal.evaluate(
+            format('SELECT max(step) FROM (%s%s) l', losses, ' AND step < ' || step), NULL::bigint);
+        IF step IS NULL THEN
+            RETURN NULL;
+        END IF;
+        steps := steps || step;
+    END LOOP;
     has_spans := curate_internal.evaluate(format(
         'SELECT EXISTS (%s AND step >= %s AND span IS NOT NULL)', losses, steps[wanted]), true);
     RETURN CASE WHEN NOT has_spans THEN steps[:wanted] END;
