@@ -15,7 +15,8 @@ def test_plpgsql_check_finds_nothing(db):
         """SELECT p.oid::regprocedure::text, c.lineno, c.message
            FROM pg_proc p JOIN pg_language l ON l.oid = prolang
            LEFT JOIN plpgsql_check_function_tb(
-               p.oid, CASE prorettype WHEN 'trigger'::regtype THEN 'once_record' ELSE 0::regclass END,
+               p.oid,
+               CASE prorettype WHEN 'trigger'::regtype THEN 'once_record' ELSE 0::regclass END,
                fatal_errors => false) c ON true
            WHERE pronamespace::regnamespace::text LIKE 'curate%%' AND lanname = 'plpgsql'
              -- It cannot see the columns of a query that is built at run time.

@@ -71,8 +71,8 @@ def test_comments_have_no_say(server, masked, tmp_path):
     "damage",
     [
         "DELETE FROM chosen_record",
-        """INSERT INTO chosen_record SELECT 2, layout, output, decisions, attachments, header, details
-           FROM chosen_record""",
+        """INSERT INTO chosen_record
+           SELECT 2, layout, output, decisions, attachments, header, details FROM chosen_record""",
         "UPDATE chosen_record SET header = '{}'",
         'UPDATE chosen_record SET header = header || \'{"created_at": "never"}\'',
         "UPDATE chosen_record SET details = '{}'",
