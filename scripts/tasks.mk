@@ -16,6 +16,9 @@ OBJECTS = $(CURDIR)/build/objects
 PG_CURATE_STAGE ?= $(CURDIR)/build/stage
 IN_OBJECTS = $(MAKE) -C '$(OBJECTS)' -f '$(CURDIR)/Makefile' VPATH='$(CURDIR)'
 
+# Each file of tests stays in one process, since its fixtures may be costly.
+IN_PARALLEL = --numprocesses auto --maxprocesses 4 --dist loadfile
+
 VERSIONS = 14 15 16 17 18
 FUZZ_SECONDS = 600
 
@@ -54,7 +57,8 @@ test-pgtap: stage
 	scripts/server run pg_prove test/pgtap/*.sql
 
 test-python: stage
-	$(IN_VENV) pytest -c $(SETTINGS)/pytest.ini --rootdir . $(or $(PYTEST_ARGS),test/server python/tests)
+	$(IN_VENV) pytest -c $(SETTINGS)/pytest.ini --rootdir . \
+		$(or $(PYTEST_ARGS),$(IN_PARALLEL) test/server python/tests)
 
 test-versions:
 	scripts/setup test

@@ -93,8 +93,7 @@ $$;
 -- It writes nothing, so that it also works in an export's snapshot and on a standby.
 CREATE FUNCTION curate.verify(
     output regclass, OUT changed bigint, OUT missing bigint, OUT new bigint, OUT stale_inputs text[])
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-    SET min_parallel_table_scan_size = 0 SET jit = off SET enable_nestloop = off
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off
 AS $$
 DECLARE
     step curate_internal.output;

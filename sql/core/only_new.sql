@@ -12,7 +12,7 @@ CREATE FUNCTION curate_internal.earlier_fits(corpus regclass) RETURNS jsonb
 CREATE FUNCTION curate_internal.find_new_rows(
     job curate_internal.job, description curate_internal.description, earlier_fits jsonb,
     OUT keys regclass, OUT any_old boolean)
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off
 AS $$
 DECLARE
     decisions regclass := (job.old).decisions;

@@ -104,7 +104,7 @@ $$;
 -- Makes an output's decisions equal to fresh ones, or with only_new adds these. Rows that have not
 -- changed stay as they are, so a nightly run leaves little to vacuum.
 CREATE FUNCTION curate_internal.merge(decisions regclass, fresh regclass, only_new boolean) RETURNS void
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off
 AS $$
 BEGIN
     EXECUTE (SELECT format(

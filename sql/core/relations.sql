@@ -10,20 +10,8 @@ CREATE FUNCTION curate_internal.qualified(relation regclass) RETURNS text
 -- A relation's columns, with their types as DDL.
 CREATE FUNCTION curate_internal.columns(relation regclass)
     RETURNS TABLE (place smallint, name text, type text, base_type regtype)
-    LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH RECURSIVE c AS (
-        SELECT attnum, attname, atttypid AS base_type,
-               format_type(atttypid, atttypmod)
-               || coalesce(' COLLATE ' || nullif(attcollation, 0)::regcollation::text, '') AS type
-        FROM pg_catalog.pg_attribute
-        WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
-        UNION ALL
-        SELECT attnum, attname, t.typbasetype, c.type
-        FROM c JOIN pg_catalog.pg_type t ON t.oid = c.base_type AND t.typtype = 'd')
-    SELECT attnum, attname::text COLLATE "default", c.type, c.base_type::regtype
-    FROM c JOIN pg_catalog.pg_type t ON t.oid = c.base_type AND t.typtype <> 'd'
-$$;
+    AS 'MODULE_PATHNAME', 'curate_columns'
+    LANGUAGE c STABLE STRICT PARALLEL SAFE ROWS 10 SET search_path = pg_catalog, pg_temp;
 
 -- Does a relation have this column?
 CREATE FUNCTION curate_internal.has_column(relation regclass, column_name text) RETURNS boolean
@@ -109,18 +97,21 @@ CREATE VIEW curate_internal.view_inputs AS
         AND d.refclassid = 'pg_catalog.pg_class'::regclass AND d.refobjid <> r.ev_class;
 GRANT SELECT ON curate_internal.view_inputs TO PUBLIC;
 
--- A relation and all that it reads through views.
+-- A relation and all that it reads through views. Views can be made to read each other in a circle, so
+-- the depth has a bound.
 CREATE FUNCTION curate_internal.lineage(start regclass) RETURNS TABLE (relation regclass, depth integer)
-    LANGUAGE sql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 5 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH RECURSIVE walk (relation, depth) AS (
+BEGIN
+    RETURN QUERY
+    WITH RECURSIVE walk (input, steps) AS (
         SELECT start::oid, 0
         UNION
-        -- Views can be made to read each other in a circle, so the depth has a bound.
-        SELECT i.input, w.depth + 1
-        FROM walk w JOIN curate_internal.view_inputs i ON i.view = w.relation
-        WHERE w.depth < 1000)
-    SELECT w.relation::regclass, max(w.depth) FROM walk w GROUP BY w.relation
+        SELECT i.input, w.steps + 1
+        FROM walk w, LATERAL (SELECT * FROM curate_internal.view_inputs i WHERE i.view = w.input OFFSET 0) i
+        WHERE w.steps < 1000)
+    SELECT w.input::regclass, max(w.steps) FROM walk w GROUP BY w.input;
+END
 $$;
 
 -- A relation's columns as DDL, in order.

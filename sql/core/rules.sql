@@ -121,7 +121,7 @@ $$;
 -- Would a scan work out this expression where the text is? Only postgres_fdw knows what it can send,
 -- and its plan shows that: the scan of a remote aggregate names no relation.
 CREATE FUNCTION curate_internal.is_shippable(job curate_internal.job, expression text) RETURNS boolean
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off
 AS $$
 DECLARE
     plan jsonb;

@@ -67,15 +67,12 @@ CREATE FUNCTION curate_internal.job_of(output curate_internal.output) RETURNS cu
                                 curate_internal.arguments(output)),
         curate_internal.qualified((output).view), NULL, NULL);
 
--- Runs a job, and then any partner that has another fit, with this one. The planner sizes a parallel
--- scan by the heap, but long documents live in TOAST. Compiling expressions gains nothing where the
--- time goes into functions. And a job reads all its rows, so a nested loop could only be the mistake
--- of an estimate, and a quadratic one.
+-- Runs a job, and then any partner that has another fit, with this one. Compiling expressions gains
+-- nothing where the time goes into functions.
 CREATE FUNCTION curate_internal.start(
     job curate_internal.job, replace boolean, later regclass[] DEFAULT NULL, state bytea DEFAULT NULL)
     RETURNS curate.summary
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-    SET min_parallel_table_scan_size = 0 SET parallel_setup_cost = 100 SET jit = off SET enable_nestloop = off
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off
 AS $$
 DECLARE
     draft curate_internal.draft;
@@ -97,7 +94,8 @@ BEGIN
 
     output := curate_internal.find_output(summary.output);
     FOR partner IN SELECT * FROM curate_internal.partners(output) p
-                   WHERE state IS NULL AND p.metadata -> 'state_hash' IS DISTINCT FROM output.metadata -> 'state_hash'
+                   WHERE state IS NULL AND output.metadata ->> 'partner' IS NOT NULL
+                     AND p.metadata -> 'state_hash' IS DISTINCT FROM output.metadata -> 'state_hash'
     LOOP
         RAISE NOTICE 'refreshing % too, so that it shares no row with %', partner.view, output.view;
         PERFORM curate_internal.start(curate_internal.job_of(partner), true, NULL, curate_internal.state(output.view));

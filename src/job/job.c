@@ -81,6 +81,12 @@ job_number(HeapTupleHeader job, const char *name)
 							   Int32GetDatum(-1));
 }
 
+bool
+job_is_running(void)
+{
+	return running != NULL;
+}
+
 /* Does Citus distribute the corpus of the job under way? */
 bool
 job_is_distributed(void)

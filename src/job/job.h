@@ -10,6 +10,7 @@ extern Datum job_field(HeapTupleHeader job, const char *name);
 extern char *job_option(HeapTupleHeader job, const char *name);
 extern bool job_option_is(HeapTupleHeader job, const char *name, const char *value);
 extern Datum job_number(HeapTupleHeader job, const char *name);
+extern bool job_is_running(void);
 extern bool job_is_distributed(void);
 extern void push_job_snapshot(void);
 extern void drop_at_job_end(Oid table);

@@ -9,6 +9,7 @@
 #include "job/query.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -58,13 +59,34 @@ do_nothing(DestReceiver *self)
 {
 }
 
+static void
+set_for_query(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+/*
+ * The planner sizes a parallel scan by the heap, but long documents live in TOAST. And a job reads
+ * all its rows, so a nested loop could only be the mistake of an estimate, and a quadratic one.
+ */
+static void
+plan_for_job(void)
+{
+	set_for_query("min_parallel_table_scan_size", "0");
+	set_for_query("parallel_setup_cost", "100");
+	set_for_query("enable_nestloop", "off");
+}
+
 /* Sends a query's rows to a receiver. The parameter is $1, a bytea, unless it is zero. */
 void
 query_into(const char *sql, Datum parameter, DestReceiver *receiver)
 {
 	SPIExecuteOptions options = {.read_only = true, .dest = receiver};
+	int settings = NewGUCNestLevel();
 	int result;
 
+	if (job_is_running())
+		plan_for_job();
 	SPI_connect();
 	/* A constant travels to parallel workers inside the plan, as digits. But Citus needs one. */
 	options.params = makeParamList(1);
@@ -79,6 +101,7 @@ query_into(const char *sql, Datum parameter, DestReceiver *receiver)
 	if (result < 0)
 		elog(ERROR, "SPI_execute_extended failed: %s", SPI_result_code_string(result));
 	SPI_finish();
+	AtEOXact_GUC(true, settings);
 }
 
 void
