@@ -19,6 +19,12 @@ BEGIN
                                             ELSE rule_1 IS NULL END', tested), 0::bigint);
     PERFORM curate_internal.report_nulls('only_where', unknown, 'They are out of scope.') WHERE unknown > 0;
     inside := curate_internal.work_table(format('SELECT id FROM %s WHERE rule_1', tested));
+    IF NOT job.only_new AND curate_internal.evaluate(
+        format('SELECT EXISTS (TABLE %s) AND NOT EXISTS (TABLE %s)', tested, inside), true)
+    THEN
+        RAISE WARNING USING MESSAGE = format('only_where holds for no row, so %s does nothing', job.operation),
+            DETAIL = format('The condition is: %s', job.options ->> 'only_where');
+    END IF;
     outside := curate_internal.work_table(format('SELECT id FROM %s WHERE rule_1 IS NOT TRUE', tested));
 END
 $$;

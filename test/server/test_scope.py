@@ -108,7 +108,9 @@ def test_a_split_refuses_it(corpus):
 
 
 def test_no_row_within_it(corpus):
-    assert corpus.execute(scoped("passages", "id > 600")).fetchone()[1:3] == (600, 600)
+    with messages(corpus) as said:
+        assert corpus.execute(scoped("passages", "id > 600")).fetchone()[1:3] == (600, 600)
+    assert said == ["WARNING: only_where holds for no row, so uce_filter does nothing"]
     fill(corpus, "docs", [(key + 1000, text, topic) for key, text, topic in documents(90)])
     kept = value(corpus, "SELECT rows_out FROM curate.refresh('chosen', only_new => true)")
     assert 600 < kept < 690
