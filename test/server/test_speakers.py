@@ -78,6 +78,27 @@ def test_every_layout_keeps_its_speakers(db):
     assert rows(db, "SELECT text FROM body ORDER BY id") == [(text,) for text in texts]
 
 
+@pytest.mark.parametrize("layout", ["{}\n{}\n", "{} (00:{minute}:30)\n{}\n\n", "  {}\n\n{}\n\n"])
+@pytest.mark.parametrize("guest", ["Bob Okafor", "Guest g{}"])
+def test_stock_words_that_close_a_talk_stay_with_their_speakers(db, layout, guest):
+    def talk(n):
+        turns = [
+            ("Ann Lee", f"Today we hear of the town t{n}."),
+            (guest.format(n), f"I grew up in t{n}, by the sea."),
+            ("Ann Lee", f"I hope to see t{n} one day."),
+            (guest.format(n), "Thank you very much for having me."),
+            ("Ann Lee", "That is all for this week."),
+        ]
+        return "".join(layout.format(*turn, minute=10 + at) for at, turn in enumerate(turns))
+
+    texts = [talk(n) for n in range(6)]
+    footer = "Subscribe to our newsletter."
+    create(db, "talks", "id integer, text text", enumerate(text + footer for text in texts))
+    operate(db, "dedup_lines", "talks", "body")
+    kept = rows(db, "SELECT text FROM body ORDER BY id")
+    assert [text.rstrip() for (text,) in kept] == [text.rstrip() for text in texts]
+
+
 def real_turns(source, text):
     lines = list(enumerate(text.split("\n"), 1))
     if source == "threads":

@@ -131,6 +131,42 @@ mark_head(const Page *page, bool *votes)
 		votes[i] = above_menu |= votes[i];
 }
 
+/* Could this row be a speaker's name, and the next one the speaker's words? */
+static bool
+starts_turn(const Page *page, int32 i)
+{
+	const Row *row = &page->rows[i];
+
+	return i + 1 < page->count && !is_any(row, ROW_SENTENCE | ROW_WORDLESS | ROW_FURNITURE) &&
+		   is_any(row + 1, ROW_SENTENCE);
+}
+
+/* Does this row start a turn, as it did further up, before words of the page's own? */
+static bool
+speaks_again(const Page *page, int32 i)
+{
+	if (!starts_turn(page, i))
+		return false;
+	for (int32 j = 0; j < i; j++)
+	{
+		if (page->rows[j].hash == page->rows[i].hash && starts_turn(page, j) && is_own(page, j + 1))
+			return true;
+	}
+	return false;
+}
+
+/* Many talks close with the same words. Those turns belong to the body. */
+static void
+pass_closing_turns(Page *page)
+{
+	int32 i = speaks_again(page, page->foot - 1) ? page->foot - 1 : page->foot;
+
+	if (!speaks_again(page, i))
+		return;
+	for (; starts_turn(page, i); i += 2)
+		page->foot = i + 2;
+}
+
 /* Could this row start a footer? */
 static bool
 starts_footer(const Page *page, int32 i, const bool *votes)
@@ -177,6 +213,7 @@ cast_votes(Outline outline, const int32 *places, int64 *balances)
 		mark_furniture(&page, 0, 1, votes);
 		mark_furniture(&page, page.count - 1, -1, votes);
 		mark_head(&page, votes);
+		pass_closing_turns(&page);
 		if (page.foot < page.count)
 			mark_foot(&page, votes);
 	}
