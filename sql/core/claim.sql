@@ -9,7 +9,7 @@ DECLARE
 BEGIN
     SELECT * INTO corpus FROM pg_catalog.pg_class c WHERE c.oid = job.corpus;
     IF corpus.relkind IS NULL OR corpus.relkind NOT IN ('r', 'p', 'v', 'm', 'f')
-        OR (curate_internal.starts_with_columns(job.corpus, '{id, kept, score, reason, text_hash}')
+        OR (curate_internal.looks_like_decisions(job.corpus)
             AND (curate_internal.is_in_use(job.corpus)
                  OR (curate_internal.find_orphan(job.corpus)).decisions IS NOT NULL))
     THEN
@@ -117,9 +117,10 @@ BEGIN
 END
 $$;
 
--- The outputs of the same source and owner that must have the same fit as one, such as the other half
--- of a split.
-CREATE FUNCTION curate_internal.partners(output curate_internal.output) RETURNS SETOF curate_internal.output
+-- The outputs of the same source and owner that must have the same fit as one, such as the other
+-- half of a split.
+CREATE FUNCTION curate_internal.partners(output curate_internal.output)
+    RETURNS SETOF curate_internal.output
     LANGUAGE sql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT o.* FROM curate_internal.view_inputs i, curate_internal.find_output(i.view) o

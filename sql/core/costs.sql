@@ -44,8 +44,8 @@ BEGIN
 END
 $$;
 
--- What a byte costs in the base's rows that have a cost, if some rows to judge have none. A scheduled
--- refresh should not fail because new rows have not been counted yet.
+-- What a byte costs in the base's rows that have a cost, if some rows to judge have none. A
+-- scheduled refresh should not fail because new rows have not been counted yet.
 CREATE FUNCTION curate_internal.estimate_cost(job curate_internal.job) RETURNS numeric
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -62,7 +62,8 @@ BEGIN
         per_byte := curate_internal.evaluate(format(
             'SELECT sum(cost)::numeric / nullif(sum(bytes), 0) FROM (%s) t', curate_internal.scan_total(
                 curate_internal.narrowed(job, NULL, '{}'),
-                format('sum(%s) AS cost, sum(octet_length(%s)) AS bytes', cost, job.text), cost || ' > 0')), 0.0);
+                format('sum(%s) AS cost, sum(octet_length(%s)) AS bytes', cost, job.text),
+                cost || ' > 0')), 0.0);
     END IF;
     IF per_byte IS NOT NULL THEN
         RAISE NOTICE USING

@@ -55,8 +55,9 @@ BEGIN
 END
 $$;
 
--- Gives a job's decisions a hash of the other columns that were read, and a primary key unless they go to
--- a work table. A key that is repeated in the corpus multiplies in the join, so that is counted apart.
+-- Gives a job's decisions a hash of the other columns that were read, and a primary key unless they
+-- go to a work table. A key that is repeated in the corpus multiplies in the join, so that is
+-- counted apart.
 CREATE FUNCTION curate_internal.complete_decisions(
     job curate_internal.job, judged regclass, reads text[], destination text)
     RETURNS regclass
@@ -75,7 +76,8 @@ BEGIN
         BEGIN
             EXECUTE format('ALTER TABLE %s ADD PRIMARY KEY (id)', decisions);
         EXCEPTION WHEN unique_violation OR not_null_violation THEN
-            PERFORM curate_internal.check_keys(job), curate_internal.check_unique(format('TABLE %s', decisions));
+            PERFORM curate_internal.check_keys(job),
+                    curate_internal.check_unique(format('TABLE %s', decisions));
             RAISE;
         END;
     ELSIF NOT job.only_new THEN
@@ -86,8 +88,8 @@ BEGIN
 END
 $$;
 
--- Describes, fits and judges. New decisions of an old output go to a work table, from which only the
--- differences are copied. A draft that comes with a state has its partner's fit.
+-- Describes, fits and judges. New decisions of an old output go to a work table, from which only
+-- the differences are copied. A draft that comes with a state has its partner's fit.
 CREATE FUNCTION curate_internal.make_decisions(job curate_internal.job, draft curate_internal.draft)
     RETURNS curate_internal.draft
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -119,8 +121,8 @@ BEGIN
 
     IF job.only_new AND description.full_because IS NULL THEN
         SELECT * INTO keys, any_old FROM curate_internal.find_new_rows(job, description, earlier_fits);
-        description.full_because := nullif(array_to_string(curate_internal.stale_inputs(old, keys), ' and '), '')
-                                    || ' changed';
+        description.full_because := (SELECT string_agg(name, ' and ') || ' changed'
+                                     FROM unnest(curate_internal.stale_inputs(old, keys)) name);
     END IF;
     IF job.only_new AND description.full_because IS NOT NULL THEN
         RAISE NOTICE 'refreshing % in full, because %', old.view, description.full_because;
@@ -148,9 +150,10 @@ BEGIN
     outcome := curate_internal.take_step(scoped, 'judge', outcome,
                                          CASE description.reads WHEN '{}' THEN destination ELSE '' END);
 
-    IF curate_internal.starts_with_columns(outcome.decisions, '{id, kept, score, reason, text_hash}') IS NOT TRUE THEN
-        RAISE invalid_function_definition USING MESSAGE = format(
-            'decisions of operation "%s" must start with id, kept, score, reason and text_hash', job.operation);
+    IF curate_internal.looks_like_decisions(outcome.decisions) IS NOT TRUE THEN
+        RAISE invalid_function_definition USING
+            MESSAGE = format('operation "%s" made invalid decisions', job.operation),
+            DETAIL = 'They must start with the columns id, kept, score, reason and text_hash.';
     END IF;
     PERFORM curate_internal.check_effects(job.operation, outcome.effects, job.corpus,
                                           ARRAY[job.id_column, job.text_column], outcome.decisions);

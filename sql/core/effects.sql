@@ -6,12 +6,14 @@ CREATE TYPE curate_internal.effect AS (
     columns text[],             -- of the decisions
     target text);               -- the column of the view that it adds or edits; NULL for the text
 
-CREATE FUNCTION curate_internal.new_effect(kind text, columns text[] DEFAULT '{}', target text DEFAULT NULL)
+CREATE FUNCTION curate_internal.new_effect(
+    kind text, columns text[] DEFAULT '{}', target text DEFAULT NULL)
     RETURNS curate_internal.effect
     LANGUAGE sql IMMUTABLE
     RETURN ROW(kind, columns, target)::curate_internal.effect;
 
--- Each kind, with the types of its columns unless any will do, and their value for an untouched row.
+-- Each kind, with the types of its columns unless any will do, and their value for an untouched
+-- row.
 CREATE VIEW curate_internal.effect_kinds (kind, types, edits, neutral) AS VALUES
     ('drops_rows', '{}'::text[], false, NULL),
     ('adds_column', NULL, false, NULL),
@@ -31,7 +33,8 @@ CREATE FUNCTION curate_internal.find_effect(effects curate_internal.effect[], VA
             WHERE e.kind = ANY (kinds) AND e.target IS NULL LIMIT 1);
 
 -- The effect that edits the text, or NULL.
-CREATE FUNCTION curate_internal.text_edit(effects curate_internal.effect[]) RETURNS curate_internal.effect
+CREATE FUNCTION curate_internal.text_edit(effects curate_internal.effect[])
+    RETURNS curate_internal.effect
     LANGUAGE sql IMMUTABLE
     RETURN curate_internal.find_effect(effects, 'removes_lines', 'replaces_spans');
 
@@ -46,7 +49,8 @@ CREATE FUNCTION curate_internal.pack_edit(lines int4multirange) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_pack_edit' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 CREATE FUNCTION curate_internal.pack_edit(spans int4range[], replacements text[]) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_pack_edit' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-CREATE FUNCTION curate_internal.packed_edit_sql(effects curate_internal.effect[], n bigint) RETURNS text
+CREATE FUNCTION curate_internal.packed_edit_sql(effects curate_internal.effect[], n bigint)
+    RETURNS text
     LANGUAGE sql STABLE
     RETURN coalesce('curate_internal.pack_edit('
                     || curate_internal.effect_sql(curate_internal.text_edit(effects), n) || ')', 'NULL');

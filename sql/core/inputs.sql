@@ -10,7 +10,8 @@ CREATE FUNCTION curate_internal.find_relation(name text) RETURNS regclass
               AND NOT pg_catalog.pg_is_other_temp_schema(n.oid));
 
 -- A digest of an input, whatever the order of its rows, and without the rows of some keys.
-CREATE FUNCTION curate_internal.fingerprint(input curate_internal.input, left_out regclass DEFAULT NULL)
+CREATE FUNCTION curate_internal.fingerprint(
+    input curate_internal.input, left_out regclass DEFAULT NULL)
     RETURNS text
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -41,8 +42,8 @@ AS $$
         ORDER BY a.n, u.m)
 $$;
 
--- The inputs that have changed since an output was made. With new keys, the rows of an input that are
--- about those do not count, and an input that has no fingerprint yet does.
+-- The inputs that have changed since an output was made. With new keys, the rows of an input that
+-- are about those do not count, and an input that has no fingerprint yet does.
 CREATE FUNCTION curate_internal.stale_inputs(output curate_internal.output, new_keys regclass)
     RETURNS text[]
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp

@@ -118,7 +118,8 @@ CREATE FUNCTION curate_internal.call_as(
 -- These run a query on the job's snapshot, with workers. It may use the parameter as $1.
 CREATE FUNCTION curate_internal.evaluate(query text, example anyelement, parameter bytea DEFAULT NULL)
     RETURNS anyelement AS 'MODULE_PATHNAME', 'curate_evaluate' LANGUAGE c;
-CREATE FUNCTION curate_internal.create_table_as(destination text, query text, parameter bytea DEFAULT NULL)
+CREATE FUNCTION curate_internal.create_table_as(
+    destination text, query text, parameter bytea DEFAULT NULL)
     RETURNS regclass AS 'MODULE_PATHNAME', 'curate_create_table_as' LANGUAGE c;
 CREATE FUNCTION curate_internal.work_table(query text, parameter bytea DEFAULT NULL) RETURNS regclass
     LANGUAGE sql

@@ -29,8 +29,8 @@ CREATE FUNCTION curate_internal.draw(operation text, seed bigint, key bytea) RET
     AS 'MODULE_PATHNAME', 'curate_draw'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 
--- draw(), in a form that can go to a shard. postgres_fdw sends no function of a constant text, which
--- has a collation that no column gave it.
+-- draw(), in a form that can go to a shard. postgres_fdw sends no function of a constant text,
+-- which has a collation that no column gave it.
 CREATE FUNCTION curate_internal.shard_draw(operation bytea, seed bigint, key bytea) RETURNS float8
     AS 'MODULE_PATHNAME', 'curate_draw'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;

@@ -1,7 +1,8 @@
 -- Kept keys, edits and added columns, packed for shards, which lack a chain's decisions.
 -- See src/job/listing.c.
 
-CREATE FUNCTION curate_internal.listing_step(internal, bytea, uuid[], bytea[], text[]) RETURNS internal
+CREATE FUNCTION curate_internal.listing_step(internal, bytea, uuid[], bytea[], text[])
+    RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_add_to_listing' LANGUAGE c IMMUTABLE;
 CREATE FUNCTION curate_internal.listing_final(internal) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_listing_final' LANGUAGE c IMMUTABLE STRICT;
@@ -26,7 +27,8 @@ CREATE FUNCTION curate_internal.edited(key bytea, text text, listing bytea) RETU
 
 -- The nth added value of a row. The text lends it a column's collation, without which postgres_fdw
 -- would send no function of it.
-CREATE FUNCTION curate_internal.listed_value(key bytea, text text, listing bytea, n integer, example anyelement)
+CREATE FUNCTION curate_internal.listed_value(
+    key bytea, text text, listing bytea, n integer, example anyelement)
     RETURNS anyelement AS 'MODULE_PATHNAME', 'curate_listed_value' LANGUAGE c IMMUTABLE PARALLEL SAFE;
 
 -- The most rows in a listing, which keeps it to some megabytes.

@@ -55,7 +55,8 @@ COMMENT ON FUNCTION curate.refresh(regclass, boolean) IS
     'runs the operations that lead to an output again, or lets them judge the new rows';
 
 -- Waits for whoever is redefining a relation or what it reads. A volatile function that starts with
--- this goes on with a snapshot that fits the definitions, unless the transaction keeps an older one.
+-- this goes on with a snapshot that fits the definitions, unless the transaction keeps an older
+-- one.
 CREATE FUNCTION curate_internal.lock_as_reader(relation regclass) RETURNS void
     AS 'MODULE_PATHNAME', 'curate_lock_as_reader' LANGUAGE c STRICT;
 CREATE FUNCTION curate_internal.await_definitions(relation regclass) RETURNS void

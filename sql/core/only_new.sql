@@ -7,8 +7,8 @@ CREATE FUNCTION curate_internal.earlier_fits(corpus regclass) RETURNS jsonb
             FROM (SELECT (s.metadata ->> 'fitted_at') COLLATE "C"
                   FROM curate_internal.steps(corpus) s) s (fitted_at));
 
--- Deletes the decisions of rows that are gone or must be judged again. Returns the keys to judge, and
--- whether old rows are among them.
+-- Deletes the decisions of rows that are gone or must be judged again. Returns the keys to judge,
+-- and whether old rows are among them.
 CREATE FUNCTION curate_internal.find_new_rows(
     job curate_internal.job, description curate_internal.description, earlier_fits jsonb,
     OUT keys regclass, OUT any_old boolean)

@@ -13,7 +13,8 @@ END
 $$;
 
 -- An option with a few values.
-CREATE FUNCTION curate_internal.choice(job curate_internal.job, name text, choices text[]) RETURNS text
+CREATE FUNCTION curate_internal.choice(job curate_internal.job, name text, choices text[])
+    RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -29,7 +30,8 @@ END
 $$;
 
 -- An option above zero, with an upper limit unless that is NULL.
-CREATE FUNCTION curate_internal.positive(job curate_internal.job, name text, most numeric) RETURNS numeric
+CREATE FUNCTION curate_internal.positive(job curate_internal.job, name text, most numeric)
+    RETURNS numeric
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE

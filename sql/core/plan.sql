@@ -1,7 +1,8 @@
 -- A chain is resolved once, into a plan. The SQL of its rows is made from the effects of its steps,
 -- over a row b of the base and the decisions d1, d2 and so on.
 
--- A view's columns, each with the present name of its source's column, or NULL if the step added it.
+-- A view's columns, each with the present name of its source's column, or NULL if the step added
+-- it.
 CREATE FUNCTION curate_internal.column_origins(output curate_internal.output)
     RETURNS TABLE (place smallint, name text, origin text)
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -41,8 +42,8 @@ BEGIN
 END
 $$;
 
--- Returns SQL for each column that some steps add or edit, and for whether each step met the text that
--- it had judged. A text is hashed once, and again only after an edit of that row.
+-- Returns SQL for each column that some steps add or edit, and for whether each step met the text
+-- that it had judged. A text is hashed once, and again only after an edit of that row.
 CREATE FUNCTION curate_internal.apply_effects(
     steps curate_internal.output[], text_column text, OUT computed jsonb, OUT intact text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp

@@ -1,8 +1,9 @@
 -- The end of every job: its decisions become an output
 
--- The counts, sums and digest of some decisions. One effect of the three oldest kinds enters the digest
--- as ranges, and any other as a hash.
-CREATE FUNCTION curate_internal.summarize(decisions regclass, effects curate_internal.effect[], scoped boolean)
+-- The counts, sums and digest of some decisions. One effect of the three oldest kinds enters the
+-- digest as ranges, and any other as a hash.
+CREATE FUNCTION curate_internal.summarize(
+    decisions regclass, effects curate_internal.effect[], scoped boolean)
     RETURNS jsonb
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -103,7 +104,8 @@ $$;
 
 -- Makes an output's decisions equal to fresh ones, or with only_new adds these. Rows that have not
 -- changed stay as they are, so a nightly run leaves little to vacuum.
-CREATE FUNCTION curate_internal.merge(decisions regclass, fresh regclass, only_new boolean) RETURNS void
+CREATE FUNCTION curate_internal.merge(decisions regclass, fresh regclass, only_new boolean)
+    RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off
 AS $$
 BEGIN

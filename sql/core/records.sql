@@ -28,6 +28,10 @@ CREATE FUNCTION curate_internal.starts_with_columns(relation oid, names name[]) 
                            AND a.attnum BETWEEN 1 AND pg_catalog.cardinality(names)
                          ORDER BY a.attnum);
 
+CREATE FUNCTION curate_internal.looks_like_decisions(relation oid) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN curate_internal.starts_with_columns(relation, '{id, kept, score, reason, text_hash}');
+
 -- Those of some relations that have not been dropped.
 CREATE FUNCTION curate_internal.existing(relations regclass[]) RETURNS regclass[]
     LANGUAGE sql STABLE
@@ -60,7 +64,7 @@ BEGIN
     output.decisions := (
         SELECT i FROM unnest(inputs) i
         WHERE i = stored.decisions
-           OR curate_internal.starts_with_columns(i, '{id, kept, score, reason, text_hash}')
+           OR curate_internal.looks_like_decisions(i)
         ORDER BY i = stored.decisions DESC, obj_description(i, 'pg_class') IS NULL LIMIT 1);
     IF cardinality(inputs) <> 2 OR output.decisions IS NULL THEN
         RETURN NULL;
@@ -74,7 +78,9 @@ BEGIN
         AND stored.header @? '$.created_at.datetime()'
     THEN
         output.metadata := stored.header || coalesce(stored.details, '{}');
-        output.scope := (curate_internal.existing(stored.attachments[:(stored.header @> '{"scoped": true}')::integer]))[1];
+        IF stored.header @> '{"scoped": true}' THEN
+            output.scope := (curate_internal.existing(stored.attachments[:1]))[1];
+        END IF;
         output.attachments := array_remove(curate_internal.existing(stored.attachments), output.scope);
     ELSIF output.record IS NOT NULL THEN
         output.problem := 'is damaged';
@@ -173,7 +179,7 @@ AS $$
 DECLARE
     output curate_internal.output;
 BEGIN
-    IF NOT curate_internal.starts_with_columns(decisions, '{id, kept, score, reason, text_hash}')
+    IF NOT curate_internal.looks_like_decisions(decisions)
         OR curate_internal.is_in_use(decisions)
     THEN
         RETURN NULL;

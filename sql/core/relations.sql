@@ -97,9 +97,10 @@ CREATE VIEW curate_internal.view_inputs AS
         AND d.refclassid = 'pg_catalog.pg_class'::regclass AND d.refobjid <> r.ev_class;
 GRANT SELECT ON curate_internal.view_inputs TO PUBLIC;
 
--- A relation and all that it reads through views. Views can be made to read each other in a circle, so
--- the depth has a bound.
-CREATE FUNCTION curate_internal.lineage(start regclass) RETURNS TABLE (relation regclass, depth integer)
+-- A relation and all that it reads through views. Views can be made to read each other in a circle,
+-- so the depth has a bound.
+CREATE FUNCTION curate_internal.lineage(start regclass)
+    RETURNS TABLE (relation regclass, depth integer)
     LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE ROWS 5 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN

@@ -53,7 +53,8 @@ END
 $$;
 
 -- Refuses a rule, by its name, unless it is one boolean condition on the corpus.
-CREATE FUNCTION curate_internal.check_rule(job curate_internal.job, view_name text, name text, condition jsonb)
+CREATE FUNCTION curate_internal.check_rule(
+    job curate_internal.job, view_name text, name text, condition jsonb)
     RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -89,9 +90,10 @@ BEGIN
 END
 $$;
 
--- The view that holds some rules. A direct call makes it, with the caller's search_path, and a refresh
--- has it already.
-CREATE FUNCTION curate_internal.store_rules(job curate_internal.job, rules jsonb, suffix text, stored regclass)
+-- The view that holds some rules. A direct call makes it, with the caller's search_path, and a
+-- refresh has it already.
+CREATE FUNCTION curate_internal.store_rules(
+    job curate_internal.job, rules jsonb, suffix text, stored regclass)
     RETURNS regclass
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -118,8 +120,8 @@ BEGIN
 END
 $$;
 
--- Would a scan work out this expression where the text is? Only postgres_fdw knows what it can send,
--- and its plan shows that: the scan of a remote aggregate names no relation.
+-- Would a scan work out this expression where the text is? Only postgres_fdw knows what it can
+-- send, and its plan shows that: the scan of a remote aggregate names no relation.
 CREATE FUNCTION curate_internal.is_shippable(job curate_internal.job, expression text) RETURNS boolean
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off
 AS $$
@@ -135,8 +137,9 @@ $$;
 CREATE FUNCTION curate_internal.locally(value boolean) RETURNS boolean
     LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS 'BEGIN RETURN value; END';
 
--- SQL for a scan with some features, and the value of each rule as rule_1, rule_2 and so on. Rules that
--- leave the text alone are settled beside the decisions, where the text is elsewhere or not needed.
+-- SQL for a scan with some features, and the value of each rule as rule_1, rule_2 and so on. Rules
+-- that leave the text alone are settled beside the decisions, where the text is elsewhere or not
+-- needed.
 CREATE FUNCTION curate_internal.scan_rules(job curate_internal.job, rules regclass, features text[])
     RETURNS text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -154,7 +157,8 @@ BEGIN
         ELSIF (job.plan).remote AND NOT curate_internal.is_shippable(job, rule.condition) THEN
             PERFORM curate_internal.report_fetching(
                 shards, 'use only operators and immutable functions of PostgreSQL or pg_curate');
-        ELSIF (job.plan).remote AND NOT curate_internal.shards_share_locale((job.plan).parts, rule.reads) THEN
+        ELSIF (job.plan).remote
+            AND NOT curate_internal.shards_share_locale((job.plan).parts, rule.reads) THEN
             rule.condition := format('curate_internal.locally(%s)', rule.condition);
             PERFORM curate_internal.report_fetching(shards, 'give them this database''s locale');
         END IF;
@@ -171,7 +175,8 @@ $$;
 
 -- create_table_as(), for a query with rules in it. If that fails, each rule runs alone, so that the
 -- error can name the one at fault.
-CREATE FUNCTION curate_internal.apply_rules(job curate_internal.job, rules regclass, destination text, query text)
+CREATE FUNCTION curate_internal.apply_rules(
+    job curate_internal.job, rules regclass, destination text, query text)
     RETURNS regclass
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$

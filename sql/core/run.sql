@@ -1,9 +1,10 @@
 -- The one path that every operation and every refresh takes
 
--- A refresh runs as the output's owner. So does a replace over row security, where decisions made with
--- another's rights would tell of hidden rows. Only what needs CREATE, and runs nobody's code, is done
--- with the caller's rights. Returns the summary.
-CREATE FUNCTION curate_internal.perform(job curate_internal.job, draft curate_internal.draft) RETURNS jsonb
+-- A refresh runs as the output's owner. So does a replace over row security, where decisions made
+-- with another's rights would tell of hidden rows. Only what needs CREATE, and runs nobody's code,
+-- is done with the caller's rights. Returns the summary.
+CREATE FUNCTION curate_internal.perform(job curate_internal.job, draft curate_internal.draft)
+    RETURNS jsonb
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -98,7 +99,8 @@ BEGIN
                      AND p.metadata -> 'state_hash' IS DISTINCT FROM output.metadata -> 'state_hash'
     LOOP
         RAISE NOTICE 'refreshing % too, so that it shares no row with %', partner.view, output.view;
-        PERFORM curate_internal.start(curate_internal.job_of(partner), true, NULL, curate_internal.state(output.view));
+        PERFORM curate_internal.start(curate_internal.job_of(partner), true, NULL,
+                                      curate_internal.state(output.view));
     END LOOP;
     RETURN summary;
 END

@@ -43,11 +43,12 @@ AS $$
                     job.text_column, (job.plan).cost_per_byte, c.base_type)
         ELSE value END, c.name), ', ' ORDER BY c.place)
     FROM curate_internal.columns(job.corpus) c, coalesce(computed ->> c.name, format('b.%I', c.name)) value
-    WHERE c.name = ANY (ARRAY[job.id_column, job.text_column] || (job.plan).reads) OR (job.plan).fetching IS NOT TRUE
+    WHERE c.name = ANY (ARRAY[job.id_column, job.text_column] || (job.plan).reads)
+       OR (job.plan).fetching IS NOT TRUE
 $$;
 
--- SQL for the rows of a part, joined with the decisions of earlier steps. The views of a chain would
--- each hash the text again. The CASE keeps the one hash from rows that the keys leave out.
+-- SQL for the rows of a part, joined with the decisions of earlier steps. The views of a chain
+-- would each hash the text again. The CASE keeps the one hash from rows that the keys leave out.
 CREATE FUNCTION curate_internal.joined_rows_sql(job curate_internal.job, part regclass) RETURNS text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -70,7 +71,8 @@ AS $$
                 WHEN c.name = job.text_column THEN format('curate_internal.edited(%s)', row_sql)
                 WHEN l.n IS NULL THEN 'NULL'
                 ELSE format('curate_internal.listed_value(%s, %s, NULL::%s)', row_sql, l.n, c.base_type) END)
-            FROM curate_internal.columns(job.corpus) c LEFT JOIN curate_internal.listed_columns(job) l USING (name)
+            FROM curate_internal.columns(job.corpus) c
+            LEFT JOIN curate_internal.listed_columns(job) l USING (name)
             WHERE e.computed ? c.name)),
         part, key, n,
         (SELECT format(' AND %s BETWEEN l%2$s.low AND l%2$s.high', key, n) FROM curate_internal.columns(part) c
@@ -80,10 +82,12 @@ AS $$
          format('curate_internal.bytes(%s), b.%I::text, l%s.listing', key, job.text_column, n) row_sql
 $$;
 
--- SQL that runs a query on each part of a corpus. A query is what comes before and after "FROM rows s".
--- Shards may have one of their own. They all work on their first listings at once, then on their
--- second, and so on. Concatenation detoasts a listing, which would otherwise be done for each row.
-CREATE FUNCTION curate_internal.over_parts(job curate_internal.job, here text[], there text[]) RETURNS text
+-- SQL that runs a query on each part of a corpus. A query is what comes before and after "FROM rows
+-- s". Shards may have one of their own. They all work on their first listings at once, then on
+-- their second, and so on. Concatenation detoasts a listing, which would otherwise be done for each
+-- row.
+CREATE FUNCTION curate_internal.over_parts(job curate_internal.job, here text[], there text[])
+    RETURNS text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format(
@@ -135,7 +139,8 @@ $$;
 
 -- SQL for an aggregate over the rows, which gives a result for each part of the corpus. Citus sends
 -- none of ours to its workers, and would have them return the arguments, $1 too, for every row.
-CREATE FUNCTION curate_internal.scan_total(job curate_internal.job, aggregate text, condition text DEFAULT 'true')
+CREATE FUNCTION curate_internal.scan_total(
+    job curate_internal.job, aggregate text, condition text DEFAULT 'true')
     RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$

@@ -30,13 +30,15 @@ END
 $$;
 
 -- Adds decisions that leave the rows of some keys as they are.
-CREATE FUNCTION curate_internal.pass_by(job curate_internal.job, keys regclass, outcome curate_internal.outcome)
+CREATE FUNCTION curate_internal.pass_by(
+    job curate_internal.job, keys regclass, outcome curate_internal.outcome)
     RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     hashes regclass := curate_internal.work_table(curate_internal.scan(
-        curate_internal.narrowed(job, keys, '{}'), ARRAY['text_hash', format('curate.text_hash(%s)', job.text)]));
+        curate_internal.narrowed(job, keys, '{}'),
+        ARRAY['text_hash', format('curate.text_hash(%s)', job.text)]));
 BEGIN
     EXECUTE (
         SELECT format('INSERT INTO %s (id, kept, reason, text_hash %s)

@@ -5,8 +5,9 @@ CREATE FUNCTION curate_internal.lock_views(views regclass[]) RETURNS void
     AS 'MODULE_PATHNAME', 'curate_lock_views'
     LANGUAGE c STRICT;
 
--- The columns of a step's view, in order, and their SQL. An added column keeps the place that it has in
--- the old view, which other views may read. A replaced text may outgrow the limits of its type.
+-- The columns of a step's view, in order, and their SQL. An added column keeps the place that it
+-- has in the old view, which other views may read. A replaced text may outgrow the limits of its
+-- type.
 CREATE FUNCTION curate_internal.view_columns(job curate_internal.job, step curate_internal.output)
     RETURNS TABLE (name text, type text, value text)
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -29,9 +30,10 @@ AS $$
     ORDER BY w.after, w.n
 $$;
 
--- All that a view is made from, but for its source and its columns. Without a unique index, a row that
--- is inserted again would match its key's decision too. Citus runs a plain call on its workers, which
--- have no record; elsewhere a subquery would keep the view from being read in parallel.
+-- All that a view is made from, but for its source and its columns. Without a unique index, a row
+-- that is inserted again would match its key's decision too. Citus runs a plain call on its
+-- workers, which have no record; elsewhere a subquery would keep the view from being read in
+-- parallel.
 CREATE FUNCTION curate_internal.view_traits(job curate_internal.job, step curate_internal.output)
     RETURNS jsonb
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -57,8 +59,8 @@ AS $$
                     WHERE c.oid = job.corpus AND c.relrowsecurity)
 $$;
 
--- Can an output take fresh decisions as it is? Redefining a view waits for its readers even if nothing
--- changes.
+-- Can an output take fresh decisions as it is? Redefining a view waits for its readers even if
+-- nothing changes.
 CREATE FUNCTION curate_internal.can_reuse_view(job curate_internal.job, step curate_internal.output)
     RETURNS boolean
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -105,7 +107,8 @@ AS $$
          aclexplode(acls.acl) a
 $$;
 
--- Gives the old decisions the columns of the fresh ones, and empties the old record. This may run their owner's code.
+-- Gives the old decisions the columns of the fresh ones, and empties the old record. This may run
+-- their owner's code.
 CREATE FUNCTION curate_internal.widen_decisions(job curate_internal.job, draft curate_internal.draft)
     RETURNS curate_internal.draft
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
@@ -126,8 +129,8 @@ BEGIN
 END
 $$;
 
--- Makes the view of a step whose decisions are still the fresh ones, and whose metadata are its traits.
--- The old decisions are altered as the given role.
+-- Makes the view of a step whose decisions are still the fresh ones, and whose metadata are its
+-- traits. The old decisions are altered as the given role.
 CREATE FUNCTION curate_internal.define_view(
     job curate_internal.job, draft curate_internal.draft, step curate_internal.output, role regrole)
     RETURNS void
@@ -193,8 +196,8 @@ BEGIN
         format(CASE WHEN step.metadata @> '{"distributed": true}' THEN '(SELECT curate._recorded(%L))'
                     ELSE 'curate._recorded(%L)' END, step.record), restoring);
 
-    -- Under row security readers need the decisions, which must show them no more than the corpus does.
-    -- A policy of the owner's own is left to decide that.
+    -- Under row security readers need the decisions, which must show them no more than the corpus
+    -- does. A policy of the owner's own is left to decide that.
     IF step.metadata @> '{"secured": true}' AND policies <@ '{pg_curate}' THEN
         EXECUTE format('ALTER TABLE %1$s ENABLE ROW LEVEL SECURITY;
                         CREATE POLICY pg_curate ON %1$s FOR SELECT

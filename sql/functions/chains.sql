@@ -1,7 +1,8 @@
 -- What the chain of operations behind a relation did
 
 -- The nearest outputs that a relation is or reads. Several make a chain a tree.
-CREATE FUNCTION curate_internal.nearest_outputs(relation regclass, outputs regclass[]) RETURNS regclass[]
+CREATE FUNCTION curate_internal.nearest_outputs(relation regclass, outputs regclass[])
+    RETURNS regclass[]
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     WITH RECURSIVE walk (relation) AS (

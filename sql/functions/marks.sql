@@ -50,7 +50,8 @@ CREATE FUNCTION curate_internal.move_spans(spans int4range[], text text, edits b
     RETURNS int4range[] AS 'MODULE_PATHNAME', 'curate_move_spans' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 
 -- Spans that are NULL because their text has changed are an error.
-CREATE FUNCTION curate_internal.check_spans(spans int4range[], key text, output regclass) RETURNS int4range[]
+CREATE FUNCTION curate_internal.check_spans(spans int4range[], key text, output regclass)
+    RETURNS int4range[]
     LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -64,10 +65,11 @@ BEGIN
 END
 $$;
 
--- SQL for the key, and the columns of its effect as marks and values, of each row of a relation that a
--- step gave an effect of some kind. A span counts in the text that its step saw, so it moves with that
--- step's edit and each later one.
-CREATE FUNCTION curate_internal.marks_sql(relation regclass, id_column text, text_column text, kind text)
+-- SQL for the key, and the columns of its effect as marks and values, of each row of a relation
+-- that a step gave an effect of some kind. A span counts in the text that its step saw, so it moves
+-- with that step's edit and each later one.
+CREATE FUNCTION curate_internal.marks_sql(
+    relation regclass, id_column text, text_column text, kind text)
     RETURNS text
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
@@ -89,9 +91,11 @@ BEGIN
                     THEN steps[n].metadata ->> 'id_column' ELSE id_column END;
         PERFORM curate_internal.check_descent(relation, key, steps[n].view) WHERE relation <> steps[n].view;
         marks := format('d.%I', effect.columns[1]);
-        SELECT string_agg(curate_internal.packed_edit_sql(s.effects, s.ordinality), ', ' ORDER BY s.ordinality) AS list,
+        SELECT string_agg(curate_internal.packed_edit_sql(s.effects, s.ordinality), ', '
+                          ORDER BY s.ordinality) AS list,
                format(' JOIN %s b ON b.%I = d.id', steps[n].source, steps[n].metadata ->> 'id_column')
-               || string_agg(format(' LEFT JOIN %s d%2$s ON d%2$s.id = d.id', s.decisions, s.ordinality), '') AS joins
+               || string_agg(format(' LEFT JOIN %s d%2$s ON d%2$s.id = d.id',
+                                    s.decisions, s.ordinality), '') AS joins
         INTO edits FROM unnest(steps) WITH ORDINALITY s
         WHERE kind <> 'repeats_rows' AND (curate_internal.text_edit(s.effects)).kind IS NOT NULL
           AND steps[n].view IN (SELECT l.relation FROM curate_internal.lineage(s.view) l);
@@ -117,7 +121,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION curate.masks(output regclass, id_column text DEFAULT NULL, text_column text DEFAULT NULL)
+CREATE FUNCTION curate.masks(
+    output regclass, id_column text DEFAULT NULL, text_column text DEFAULT NULL)
     RETURNS TABLE (id text, masked_spans int4multirange)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
 AS $$
@@ -135,7 +140,8 @@ COMMENT ON FUNCTION curate.masks(regclass, text, text) IS
 -- Two steps' weights for one span multiply. So do copies.
 CREATE AGGREGATE curate_internal.product(float8) (SFUNC = pg_catalog.float8mul, STYPE = float8, PARALLEL = SAFE);
 
-CREATE FUNCTION curate.loss_weights(output regclass, id_column text DEFAULT NULL, text_column text DEFAULT NULL)
+CREATE FUNCTION curate.loss_weights(
+    output regclass, id_column text DEFAULT NULL, text_column text DEFAULT NULL)
     RETURNS TABLE (id text, span int4range, weight float8)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
 AS $$

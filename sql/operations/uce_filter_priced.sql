@@ -13,10 +13,10 @@ CREATE FUNCTION curate_internal.price_sample(
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
 
 -- The units of a document, each with its price for a word.
-CREATE FUNCTION curate_internal.price_quote(
+CREATE FUNCTION curate_internal.price_scores(
     key bytea, grp bytea, text text, list bytea, whole boolean, cost bigint)
     RETURNS bytea
-    AS 'MODULE_PATHNAME', 'curate_price_quote'
+    AS 'MODULE_PATHNAME', 'curate_price_scores'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
 
 CREATE FUNCTION curate_internal.price_tally_step(
@@ -42,7 +42,7 @@ CREATE FUNCTION curate_internal.fit_prices(
 
 -- Makes the decisions, and returns the list with a cut for each group.
 CREATE FUNCTION curate_internal.apply_prices(
-    job curate_internal.job, INOUT list bytea, quote_sql text, destination text,
+    job curate_internal.job, INOUT list bytea, score_sql text, destination text,
     OUT decisions regclass, OUT threshold float8)
     AS 'MODULE_PATHNAME', 'curate_apply_prices'
     LANGUAGE c STRICT;
@@ -98,7 +98,8 @@ AS $$
                   coalesce('s.' || quote_ident(job.options ->> 'cost_column'), 'NULL'))
 $$;
 
-CREATE FUNCTION curate_internal.fit_by_prices(job curate_internal.job, outcome curate_internal.outcome)
+CREATE FUNCTION curate_internal.fit_by_prices(
+    job curate_internal.job, outcome curate_internal.outcome)
     RETURNS curate_internal.outcome
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
@@ -128,8 +129,8 @@ DECLARE
     call text := curate_internal.price_arguments(job);
     measured float8 := (outcome.summary ->> 'measured_share')::float8;
     result record := curate_internal.apply_prices(
-        job, outcome.state, curate_internal.scan_bytes(job, 'curate_internal.price_quote' || call, 'true'),
-        destination);
+        job, outcome.state,
+        curate_internal.scan_bytes(job, 'curate_internal.price_scores' || call, 'true'), destination);
 BEGIN
     outcome.state := result.list;
     outcome.decisions := result.decisions;

@@ -2,9 +2,8 @@
 
 -- An update keeps the types of the values that users store, and defines all else anew. The Makefile
 -- puts a fresh installation's files between this one and after.sql, with CREATE OR REPLACE.
---
--- What cannot be replaced in place is set aside here: the inner parts, and the public functions whose
--- arguments or results have changed. Release 1.0.0 kept its inner parts in the schema curate.
+--  What cannot be replaced in place is set aside here: the inner parts, and the public functions
+-- whose arguments or results have changed. Release 1.0.0 kept its inner parts in the schema curate.
 
 CREATE SCHEMA curate_outdated;
 CREATE SCHEMA curate_outdated_internal;

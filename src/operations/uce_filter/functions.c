@@ -185,11 +185,11 @@ curate_price_sample(PG_FUNCTION_ARGS)
 	return run_priced_pass(fcinfo, pricer_write_sample);
 }
 
-PG_FUNCTION_INFO_V1(curate_price_quote);
+PG_FUNCTION_INFO_V1(curate_price_scores);
 Datum
-curate_price_quote(PG_FUNCTION_ARGS)
+curate_price_scores(PG_FUNCTION_ARGS)
 {
-	return run_priced_pass(fcinfo, pricer_write_quote);
+	return run_priced_pass(fcinfo, pricer_write_scores);
 }
 
 PG_FUNCTION_INFO_V1(curate_price_tally_step);

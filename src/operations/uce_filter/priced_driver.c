@@ -2,7 +2,7 @@
  * The driver of uce_filter's priced method:
  *
  *		fit		read a sample as word ids, and fit prices to it in memory
- *		quote	in the one pass over the text, spool each document's units with their levels
+ *		score	in the one pass over the text, spool each document's units with their levels
  *		cut		find each group's exact cut from the spool
  *		decide	turn the spool into decisions
  *		measure	count what a sample of the rows keeps, for the summary
@@ -180,9 +180,9 @@ curate_fit_prices(PG_FUNCTION_ARGS)
 }
 
 static void
-check_cost(const Driver *driver, const Quote *quote, Datum id)
+check_cost(const Driver *driver, const ScoredDocument *scored, Datum id)
 {
-	if (driver->cost_column != NULL && quote->nunits > 0 && quote->cost == 0)
+	if (driver->cost_column != NULL && scored->nunits > 0 && scored->cost == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("row with key %s has no valid cost in column \"%s\"",
 					   value_text(id, driver->run.decisions.key_type), driver->cost_column),
@@ -191,25 +191,26 @@ check_cost(const Driver *driver, const Quote *quote, Datum id)
 }
 
 static void
-receive_quote(void *state, const Datum *values, const bool *nulls)
+receive_scored(void *state, const Datum *values, const bool *nulls)
 {
 	Driver *driver = state;
 	Bytes input;
-	Quote quote;
+	ScoredDocument scored;
 	int64 words = 0;
 
 	wire_check(!nulls[0] && !nulls[1]);
 	input = datum_bytes(values[1]);
-	quote = take_quote(&input);
-	check_cost(driver, &quote, values[0]);
-	for (int32 i = 0; i < quote.nunits; i++)
+	scored = take_scored(&input);
+	check_cost(driver, &scored, values[0]);
+	for (int32 i = 0; i < scored.nunits; i++)
 	{
-		words += quote.units[i].words;
-		driver->any_price |= quote.units[i].level > 0;
+		words += scored.units[i].words;
+		driver->any_price |= scored.units[i].level > 0;
 	}
 	driver->words = add_counts(driver->words, words);
-	if (quote.cost > 0 || words > 0)
-		tally_weigh(driver->totals, (CellKey){quote.group, 0}, quote.cost > 0 ? quote.cost : words);
+	if (scored.cost > 0 || words > 0)
+		tally_weigh(driver->totals, (CellKey){scored.group, 0},
+					scored.cost > 0 ? scored.cost : words);
 	check_group_limit(tally_size(driver->totals));
 	decisions_spool(&driver->run.decisions, values[0], values[1]);
 }
@@ -220,27 +221,27 @@ key_bytes(const Driver *driver, Datum id)
 	return value_bytes(id, driver->key_base_type);
 }
 
-/* Shows a visitor each spooled quote that has units, and rewinds the spool. */
+/* Shows a visitor each spooled document that has units, and rewinds the spool. */
 static void
-visit_quotes(Driver *driver, void (*visit)(Driver *, Datum id, const Quote *))
+visit_scored(Driver *driver, void (*visit)(Driver *, Datum id, const ScoredDocument *))
 {
 	Decisions *decisions = &driver->run.decisions;
 	TupleTableSlot *row = MakeSingleTupleTableSlot(decisions->spool_columns, &TTSOpsMinimalTuple);
 	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "pg_curate quote", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "pg_curate scored", ALLOCSET_DEFAULT_SIZES);
 
 	while (tuplestore_gettupleslot(decisions->spool, true, false, row))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(context);
 		Bytes input;
-		Quote quote;
+		ScoredDocument scored;
 
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(row);
 		input = datum_bytes(row->tts_values[1]);
-		quote = take_quote(&input);
-		if (quote.nunits > 0)
-			visit(driver, row->tts_values[0], &quote);
+		scored = take_scored(&input);
+		if (scored.nunits > 0)
+			visit(driver, row->tts_values[0], &scored);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(context);
 	}
@@ -250,21 +251,21 @@ visit_quotes(Driver *driver, void (*visit)(Driver *, Datum id, const Quote *))
 }
 
 static void
-add_to_histogram(Driver *driver, Datum id, const Quote *quote)
+add_to_histogram(Driver *driver, Datum id, const ScoredDocument *scored)
 {
-	for (const QuotedUnit *unit = quote->units; unit < quote->units + quote->nunits; unit++)
+	for (const ScoredUnit *unit = scored->units; unit < scored->units + scored->nunits; unit++)
 		tally_weigh(driver->histogram,
-					(CellKey){quote->group, score_rank(unit->level) >> bin_shift(&driver->groups)},
+					(CellKey){scored->group, score_rank(unit->level) >> bin_shift(&driver->groups)},
 					unit->weight);
 }
 
 static void
-add_candidates(Driver *driver, Datum id, const Quote *quote)
+add_candidates(Driver *driver, Datum id, const ScoredDocument *scored)
 {
-	int32 group = groups_find(&driver->groups, quote->group);
+	int32 group = groups_find(&driver->groups, scored->group);
 	const Cut *cut = &driver->cuts[group];
 
-	for (const QuotedUnit *unit = quote->units; unit < quote->units + quote->nunits; unit++)
+	for (const ScoredUnit *unit = scored->units; unit < scored->units + scored->nunits; unit++)
 	{
 		Rank rank = score_rank(unit->level);
 
@@ -291,7 +292,7 @@ cut_new_groups(Driver *driver)
 	totals = tally_sorted_cells(driver->totals);
 	driver->groups = groups_of(totals, ngroups);
 	driver->histogram = tally_create(0, CurrentMemoryContext);
-	visit_quotes(driver, add_to_histogram);
+	visit_scored(driver, add_to_histogram);
 
 	driver->room = palloc(ngroups * sizeof(int64));
 	driver->cuts = bracket_cuts(&driver->groups, group_budgets(driver->budget, totals, ngroups),
@@ -300,7 +301,7 @@ cut_new_groups(Driver *driver)
 	for (int32 old = 0; old < list->groups.count; old++)
 		driver->cuts[groups_find(&driver->groups, list->groups.hashes[old])] = list->cuts[old];
 	driver->candidates = candidates_begin();
-	visit_quotes(driver, add_candidates);
+	visit_scored(driver, add_candidates);
 	candidates_place(driver->candidates, driver->cuts, driver->room);
 
 	list->groups = driver->groups;
@@ -311,15 +312,15 @@ static void
 decide(void *state, Bytes spooled, Decision *decision)
 {
 	Driver *driver = state;
-	Quote quote = take_quote(&spooled);
+	ScoredDocument scored = take_scored(&spooled);
 	int64 weight;
-	Verdict verdict =
-		judge_quote(&driver->list, &quote, key_bytes(driver, decision->values[COLUMN_ID]), &weight);
+	Verdict verdict = judge_scored(&driver->list, &scored,
+								   key_bytes(driver, decision->values[COLUMN_ID]), &weight);
 
 	decide_verdict(&driver->run, &verdict, decision);
 	if (driver->cost_column != NULL)
 	{
-		decide_column(decision, COLUMN_COST_IN, Int64GetDatum(quote.cost));
+		decide_column(decision, COLUMN_COST_IN, Int64GetDatum(scored.cost));
 		decide_column(decision, COLUMN_COST_OUT, Int64GetDatum(weight));
 	}
 }
@@ -384,7 +385,7 @@ take_threshold(PriceList *list, Datum *threshold)
 	return true;
 }
 
-/* apply_prices(job, list, quote_sql, destination) returns the list, the table and the threshold. */
+/* apply_prices(job, list, score_sql, destination) returns the list, the table and the threshold. */
 PG_FUNCTION_INFO_V1(curate_apply_prices);
 Datum
 curate_apply_prices(PG_FUNCTION_ARGS)
@@ -400,7 +401,7 @@ curate_apply_prices(PG_FUNCTION_ARGS)
 
 	driver.run = filter_begin(job, text_argument(fcinfo, 3), driver.cost_column != NULL);
 	driver.key_base_type = getBaseType(driver.run.decisions.key_type);
-	run_row_pass(&driver.run, text_argument(fcinfo, 2), list_datum(list), receive_quote, &driver);
+	run_row_pass(&driver.run, text_argument(fcinfo, 2), list_datum(list), receive_scored, &driver);
 	if (list->groups.count == 0)
 		check_any_price(&driver);
 	cut_new_groups(&driver);

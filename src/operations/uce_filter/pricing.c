@@ -237,7 +237,7 @@ price_blocks(const Pricer *pricer, const Reading *reading, int32 *npassages)
 }
 
 void
-pricer_write_quote(Pricer *pricer, const Document *document, StringInfo output)
+pricer_write_scores(Pricer *pricer, const Document *document, StringInfo output)
 {
 	Reading reading = read_blocks(pricer, document);
 	int32 npassages;
@@ -264,49 +264,49 @@ pricer_write_quote(Pricer *pricer, const Document *document, StringInfo output)
 	}
 }
 
-Quote
-take_quote(Bytes *input)
+ScoredDocument
+take_scored(Bytes *input)
 {
-	Quote quote = {.text_hash = take_text_hash(input)};
+	ScoredDocument scored = {.text_hash = take_text_hash(input)};
 	int32 line = 0;
 	int64 cost_left;
 
-	take_group_and_cost(input, &quote.group, &quote.cost);
-	cost_left = quote.cost;
-	quote.nlines = (int32) take_number(input, PG_INT32_MAX - 1);
-	quote.nunits = (int32) take_number(input, (int64) input->size / 6);
-	quote.units = palloc_extended(quote.nunits * sizeof(QuotedUnit), MCXT_ALLOC_HUGE);
-	for (QuotedUnit *unit = quote.units; unit < quote.units + quote.nunits; unit++)
+	take_group_and_cost(input, &scored.group, &scored.cost);
+	cost_left = scored.cost;
+	scored.nlines = (int32) take_number(input, PG_INT32_MAX - 1);
+	scored.nunits = (int32) take_number(input, (int64) input->size / 6);
+	scored.units = palloc_extended(scored.nunits * sizeof(ScoredUnit), MCXT_ALLOC_HUGE);
+	for (ScoredUnit *unit = scored.units; unit < scored.units + scored.nunits; unit++)
 	{
 		int64 step;
 
 		unit->level = take_level(input);
-		step = take_number(input, 2 * (int64) (Max(quote.nlines, 1) - line) + 1);
+		step = take_number(input, 2 * (int64) (Max(scored.nlines, 1) - line) + 1);
 		unit->line = line += (int32) (step >> 1);
 		unit->bound = step & 1;
 		unit->words = (int32) take_number(input, PG_INT32_MAX);
-		unit->weight = quote.cost > 0 ? take_number(input, cost_left) : unit->words;
+		unit->weight = scored.cost > 0 ? take_number(input, cost_left) : unit->words;
 		cost_left -= unit->weight;
 		wire_check(step > 1 && unit->words > 0);
 	}
-	return quote;
+	return scored;
 }
 
 /* Applies the cut of a document's group, and sets the weight of what it keeps. */
 Verdict
-judge_quote(const PriceList *list, const Quote *quote, Bytes key, int64 *weight)
+judge_scored(const PriceList *list, const ScoredDocument *scored, Bytes key, int64 *weight)
 {
-	Verdict verdict = {.text_hash = quote->text_hash};
+	Verdict verdict = {.text_hash = scored->text_hash};
 	const Cut *cut =
-		quote->nunits > 0 ? &list->cuts[groups_find(&list->groups, quote->group)] : NULL;
+		scored->nunits > 0 ? &list->cuts[groups_find(&list->groups, scored->group)] : NULL;
 	bool last_kept = false;
 
 	*weight = 0;
-	for (int32 i = 0; i < quote->nunits; i++)
+	for (int32 i = 0; i < scored->nunits; i++)
 	{
-		const QuotedUnit *unit = &quote->units[i];
+		const ScoredUnit *unit = &scored->units[i];
 		bool kept = before_cut(unit_place(unit, key), cut);
-		int32 next_line = i + 1 < quote->nunits ? unit[1].line : quote->nlines + 1;
+		int32 next_line = i + 1 < scored->nunits ? unit[1].line : scored->nlines + 1;
 
 		verdict.score += (double) unit->level * unit->words;
 		verdict.words_in += unit->words;
@@ -318,7 +318,7 @@ judge_quote(const PriceList *list, const Quote *quote, Bytes key, int64 *weight)
 			edit_unit(&verdict.edit, unit->line,
 					  list->unit == UNIT_LINE ? unit->line + 1 : next_line, kept);
 	}
-	edit_end(&verdict.edit, quote->nlines);
+	edit_end(&verdict.edit, scored->nlines);
 	/* Joining blocks moves price between neighbours, and leaves the document's sum as it was. */
 	if (verdict.words_in > 0)
 		verdict.score = verdict.score / (double) verdict.words_in / list->threshold;

@@ -22,36 +22,37 @@ typedef struct Pricer
 	uint32 *prices; /* by id */
 } Pricer;
 
-typedef struct QuotedUnit
+typedef struct ScoredUnit
 {
 	float level;
 	int32 line; /* its first */
 	int32 words;
 	bool bound;	  /* would a cut before it damage the document? */
 	int64 weight; /* its share of the document's cost, or else its words */
-} QuotedUnit;
+} ScoredUnit;
 
 /* A document's units with their levels, from which a cut makes its verdict without the text. */
-typedef struct Quote
+typedef struct ScoredDocument
 {
 	const Hash128 *text_hash;
 	uint64 group;
 	int64 cost;
 	int32 nlines;
 	int32 nunits;
-	QuotedUnit *units;
-} Quote;
+	ScoredUnit *units;
+} ScoredDocument;
 
 extern Pricer *pricer_prepare(Bytes list);
 extern int32 pricer_tally_words(const Pricer *pricer);
 
 extern void pricer_write_sample(Pricer *pricer, const Document *document, StringInfo output);
-extern void pricer_write_quote(Pricer *pricer, const Document *document, StringInfo output);
+extern void pricer_write_scores(Pricer *pricer, const Document *document, StringInfo output);
 extern void pricer_tally(Pricer *pricer, const Document *document, Tally *tally);
 
 extern void take_group_and_cost(Bytes *input, uint64 *group, int64 *cost);
-extern Quote take_quote(Bytes *input);
-extern Verdict judge_quote(const PriceList *list, const Quote *quote, Bytes key, int64 *weight);
+extern ScoredDocument take_scored(Bytes *input);
+extern Verdict judge_scored(const PriceList *list, const ScoredDocument *scored, Bytes key,
+							int64 *weight);
 
 static inline int64
 price_of(const uint32 *prices, const uint32 *ids, int32 count)
@@ -65,7 +66,7 @@ price_of(const uint32 *prices, const uint32 *ids, int32 count)
 }
 
 static inline Place
-unit_place(const QuotedUnit *unit, Bytes key)
+unit_place(const ScoredUnit *unit, Bytes key)
 {
 	return (Place){score_rank(unit->level), key, unit->line};
 }
