@@ -50,7 +50,13 @@ BEGIN
     description.full_because := coalesce(old ->> 'full_because', description.full_because, CASE
         WHEN old #> '{summary, rows_in}' = coalesce(old #> '{summary, rows_out_of_scope}', '0')
             THEN 'it was fitted on no rows'
-        WHEN (description.reads = '{}') <> (old -> 'reads' = '[]') THEN 'it reads other columns now' END);
+        WHEN (description.reads = '{}') <> (old -> 'reads' = '[]') THEN 'it reads other columns now'
+        -- What was fitted to the scores of one classifier says nothing of another's.
+        WHEN job.only_new AND curate_internal.earlier_fits(job.corpus) <> old -> 'earlier_fits' AND EXISTS (
+            SELECT FROM curate_internal.steps(job.corpus) s, unnest(s.effects) e
+            WHERE e.kind = 'adds_column' AND e.target = ANY (description.reads)
+              AND NOT old -> 'earlier_fits' ? (s.metadata ->> 'fitted_at'))
+            THEN 'an earlier step has made a column that it reads anew' END);
     RETURN description;
 END
 $$;

@@ -6,6 +6,7 @@ import random
 import psycopg
 import pytest
 
+from support.classifiers import create_classifier
 from support.corpus import run, selection
 from support.sql import column, create, fill, messages, operate, rows, value
 
@@ -119,6 +120,16 @@ def test_only_new_keeps_to_a_fixed_budget(corpus, call):
     assert 1900 < value(corpus, "SELECT sum(curate.count_words(text)) FROM chosen") <= 2000
 
 
+def test_only_new_never_cuts_new_scores_where_old_ones_were_cut(corpus):
+    operate(corpus, "classify", "docs", "classifier", "rated", score_label="hq")
+    operate(corpus, "keep_best", "rated", "chosen", by_column="label_score", keep=0.6)
+    assert only_new(corpus) == []
+    create_classifier(corpus, "classifier", ["lq", "hq"])
+    assert sum("in full" in message for message in only_new(corpus)) == 2
+    operate(corpus, "keep_best", "rated", "expected", by_column="label_score", keep=0.6)
+    assert selection(corpus) == selection(corpus, "expected")
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_the_halves_of_a_split_never_share_a_row(corpus, seed):
     halves = {"validation": False, "training": True}
@@ -126,9 +137,8 @@ def test_the_halves_of_a_split_never_share_a_row(corpus, seed):
     for half, rest in halves.items():
         operate(corpus, "sample", "docs", half, keep=0.05, seed=seed, rest=rest)
         corpus.execute(grow)
-    for half in list(halves)[:: 1 if seed % 2 else -1][:1]:
-        assert rows(corpus, "SELECT FROM validation JOIN training USING (id)") == []
-        corpus.execute("SELECT curate.refresh(%s)", [half])
+    assert rows(corpus, "SELECT FROM validation JOIN training USING (id)") == []
+    corpus.execute("SELECT curate.refresh(%s)", [list(halves)[seed % 2]])
     both = "SELECT id FROM validation UNION ALL SELECT id FROM training ORDER BY id"
     assert column(corpus, both) == column(corpus, "SELECT id FROM docs ORDER BY id")
 
