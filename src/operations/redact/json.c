@@ -1,9 +1,10 @@
 /*
  * JSON without its escapes, and the way back. The server's own parser gives no offsets within a
- * string. The source has passed that parser, so nothing is checked here but bounds.
+ * string. The source has passed that parser, so little is checked here but bounds.
  */
 #include "postgres.h"
 
+#include <ctype.h>
 #include <unicode/utf16.h>
 #include <unicode/utf8.h>
 
@@ -11,16 +12,22 @@
 #include "operations/redact/context.h"
 #include "operations/redact/json.h"
 
-/* Returns the code unit of the \u escape at an offset, or -1. */
+/* Returns the code unit of a \u escape with so many backslashes at an offset, or -1. */
 static int32
-code_unit_at(Bytes source, size_t at)
+code_unit_at(Bytes source, size_t at, int backslashes)
 {
+	size_t digits = at + backslashes + 1;
 	int32 unit = 0;
 
-	if (at + 6 > source.size || source.data[at] != '\\' || source.data[at + 1] != 'u')
+	if (digits + 4 > source.size || source.data[at] != '\\' || source.data[digits - 2] != '\\' ||
+		source.data[digits - 1] != 'u')
 		return -1;
-	for (size_t i = at + 2; i < at + 6; i++)
+	for (size_t i = digits; i < digits + 4; i++)
+	{
+		if (!isxdigit((uint8) source.data[i]))
+			return -1;
 		unit = 16 * unit + ((source.data[i] + (is_digit(source.data[i]) ? 0 : 9)) & 15);
+	}
 	return unit;
 }
 
@@ -30,6 +37,7 @@ unescape(Bytes source, int32 *at, char *plain)
 {
 	const char *letters = "bfnrt";
 	const char *letter;
+	int backslashes;
 	int32 code;
 	int size = 0;
 
@@ -38,18 +46,20 @@ unescape(Bytes source, int32 *at, char *plain)
 		*plain = source.data[(*at)++];
 		return 1;
 	}
-	if ((code = code_unit_at(source, *at)) < 0)
+	/* A string may be JSON itself, as a tool's arguments are, with all beyond ASCII escaped. */
+	backslashes = source.data[*at - 1] != '\\' && code_unit_at(source, *at, 2) >= 0x80 ? 2 : 1;
+	if ((code = code_unit_at(source, *at, backslashes)) < 0)
 	{
 		letter = strchr(letters, source.data[*at + 1]);
 		*plain = (char) (letter ? "\b\f\n\r\t"[letter - letters] : source.data[*at + 1]);
 		*at += 2;
 		return 1;
 	}
-	*at += 6;
-	if (U16_IS_LEAD(code) && U16_IS_TRAIL(code_unit_at(source, *at)))
+	*at += backslashes + 5;
+	if (U16_IS_LEAD(code) && U16_IS_TRAIL(code_unit_at(source, *at, backslashes)))
 	{
-		code = U16_GET_SUPPLEMENTARY(code, code_unit_at(source, *at));
-		*at += 6;
+		code = U16_GET_SUPPLEMENTARY(code, code_unit_at(source, *at, backslashes));
+		*at += backslashes + 5;
 	}
 	/* The type json admits a zero and half a pair, which no text can hold. */
 	if (code == 0 || U_IS_SURROGATE(code))
