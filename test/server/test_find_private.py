@@ -51,6 +51,8 @@ GO = {
         "«703\u2013555\u20130129»",
         "电话：«13800138000»，Телефон: «8 717 2 768 007»",
         "Sales«01632 960758»Hire",
+        "Hélène, «06 39 98 77 35» de 9 h à midi. Le fournil : «02-61-91-12-09»",
+        "Para reservar, llame al «612 34 56 78». Appelez-nous au «02 61 91 92 93».",
     ],
     "card": [
         "«4111 1111 1111 1111» 12/27, «3782-822463-10005»",
@@ -72,6 +74,7 @@ GO = {
         f'API_KEY = "«{RANDOM}»"; clientSecret: «{RANDOM[::-1]}»',
         "--password='«Ch@ngeMe»' DB_PASS=«tr0ub4dor»",
         "My password is «hunter22».",
+        "user: ada, pw: «Zebra!Lamp77»",
         "postgres://app:«s3cr3t»@db.firm.com/app",
         f"-----BEGIN RSA PRIVATE KEY-----\n«{KEY_LINE}\n{KEY_LINE}\nAb3d»\n-----END RSA PRIVATE",
         rf'"-----BEGIN PRIVATE KEY-----\n«{KEY_LINE}\nAb==»\n-----END PRIVATE KEY-----\n"',
@@ -96,6 +99,7 @@ STAY = [
     "What is 4111111111111111 + 5? Factors of 5555555555554444. x = 4012888888881881",
     "pi = 3.4111111111111111, 0x4111111111111111, /status/4111111111111111, a +12345678901",
     "2015 2016 2017 2018, 4000 4500 5000 5500, 220 230 2400, 100-200-3000, 01 02 03 04 05",
+    "Drawn: 03 17 22 38 41. Bytes: 04 10 32 01 77 20 19, and 01 00 00 00 10 ff",
     "card 1d957dd1-a972-5349-98cd-874190002798, id 2001:db8:2345::2a02:6b8:1",
     "card 4111 1111 1111 1112",
     "IBAN DE89 3704 0044 0532 0130 01",
@@ -203,6 +207,19 @@ def test_sees_through_the_escapes_of_json(db, spelling):
             string = '"' + re.sub("(....)", r"\\u\1", text.encode("utf-16-be").hex()) + '"'
         meta = redacted(db, "", f'{{"é": [1.5e3, {string}, null]}}')[1]
         assert meta == {"é": [1500, redacted(db, text)[0], None]}
+
+
+def test_sees_through_the_escapes_of_json_within_json(db):
+    arguments = {
+        "to": "zoë@café-nord.fr, иван@почта.рф 😀ada@firm.com",
+        "note": "电话：13800138000, Tel.\u00a0030\u00a023125\u00a0290",
+        "path": r"C:\users\u00e9 \uzzzz é",
+    }
+    meta = redacted(db, "", json.dumps({"arguments": json.dumps(arguments)}))[1]
+    assert json.loads(meta["arguments"]) == arguments | {
+        "to": "[EMAIL], [EMAIL] 😀[EMAIL]",
+        "note": "电话：[PHONE], Tel.\u00a0[PHONE]",
+    }
 
 
 def test_json_keeps_its_shape(db):

@@ -19,10 +19,11 @@ static const char *const phone_words =
 /* These mean other things too, so only the linking words may. */
 static const char *const calling_words =
 	" call calling called dial ring text sms message messages contact contacted reach reached"
-	" answering mobile mobil mob cell ph office desk toll ";
+	" answering mobile mobil mob cell ph office desk toll appelez appeler"
+	" contactez joindre llame llama llamar llámanos ligue chiama chiamare erreichen erreichbar ";
 static const char *const linking_words =
 	" me us him her them at on to is my our the number numbers no nr free now today directly"
-	" please via or ";
+	" please via or au le nous moi al sie uns mich unter ";
 
 static const char *const labels_after = " phone tel fax mobile cell office home work ";
 
@@ -121,6 +122,21 @@ phone_groups(const Search *search, const Number *number)
 			   : 0;
 }
 
+/* Days, pages and a lottery's numbers are listed in order, and a dump of bytes has zeros. */
+static bool
+is_list_of_pairs(const Search *search, const DigitGroup *groups, int ngroups)
+{
+	bool ascends = true;
+
+	for (int i = 1; i < ngroups; i++)
+	{
+		if (group_value(search, &groups[i]) == 0)
+			return true;
+		ascends &= group_value(search, &groups[i]) > group_value(search, &groups[i - 1]);
+	}
+	return ascends;
+}
+
 static bool
 has_phone_layout(const Search *search, const Number *number, int ngroups)
 {
@@ -157,7 +173,8 @@ has_phone_layout(const Search *search, const Number *number, int ngroups)
 		last->total < 10 - (ngroups == 3 && last->mark == ' ') || last->total > 11)
 		return false;
 	if (ngroups == 5)
-		return groups[1].mark == '.' && last->mark == '.';
+		return groups[1].mark == last->mark &&
+			   (last->mark == '.' || !is_list_of_pairs(search, groups, ngroups));
 	return last->mark != '.' && (ngroups > 2 || is_one_of(last->mark, " )"));
 }
 

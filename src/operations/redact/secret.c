@@ -19,7 +19,7 @@ static const char *const token_prefixes[] = {
 	"GOCSPX-",	"gsk_",		"shpat_", "dop_v1_", "dckr_pat_"};
 
 static const char *const password_words =
-	" password passwd pwd pass passphrase passwort pgpassword ";
+	" password passwd pwd pw pass passphrase passwort pgpassword ";
 static const char *const key_words = " secret token apikey authtoken credentials ";
 static const char *const key_qualifiers =
 	" api secret access private auth account app client consumer license encryption signing master"
@@ -236,7 +236,7 @@ may_end_secret_name(const Search *search, int32 sign)
 
 	while (sign - last < 4 && !is_letter(byte_at(search, last)))
 		last--;
-	for (const char *pair = "rdwdsssertetenlsey"; *pair != '\0'; pair += 2)
+	for (const char *pair = "rdwdpwsssertetenlsey"; *pair != '\0'; pair += 2)
 		if ((byte_at(search, last - 1) | 0x20) == pair[0] &&
 			(byte_at(search, last) | 0x20) == pair[1])
 			return true;
