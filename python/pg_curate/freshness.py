@@ -35,8 +35,9 @@ def require_fresh(
     for name in drift["stale_inputs"]:
         problem = f"{name} has changed since {output} was made"
         problems.append((problem, "its decisions stand as they were"))
+    remedy = "curate.refresh without only_new" if drift["changed"] else "curate.refresh"
     for problem, outcome in problems:
         if not allow_changed:
-            raise CurateError(f"{problem}; run curate.refresh, or pass {option}")
+            raise CurateError(f"{problem}; run {remedy}, or pass {option}")
         note(f"{problem}; {outcome}")
     return drift

@@ -149,9 +149,9 @@ def test_refuses_a_selection_whose_source_has_changed(command, docs, db, table, 
     db.execute("SELECT curate.dedup('docs', 'single')")
     db.execute("SELECT curate.dedup('single', 'last')")
     db.execute(change)
-    assert f"docs has changed since single was made ({counts})" in command.fails(
-        "export", "last", "a.jsonl"
-    )
+    error = command.fails("export", "last", "a.jsonl")
+    assert f"docs has changed since single was made ({counts})" in error
+    assert ("refresh without only_new" in error) == change.startswith("UPDATE")
     assert not any(Path().iterdir())
     command("export", "last", "a.jsonl", "--allow-changed")
     assert [(record["id"],) for record in exported("a.jsonl")] == table("last", "id")
