@@ -20,6 +20,7 @@ from bench.common import (
     start_server,
 )
 from bench.speed import shared
+from bench.speed.scaling import private_megabytes, watch
 
 PRICED = "uce_filter('{}', 'target', 'result', keep => 0.2, method => 'priced', unit => '{}')"
 
@@ -58,6 +59,19 @@ def compare(dbs: Sequence[Connection], what: str, size: float, script: str, goal
     return shared.speedup(what, size, ours, theirs, goal)
 
 
+def partitions_memory(db: Connection, count: int) -> Result:
+    """Tiny rows, so that what is kept for each partition is all that could grow."""
+    db.execute(f"CREATE TABLE parted (LIKE lines) PARTITION BY LIST ((id % {count}))")
+    for n in range(count):
+        db.execute(f"CREATE TABLE part{n} PARTITION OF parted FOR VALUES IN ({n})")
+    db.execute("INSERT INTO parted SELECT * FROM lines WHERE id <= 10000")
+    script = CHAIN.format("parted", SHORT_RULE)
+    gauge = partial(private_megabytes, db.info.backend_pid)
+    _, peak = watch(partial(time_script, db, script), gauge)
+    what = f"five steps on {count:,} partitions: private memory"
+    return Result(what, "peak", peak, at_most=256, style="{:.0f} MB")
+
+
 def main(quick: bool) -> None:
     rows = read_rows("corpora/dclm")[:: 50 if quick else 1]
     lines = renumber(
@@ -87,4 +101,5 @@ def main(quick: bool) -> None:
         results.append(compare(dbs, "five steps, on pages", 3 * size, pages, 1.5))
         short = CHAIN.format("lines", SHORT_RULE)
         results.append(compare(dbs, "five steps, on lines as rows", megabytes(lines), short, 2))
+        results.append(partitions_memory(dbs[0], 20 if quick else 1000))
     print_results("This build against release 1.1.0", results)
