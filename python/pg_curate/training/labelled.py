@@ -6,6 +6,7 @@ from uuid import UUID
 import numpy as np
 from torch.utils.data import Dataset
 
+from pg_curate.errors import CurateError
 from pg_curate.training.encoding import Encoded, Encoder
 from pg_curate.training.network import IGNORE
 from pg_curate.training.rows import Row
@@ -15,6 +16,8 @@ class LabelledDataset(Dataset[Encoded]):
     """Reads a `datasets.Dataset` with `input_ids` and `labels`, and perhaps `weights`."""
 
     def __init__(self, records: Any, encoder: Encoder) -> None:
+        if not hasattr(records, "__len__"):
+            raise CurateError("an export of labels must be opened without streaming=True")
         self._records, self._encoder = records.with_format(None), encoder
         self.has_ids = "id" in records.column_names
 

@@ -117,6 +117,13 @@ def test_sft_with_an_adapter_and_its_own_options(chats, load, chatting):
         CurateSFT(load(), trl.SFTConfig(**STEP, loss_type="dft"), **given)
 
 
+def test_labels_cannot_be_streamed(load, chatting):
+    data = datasets.Dataset.from_list([{"input_ids": [0, 1], "labels": [0, 1]}])
+    given = {"train_dataset": data.to_iterable_dataset(), "processing_class": chatting}
+    with pytest.raises(CurateError, match="without streaming"):
+        CurateTrainer(load(), TrainingArguments(**STEP), **given)
+
+
 def test_the_manuals_example(db, chats, load, chatting):
     db.execute("SELECT curate.create_loss_table('chats', 'losses')")
     manual = (Path(__file__).parents[3] / "docs/fine-tuning.md").read_text()
