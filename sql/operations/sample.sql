@@ -5,7 +5,8 @@
 -- the budget is left, it goes on with the rows that are small enough for what is left, to a further cut.
 --
 -- The state has [group, repeats, draw, key, further cuts] for each group, and a further cut is
--- [draw, key, largest cost]. Version 1 has no further cuts.
+-- [draw, key, largest cost, keys]. One that adds only a few rows has their keys, and admits no others,
+-- since it would favour short new rows. Version 1 has no further cuts.
 
 CREATE FUNCTION curate_internal.sample_describe(job curate_internal.job)
     RETURNS curate_internal.description
@@ -50,13 +51,14 @@ AS $$
     SELECT format($query$
         WITH groups AS MATERIALIZED (%s)
         SELECT grp, budget, largest, coalesce(c.score, 1) AS score, coalesce(c.key, '') AS key,
-               g.room - coalesce(c.taken, 0) AS room
+               g.room - coalesce(c.taken, 0) AS room, coalesce(c.count, 0) AS count,
+               g.score AS last_score
         FROM groups g LEFT JOIN (
             SELECT grp, CASE WHEN reach > room THEN score END AS score,
                    CASE WHEN reach > room THEN curate_internal.bytes(id) END AS key,
-                   CASE WHEN reach > room THEN reach - cost ELSE reach END AS taken
+                   CASE WHEN reach > room THEN reach - cost ELSE reach END AS taken, count
             FROM (SELECT grp, r.id, r.score, r.cost, g.room, sum(r.cost) OVER w AS reach,
-                         lead(false, 1, true) OVER w AS is_last
+                         lead(false, 1, true) OVER w AS is_last, row_number() OVER w AS count
                   FROM %s r JOIN groups g USING (grp)
                   WHERE g.largest IS NULL
                      OR (r.cost <= g.largest AND (r.score, curate_internal.bytes(r.id)) > (g.score, g.key))
@@ -108,11 +110,19 @@ BEGIN
                                     encode(coalesce(c.key, ''), 'hex'), f.further) ORDER BY grp), '[]'))::text,
                    'UTF8')
         FROM %s b LEFT JOIN (SELECT * FROM cuts WHERE largest IS NULL) c USING (grp)
-        LEFT JOIN (SELECT grp, json_agg(json_build_array(score, encode(key, 'hex'), largest)
-                                        ORDER BY score, key) AS further
-                   FROM cuts WHERE largest IS NOT NULL GROUP BY grp) f USING (grp)
+        LEFT JOIN (
+            SELECT grp, json_agg(json_build_array(score, encode(key, 'hex'), largest, keys)
+                                 ORDER BY score, key) AS further
+            FROM (SELECT c.grp, c.score, c.key, c.largest, CASE WHEN c.count <= 50 THEN
+                             array_remove(array_agg(encode(curate_internal.bytes(r.id), 'hex')
+                                                    ORDER BY curate_internal.bytes(r.id)), NULL) END AS keys
+                  FROM cuts c LEFT JOIN %s r
+                      ON r.grp = c.grp AND c.count <= 50 AND r.cost <= c.largest
+                         AND r.score BETWEEN c.last_score AND c.score
+                  WHERE c.largest IS NOT NULL GROUP BY c.grp, c.score, c.key, c.largest, c.count) c
+            GROUP BY grp) f USING (grp)
         WHERE grp IS NOT NULL
-        $query$, all_cuts, budgets), NULL::bytea);
+        $query$, all_cuts, budgets, outcome.features), NULL::bytea);
     RETURN outcome;
 END
 $$;
@@ -135,7 +145,9 @@ BEGIN
                       ELSE (EXISTS (
                           SELECT FROM jsonb_array_elements(c.further) f
                           WHERE r.cost <= (f -> 2)::numeric AND (r.score, curate_internal.bytes(r.id))
-                                < ((f -> 0)::float8, decode(f ->> 1, 'hex'))))::integer END,
+                                < ((f -> 0)::float8, decode(f ->> 1, 'hex'))
+                            AND (f -> 3 = 'null' OR f -> 3 ? encode(curate_internal.bytes(r.id), 'hex'))
+                      ))::integer END,
                       ceil(%s - r.score)::integer) AS drawn
                   FROM %s r
                   LEFT JOIN (SELECT decode(c ->> 0, 'hex') AS grp, (c ->> 1)::integer AS whole,
