@@ -196,7 +196,7 @@ def test_an_overlap_needs_the_telling_words(db):
     target = [f"{stem} town{n}" for n in range(100)]
     target += [
         "Who is the inventor of dynamite?",
-        "Which of these is the best reason for the fall?",
+        stem,
     ]
     target += ["What is the least common multiple of the numbers 4 and 9?"]
     innocent = [
@@ -204,8 +204,14 @@ def test_an_overlap_needs_the_telling_words(db):
         target[-2],
         target[-1].replace("9", "7"),
     ]
-    decisions = decide(db, target, [*innocent, target[-3], target[-1]])
+    decisions = decide(db, target, [*innocent, target[-3] + "\nS. Kim", target[-1]])
     assert [kept for kept, _, _ in decisions] == [True, True, True, False, False]
+
+
+def test_an_item_of_common_words_is_no_stock_phrase(db):
+    words = "what are the parts that make up an atom"
+    target = [words, *(f"{n} {' '.join(reversed(words.split()))}" for n in range(100))]
+    assert decide(db, target, [words]) == [(False, 1, ["0"])]
 
 
 def test_a_target_made_of_common_words_is_still_found(db):

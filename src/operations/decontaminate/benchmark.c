@@ -26,9 +26,9 @@
 #define COMMON_TEXTS 50
 #define COMMON_ONE_IN 100
 
-/* Stock phrases have fewer words than this, all common, and are at most one text in so many. */
+/* A stock phrase has fewer words than this, all common, and opens so many longer texts. */
 #define STOCK_PHRASE_WORDS 13
-#define STOCK_ONE_IN 20
+#define STOCK_PHRASE_USES 3
 
 typedef struct WordNumber
 {
@@ -272,10 +272,8 @@ is_common_word(const Benchmark *benchmark, uint32 word)
 }
 
 static bool
-is_stock_phrase(const Benchmark *benchmark, WordHashes words)
+has_only_common_words(const Benchmark *benchmark, WordHashes words)
 {
-	if (words.count >= STOCK_PHRASE_WORDS)
-		return false;
 	for (int32 i = 0; i < words.count; i++)
 		if (!(words.items[i] & WORD_IS_LETTER) &&
 			(words.items[i] & WORD_IS_NUMBER || !is_common_word(benchmark, words.items[i])))
@@ -283,22 +281,49 @@ is_stock_phrase(const Benchmark *benchmark, WordHashes words)
 	return true;
 }
 
-/*
- * "Which of the following is true?" points to no item. But where such texts are many, the target is
- * made from a few words, and they are its items.
- */
+/* "Which of the following is true?" is the question of many items, and points to none. */
 static void
 leave_out_stock_phrases(Benchmark *benchmark)
 {
 	BenchmarkText *end = benchmark->texts + benchmark->ntexts;
-	int32 count = 0;
+	NumberSet phrases = {0};
+	int32 *uses;
 
 	for (BenchmarkText *text = benchmark->texts; text < end; text++)
-		count += is_stock_phrase(benchmark, text->words);
-	benchmark->stock_phrases = count <= benchmark->ntexts / STOCK_ONE_IN ? count : 0;
-	for (BenchmarkText *text = benchmark->texts; text < end && benchmark->stock_phrases > 0; text++)
-		if (is_stock_phrase(benchmark, text->words))
+		if (text->words.count < STOCK_PHRASE_WORDS && has_only_common_words(benchmark, text->words))
+			number_set_add(&phrases, run_sum(text->words.items, text->words.count));
+	phrases.count = sort_distinct(phrases.items, phrases.count);
+	uses = palloc0(phrases.count * sizeof(int32));
+
+	for (BenchmarkText *text = benchmark->texts; text < end; text++)
+	{
+		uint64 sum = 0;
+
+		CHECK_FOR_INTERRUPTS();
+		for (int32 i = 0; i + 1 < Min(text->words.count, STOCK_PHRASE_WORDS); i++)
+		{
+			int64 phrase;
+
+			sum = (sum + text->words.items[i]) * RUN_MULTIPLIER;
+			if ((phrase = find_sorted(phrases.items, phrases.count, sum)) >= 0)
+				uses[phrase]++;
+		}
+	}
+
+	benchmark->stock_phrases = 0;
+	for (BenchmarkText *text = benchmark->texts; text < end; text++)
+	{
+		int64 phrase = text->words.count >= STOCK_PHRASE_WORDS
+						   ? -1
+						   : find_sorted(phrases.items, phrases.count,
+										 run_sum(text->words.items, text->words.count));
+
+		if (phrase >= 0 && uses[phrase] >= STOCK_PHRASE_USES)
+		{
 			text->by_runs = text->by_overlap = false;
+			benchmark->stock_phrases++;
+		}
+	}
 }
 
 static void

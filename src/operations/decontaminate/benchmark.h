@@ -40,7 +40,8 @@ typedef struct Benchmark
 	size_t nwords;
 	int32 ntexts;
 	BenchmarkText *texts;
-	int32 stock_phrases; /* the texts that match nothing, since all their words are common */
+	int32
+		stock_phrases; /* the texts that match nothing, since they open many and tell none apart */
 	size_t ncommon;
 	uint64 *common_words; /* sorted: those that too many texts hold to tell one from another */
 } Benchmark;

@@ -62,7 +62,7 @@ curate_benchmark_final(PG_FUNCTION_ARGS)
 		ereport(NOTICE,
 				errmsg("%d of %lld target texts are stock phrases and match nothing", stock_phrases,
 					   ntexts),
-				errdetail("They are short, and many texts of the target have each of their words."),
+				errdetail("They have only common words, and several longer texts open with them."),
 				errhidecontext(true));
 	return end_varlena(&packed);
 }

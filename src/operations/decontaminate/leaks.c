@@ -95,11 +95,18 @@ list_ids(NumberSet texts, Leaks *leaks)
 	leaks->nids = Min(count, MAX_MATCHED_IDS);
 }
 
+static void
+search_words(WordHashes words, Matches *matches)
+{
+	find_runs(cache.runs, words, matches);
+	if (cache.overlaps != NULL)
+		find_overlaps(cache.overlaps, words, matches);
+}
+
 Leaks
 find_leaks(Bytes packed_benchmark, Bytes document)
 {
 	Matches matches = {0};
-	WordHashes words;
 	Leaks leaks;
 
 	if (!cache.ready || cache.digest != benchmark_digest(packed_benchmark))
@@ -108,10 +115,11 @@ find_leaks(Bytes packed_benchmark, Bytes document)
 	/* An error in the search may leave the indexes half changed. */
 	cache.ready = false;
 	document = strip_typography(document).text;
-	words = hash_quoted_words(document.data, document.size);
-	find_runs(cache.runs, words, &matches);
-	if (cache.overlaps != NULL)
-		find_overlaps(cache.overlaps, words, &matches);
+	search_words(hash_quoted_words(document.data, document.size), &matches);
+
+	/* The missing word may have been joined to an "s" that was no possessive. */
+	if (matches.last == 0 && matches.near_miss)
+		search_words(hash_words(document.data, document.size), &matches);
 	cache.ready = true;
 
 	leaks = (Leaks){.found = matches.last > 0,

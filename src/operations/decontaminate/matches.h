@@ -18,6 +18,7 @@ typedef struct Matches
 {
 	NumberSet texts; /* those that a match points to, which a shared preamble does not */
 	double overlap;	 /* the best with any text */
+	bool near_miss;	 /* did an overlap fail only for want of a telling word? */
 
 	/* The words of the document, from first to before last, that show a match. Zero if none. */
 	int32 first;

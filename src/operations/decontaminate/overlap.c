@@ -205,7 +205,7 @@ list_hits(Search *search, WordHashes words)
 
 			places[count] = first + i;
 			hashes[count] = hash;
-			count += filter_may_have(filter, hash);
+			count += filter_may_have(filter, hash) ? 1 : 0;
 		}
 		postings_prefetch(&grams, hashes, count);
 
@@ -365,7 +365,10 @@ measure_cluster(const Search *search, int32 text)
 			weight += count_hit(index, left++, -1);
 		if ((double) weight / (double) item->total_weight >= index->benchmark->rules.overlap &&
 			!has_telling_words(search, text, left, right, &telling))
+		{
+			search->matches->near_miss = true;
 			continue;
+		}
 		result.most = Max(result.most, weight);
 		if (anchor->gram.count == index->fewest_holders[text])
 			result.at_rarest = Max(result.at_rarest, weight);
