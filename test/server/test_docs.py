@@ -55,7 +55,9 @@ def prepare(db, script):
     if re.search(r"curate\.(classify|predict)", script):
         create_classifier(db, "languages", ["en", "de", "fr"])
         create_classifier(db, "quality")
-        db.execute("CREATE TABLE pages AS SELECT id, text, topic AS url, day AS crawl FROM docs")
+        db.execute("""CREATE TABLE pages AS
+                      SELECT id, text, jsonb_build_object('url', topic) AS meta, day AS crawl
+                      FROM docs""")
 
 
 def with_losses(script):
