@@ -4,24 +4,21 @@ CREATE FUNCTION curate_internal.imprint_agg_step(internal, text, curate.unigram,
     RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_imprint_agg_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.imprint_agg_step(internal, text, curate.unigram, bigint) IS
-    'aggregate transition function';
 
+-- The imprint of the first so many words of each text, or of all if that is NULL.
 CREATE AGGREGATE curate_internal.first_words_agg(text text, target curate.unigram, most bigint) (
     SFUNC = curate_internal.imprint_agg_step, STYPE = internal, SSPACE = 262144,
     FINALFUNC = curate_internal.imprint_final, COMBINEFUNC = curate_internal.imprint_combine,
     SERIALFUNC = curate_internal.imprint_serialize,
     DESERIALFUNC = curate_internal.imprint_deserialize, PARALLEL = SAFE);
-COMMENT ON AGGREGATE curate_internal.first_words_agg(text, curate.unigram, bigint) IS
-    'the imprint of the first so many words of each text, or of all if that is NULL';
 
+-- Unigram cross-entropy on a part of an imprint's target.
 CREATE FUNCTION curate_internal.uce_on_part(imprint curate.imprint, part curate.unigram)
     RETURNS float8
     AS 'MODULE_PATHNAME', 'curate_uce_on_part'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.uce_on_part(curate.imprint, curate.unigram) IS
-    'unigram cross-entropy on a part of an imprint''s target';
 
+-- The words of each group of a target relation.
 CREATE FUNCTION curate_internal.target_parts(
     target regclass, group_by text, tokenizer text, OUT names text[], OUT parts curate.unigram[])
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -46,11 +43,10 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.target_parts(regclass, text, text) IS
-    'the words of each group of a target relation';
 
--- The rows of a source are taken in the order of their places, and the last is cut short. By
--- default all give as many words as the smallest has, leaving aside those that are tiny beside the rest.
+-- The size of each source, and the row and word at which it has given so many words. The rows of a
+-- source are taken in the order of their places, and the last is cut short. By default all give as
+-- many words as the smallest has, leaving aside those that are tiny beside the rest.
 CREATE FUNCTION curate_internal.equal_cuts(
     rows_sql text, tokenizer text, INOUT words bigint, OUT sources jsonb, OUT cuts jsonb)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -88,9 +84,8 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.equal_cuts(text, text, bigint) IS
-    'the size of each source, and the row and word at which it has given so many words';
 
+-- Says which sources are too small to be compared.
 CREATE FUNCTION curate_internal.report_sizes(sources jsonb, words bigint)
     RETURNS void
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -111,11 +106,10 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION curate_internal.report_sizes(jsonb, bigint) IS
-    'says which sources are too small to be compared';
 
--- The function is stable, so both passes see the same rows. Documents lie in TOAST, so the size of
--- a table says nothing of whether workers pay.
+-- The work of compare, in PL/pgSQL, where an argument cannot share its name with a column. The
+-- function is stable, so both passes see the same rows. Documents lie in TOAST, so the size of a
+-- table says nothing of whether workers pay.
 CREATE FUNCTION curate_internal.compare(
     corpus regclass, target regclass, group_by text, target_group_by text, words numeric,
     seed bigint, tokenizer text, id_column text, text_column text)
@@ -182,9 +176,6 @@ BEGIN
               curate.to_unigram('', curate.tokenizer(whole));
 END
 $$;
-COMMENT ON FUNCTION curate_internal.compare(
-    regclass, regclass, text, text, numeric, bigint, text, text, text) IS
-    'the work of compare, in PL/pgSQL, where an argument cannot share its name with a column';
 
 CREATE FUNCTION curate.compare(
     corpus regclass, target regclass, group_by text, target_group_by text DEFAULT NULL,

@@ -4,29 +4,25 @@ CREATE FUNCTION curate_internal.benchmark_step(internal, text, integer, integer,
     RETURNS internal
     AS 'MODULE_PATHNAME', 'curate_benchmark_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.benchmark_step(internal, text, integer, integer, float8, text)
-    IS 'aggregate transition function';
 
 CREATE FUNCTION curate_internal.benchmark_final(internal) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_benchmark_final'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION curate_internal.benchmark_final(internal) IS 'aggregate final function';
 
+-- The words of a target, packed with the rules for matching them.
 CREATE AGGREGATE curate_internal.benchmark(
     text text, ngram integer, min_words integer, overlap float8, id text) (
     SFUNC = curate_internal.benchmark_step, STYPE = internal, SSPACE = 4194304,
     FINALFUNC = curate_internal.benchmark_final, PARALLEL = RESTRICTED);
-COMMENT ON AGGREGATE curate_internal.benchmark(text, integer, integer, float8, text) IS
-    'the words of a target, packed with the rules for matching them';
 
+-- What a document shares with a target.
 CREATE TYPE curate_internal.leaks AS (
     text_hash uuid,
     overlap float8,
     matched text,
     matched_ids text[]);
-COMMENT ON TYPE curate_internal.leaks IS 'what a document shares with a target';
 
+-- Searches a document for a target.
 CREATE FUNCTION curate_internal.find_leaks(text text, benchmark bytea) RETURNS curate_internal.leaks
     AS 'MODULE_PATHNAME', 'curate_leaks'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 1000;
-COMMENT ON FUNCTION curate_internal.find_leaks(text, bytea) IS 'searches a document for a target';
