@@ -29,7 +29,7 @@ CREATE FUNCTION curate_internal.send_to_shards(job curate_internal.job, classifi
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    served oid[] := '{}';
+    served oid[] := ARRAY[]::oid[];
     part pg_foreign_table;
 BEGIN
     FOR part IN SELECT * FROM pg_foreign_table f WHERE f.ftrelid = ANY ((job.plan).parts) LOOP

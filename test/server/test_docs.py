@@ -50,6 +50,10 @@ def prepare(db, script):
     for table, (columns, content) in presupposed_tables().items():
         if not re.search(rf"CREATE TABLE {table}\b", script):
             create(db, table, columns, content)
+    if "compare_runs('doc_losses'" in script and "create_loss_table" not in script:
+        db.execute("""SELECT curate.create_loss_table('docs', 'doc_losses');
+                      INSERT INTO doc_losses (run, step, id, loss, correct)
+                      SELECT r, 1, id, 1, true FROM docs, unnest('{focused,plain}'::text[]) r""")
     if re.search(r"\bsource <> ", script):
         db.execute("ALTER TABLE docs ADD IF NOT EXISTS source text DEFAULT 'web'")
     if re.search(r"curate\.(classify|predict)", script):

@@ -166,7 +166,7 @@ def test_a_value_at_its_limit(db):
         return " ".join(["the", "and", *(f"w{n:02}{'#' * (n < hashes)}" for n in range(words - 2))])
 
     def lines(punctuated):
-        return "\n".join(f"line {n:030}{'.' * (n < punctuated)}" for n in range(25))
+        return "\n".join(f"a line of words {n:030}{'.' * (n < punctuated)}" for n in range(25))
 
     create(db, "docs", "id int, text text", enumerate([text(50, 5), text(49, 0), text(50, 6)]))
     operate(db, "filter", "docs", "good", presets="{gopher}")

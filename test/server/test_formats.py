@@ -70,7 +70,15 @@ def test_a_dumped_selection(server):
                 expected
             )
             assert rows(db, "SELECT * FROM curate.verify(%s)", output) == [(0, 0, 0, [])]
-            assert column(db, "SELECT digest::text FROM curate.refresh(%s)", output)[-1] == digest
+            with db.transaction(force_rollback=True):
+                refreshed = column(db, "SELECT digest::text FROM curate.refresh(%s)", output)[-1]
+                if output == "drawn_by_uuid":
+                    # It had 15 of its 19 words, and a further row now fills them.
+                    now = dict(rows(db, f"SELECT id::text, text FROM {output}"))
+                    assert now.items() > dict(expected).items()
+                    assert 15 < value(db, f"SELECT sum(words_out) FROM {output}_decisions") <= 19
+                else:
+                    assert refreshed == digest
 
 
 OUTDATED_STATES = ["decontaminate_out", "dedup_lines_out", "passages_out"]

@@ -75,7 +75,7 @@ def test_column_privileges(keeper, guest):
 def test_row_security_of_the_source(keeper, guest, label):
     keeper.execute("CREATE TABLE visible AS SELECT * FROM docs WHERE id % 2 = 0")
     expected = run(keeper, label, "visible", "expected")
-    keeper.execute("""GRANT SELECT ON docs, target, losses TO guest;
+    keeper.execute("""GRANT SELECT ON docs, target, losses, classifier TO guest;
                       ALTER TABLE docs ENABLE ROW LEVEL SECURITY;
                       CREATE POLICY even ON docs USING (id % 2 = 0)""")
     if keeper.info.server_version < 150000:

@@ -59,7 +59,7 @@ def test_one_shot_keeps_what_the_formula_keeps(real, shared_data, name, unit):
 
 @pytest.mark.parametrize(("unit", "bar"), [("line", 10.87), ("document", 11.02)])
 def test_greedy_lowers_uce_on_held_out_rows(real, unit, bar):
-    options = {"keep": 0.2, "unit": unit, "tokenizer": "simple"}
+    options = {"keep": 0.2, "unit": unit, "method": "greedy", "tokenizer": "simple"}
     summary = operate(real, "uce_filter", "dclm", "fitted", "chosen", **options)
     assert 0.199 < summary.words_out / summary.words_in <= 0.2
     assert summary.uce_after == uce(real, "chosen", "fitted")

@@ -53,7 +53,6 @@ def create_corpus(db, count=600, key="bigint"):
         [(*each, each[1] < 2) for each in losses],
     )
     create_classifier(db, "classifier")
-    db.execute("GRANT SELECT ON classifier TO PUBLIC")
 
 
 def statement(label, corpus="docs", output="chosen"):

@@ -420,6 +420,9 @@ curate_listed_prices(PG_FUNCTION_ARGS)
 	PriceList list = price_list_read(GETARG_BYTES(0));
 
 	begin_rows(fcinfo);
+	/* A corpus without words has no cuts, and gave the fit nothing to go by. */
+	if (list.groups.count == 0)
+		return (Datum) 0;
 	for (const WordCount *word = list.words; word < list.words + list.nwords; word++)
 	{
 		Datum values[2];
