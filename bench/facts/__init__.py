@@ -1,1 +1,1 @@
-"""Does pruning by loss let a small model memorise more facts? See docs/results.md."""
+"""Does a small model learn more facts with focus? See docs/results.md."""

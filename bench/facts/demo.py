@@ -1,14 +1,23 @@
-"""Train a tiny transformer on a phone book, with and without pruning by the server in PG*."""
+"""Train a tiny transformer on a phone book, with and without focus, through the server in PG*."""
 
 import sys
 
 import psycopg
 
-from bench.facts.corpora import PEOPLE
-from bench.facts.training import ROUNDS, Run, train
+from bench.facts.phone_book import PhoneBook
+from bench.facts.runs import ROUNDS, Outcome, Run, use_one_thread, workspace
 
-# For each β, the best of the rates that `make bench-facts` tries without pruning.
-UNPRUNED_RATES = {0.5: 0.064, 1.0: 0.032}
+BOOK = PhoneBook(people=1600, beta=1)
+# Plain training has the best of the rates that `make bench-facts` tries.
+RATE, PLAIN_RATE = 0.016, 0.032
+
+
+def show(name: str, run: Run) -> Outcome:
+    print(f"  {name:<44}", end="", flush=True)
+    with workspace("") as db:
+        found = BOOK.outcome(run, db, "")
+    print(f"{found.right:>5} right answers")
+    return found
 
 
 def main() -> None:
@@ -18,23 +27,15 @@ def main() -> None:
     except psycopg.Error as error:
         sys.exit(f"cannot use the server that the PG* variables name: {error}")
 
+    use_one_thread()
     print(
-        f"\nA phone book lists {PEOPLE:,} people, some in far more rows than others. That is"
-        "\nfour times what the model can hold. With pruning, its losses go to PostgreSQL"
-        f"\n{ROUNDS} times, and curate.prune picks the rows to train on next."
+        f"\nA phone book lists {BOOK.people:,} people, some in far more rows than others. That is"
+        f"\nfour times what the model can hold. Its losses go to PostgreSQL {ROUNDS} times, and"
+        "\ncurate.focus reads from them how many people to train on next, and which.\n"
     )
-    for beta, rate in UNPRUNED_RATES.items():
-        runs = {
-            "no pruning": Run(beta, seed=1, rate=rate),
-            "a fixed random set of people": Run(
-                beta, seed=1, prune="rounds", method="head", rank="fact noise", capacity=0.8
-            ),
-            "pruned by loss": Run(beta, seed=1, prune="rounds", narrow=True),
-        }
-        print(f"\n{f'Person i has rows in proportion to i^-{beta:g}':<44}steps  facts memorised")
-        for name, run in runs.items():
-            print(f"  {name:<40} {run.steps:>6,}", end="", flush=True)
-            print(f"{train(run, dsn='').facts:>17.0f}")
+    focused = show("with focus", Run(1, "focus", RATE))
+    show("plain training", Run(1, "plain", PLAIN_RATE))
+    show("as many people as focus chose, at random", Run(1, "random", RATE, focused.chosen))
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 HEAD_WIDTH = 4
-# Up to so many positions, plain products are faster than PyTorch's attention kernel.
-SHORT_CONTEXT = 16
 
 
 @dataclass(frozen=True)
@@ -45,20 +43,18 @@ class Transformer(nn.Module):
     def size(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
-    def forward(self, tokens: Tensor, weights: Tensor) -> Tensor:
-        """Sum each row's token losses, with a weight for every token but the first."""
-        used = weights.any(dim=0).nonzero()
-        first, end = int(used[0]), int(used[-1]) + 1
-        tokens, weights = tokens.T[: end + 1], weights.T[first:end]
-
-        x = self.token.index_select(1, tokens[:-1].flatten()).unflatten(1, (end, -1))
-        x = x + self.position[:, :end, None]
+    def forward(self, tokens: Tensor, answer: int) -> tuple[Tensor, Tensor]:
+        """Return the loss of each row's last `answer` tokens, and whether all are the likeliest."""
+        tokens = tokens.T
+        x = self.token.index_select(1, tokens[:-1].flatten()).unflatten(1, (len(tokens) - 1, -1))
+        x = x + self.position[:, :, None]
         q, k, v = _linear(self.qkv, _norm(x)).unflatten(0, (3, HEAD_WIDTH, -1))
-        x = x[:, first:] + _linear(self.mix, _attend(q[:, :, first:], k, v))
+        x = x[:, -answer:] + _linear(self.mix, _attend(q[:, :, -answer:], k, v))
         x = x + _linear(self.down, _linear(self.up, _norm(x)).relu())
-        logits = _linear(self.head, _norm(x))
-        losses = functional.cross_entropy(logits[None], tokens[None, first + 1 :], reduction="none")
-        return (losses[0] * weights).sum(dim=0)
+        logits, wanted = _linear(self.head, _norm(x)), tokens[-answer:]
+        losses = functional.cross_entropy(logits[None], wanted[None], reduction="none")[0]
+        likeliest = logits.detach().amax(dim=0) == logits.detach().gather(0, wanted[None])[0]
+        return losses.sum(dim=0), likeliest.all(dim=0)
 
 
 def _linear(matrix: Tensor, x: Tensor) -> Tensor:
@@ -73,10 +69,7 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """Each is feature × head × position × row. The queries are those of the last positions."""
     asking, known = queries.shape[2], keys.shape[2]
     future = torch.full((known, known), -torch.inf).triu(1)[-asking:]
-    if known > SHORT_CONTEXT:
-        q, k, v = (part.permute(3, 1, 2, 0).contiguous() for part in (queries, keys, values))
-        attended = functional.scaled_dot_product_attention(q, k, v, future)
-        return attended.permute(3, 1, 2, 0).flatten(0, 1)
+    # For so few positions, plain products are faster than PyTorch's attention kernel.
     scores = future[:, :, None]
     for query, key in zip(queries * HEAD_WIDTH**-0.5, keys, strict=True):
         scores = scores.addcmul(query[:, :, None], key[:, None])
