@@ -57,6 +57,20 @@ def test_chats_under_one_name_or_another(command, write, table):
     assert stored(table) == [(TEXT, CHAT)] * 2
 
 
+@pytest.mark.parametrize("how", ["absent", "null", "csv", "late text"])
+def test_chats_among_plain_texts(command, write, table, how):
+    plain, chat = {"text": "Salt."}, {"messages": CHAT}
+    name, content = {
+        "absent": ("a.jsonl", [chat, plain]),
+        "null": ("a.jsonl", [chat | {"text": None}, plain | {"messages": None}]),
+        "csv": ("a.csv", 'text,messages\n,"{}"\nSalt.,\n'.format(str(CHAT).replace('"', '""'))),
+        "late text": ("a.jsonl", [chat] * 300 + [plain]),
+    }[how]
+    command("load", "docs", write(name, content))
+    rows = [(text, chat_turns.find(meta)) for _, text, meta in table()]
+    assert rows[-2:] == [(TEXT, CHAT), ("Salt.", None)]
+
+
 def test_paths_go_through_a_list_turn_by_turn(command, write, table):
     path = write("a.jsonl", [{"conversation": PAIRS}])
     options = "--text-field conversation.human --text-field conversation.assistant"

@@ -105,8 +105,8 @@ def choose(sample: Sequence[Record], options: LoadOptions, export: Manifest | No
         if column in ("id", "text", "meta"):
             raise CurateError(f'--column {name}: every table has a column "{column}" already')
         columns[column] = spelled(sample, name) or name
-    kin = next((kin for kin in (sum(TEXT_NAMES, ()), chat_turns.FIELDS) if text[0] in kin), ())
-    spares = () if wanted else tuple(name for name in kin if name not in text)
+    usual = sum(TEXT_NAMES, chat_turns.FIELDS)
+    spares = () if wanted or text[0] not in usual else tuple(n for n in usual if n not in text)
     return Fields(text, id_field, columns, spares)
 
 

@@ -60,7 +60,7 @@ class RowMaker:
     def __call__(self, record: Record) -> Sequence[Any]:
         row = []
         repaired = False
-        if self._fields.spares and record.get(self._fields.text[0]) is None:
+        if self._fields.spares and record.get(self._fields.text[0]) in (None, ""):
             self._take_spare(record)
         for name in self._may_be_encoded:
             _decode_chat(record, name)
@@ -82,9 +82,18 @@ class RowMaker:
         return row
 
     def _take_spare(self, record: Record) -> None:
+        text = self._fields.text[0]
         for name in self._fields.spares:
-            if isinstance(record.get(name), str) or chat_turns.is_chat(record.get(name)):
-                record[self._fields.text[0]] = record.pop(name)
+            if name in chat_turns.FIELDS and text not in chat_turns.FIELDS:
+                _decode_chat(record, name)
+                if chat_turns.is_chat(chat := record.get(name)):
+                    # The turns stay in their own field, and so reach `meta`.
+                    record[text] = " ".join(filter(None, _pieces(chat)))
+                    return
+            elif record.get(text) is None and (
+                isinstance(record.get(name), str) or chat_turns.is_chat(record.get(name))
+            ):
+                record[text] = record.pop(name)
                 return
 
     def _id(self, record: Record) -> Any:

@@ -69,6 +69,8 @@ class RecordSource:
                     advice = f"its fields are {', '.join(record)}"
                     if corpus.find_facts and field == spans:
                         advice = "write it with pg-curate export --find-facts"
+                    elif chat_turns.find(dict(record)):
+                        advice = "pg-curate load gives each of its chats an id and a text"
                     raise CurateError(f'{name} has no field "{field}"; {advice}')
             if (text := record[corpus.text_column]) not in (None, ""):
                 masked, weighted, weights = map(record.get, _ATTACHMENTS)

@@ -80,6 +80,7 @@ def test_masked_spans_come_through_a_chain_and_an_export(marked_docs, cli):
     ("record", "message"),
     [
         ({"id": 1, "body": "a"}, 'no field "text"; its fields are id, body'),
+        ({"messages": [{"role": "user", "content": "a"}]}, 'no field "id"; pg-curate load gives'),
         ({"id": None, "text": "a"}, "an id must be"),
         ({"id": 7, "text": 5}, "row 7: its text is of type int"),
         ({"id": 7, "text": "<|start_of_fact|>a"}, "row 7: the fact at"),
