@@ -53,8 +53,8 @@ BEGIN
     by_span := nspans > 0;
     nfacts := CASE WHEN by_span THEN nspans ELSE nfacts END;
     IF nfacts < nlosses THEN
-        RAISE NOTICE 'ranking the losses of %, and ignoring % others',
-            CASE WHEN by_span THEN 'spans' ELSE 'answers' END, nlosses - nfacts;
+        RAISE NOTICE 'ranking only the losses of %, which are % of %',
+            CASE WHEN by_span THEN 'spans' ELSE 'answers' END, nfacts, nlosses;
     END IF;
 
     judged := curate_internal.drive_focus(

@@ -177,7 +177,7 @@ def test_losses_that_are_passed_over_are_counted(docs):
     docs.execute(f"INSERT INTO {LOSS_COLUMNS} SELECT 'r', 2, id, NULL, 0, 9, NULL FROM docs")
     with messages(docs) as said:
         assert focus(docs).rows_out == 11
-    assert said == ["NOTICE: ranking the losses of answers, and ignoring 100 others"]
+    assert said == ["NOTICE: ranking only the losses of answers, which are 100 of 200"]
 
 
 def test_beyond_work_mem(docs):
