@@ -21,7 +21,12 @@ pytest.importorskip("resiliparse")
 
 ENGLISH = ["the", "of", "and", "to", "with", "that"]
 GERMAN = ["der", "von", "und", "mit", "ist", "das"]
-NOUNS = [a + b + c for a in ("ma", "lo", "pin", "sur", "tel") for b in "bdgkmrst" for c in "aeiou"]
+NOUNS = [
+    a + b + c
+    for a in ("ma", "lo", "pin", "sur", "tel")
+    for b in "bdgkmrst"
+    for c in "aeiou"
+]
 QUESTION = "Which gas do green plants take from the air when they make sugar in bright sunlight?"
 ADDRESS = "maria.keller@fastmail.com"
 
@@ -50,7 +55,9 @@ def article(name, small_words=ENGLISH, merit=20, extra=""):
         + f" {keyword} {rng.choice(NOUNS)}."
         for keyword in keywords
     ]
-    return [" ".join(sentences[n : n + 4]) for n in range(0, 20, 4)] + [extra] * bool(extra)
+    return [" ".join(sentences[n : n + 4]) for n in range(0, 20, 4)] + [extra] * bool(
+        extra
+    )
 
 
 def crawl():
@@ -58,10 +65,15 @@ def crawl():
     contact = f"Write to {ADDRESS} with any question about the article."
     pages = {f"en/{n}": article(n, merit=n, extra=contact) for n in range(21)}
     pages["de/0"] = article("de", GERMAN, extra=contact)
-    pages["copy"] = [*pages["en/20"], "The page was last changed in the spring of that year."]
+    pages["copy"] = [
+        *pages["en/20"],
+        "The page was last changed in the spring of that year.",
+    ]
     pages["leak"] = article("leak", extra=QUESTION)
     pages["short"] = ["Welcome to the river of the day, and to nothing else at all."]
-    urls = {f"https://example.org/{name}": paragraphs for name, paragraphs in pages.items()}
+    urls = {
+        f"https://example.org/{name}": paragraphs for name, paragraphs in pages.items()
+    }
     return urls | {"https://spam.example/spam": article("spam", merit=0)}
 
 
@@ -72,20 +84,25 @@ def _files(write):
         for url, paragraphs in list(crawl().items())[number::2]:
             body = "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)
             html = f"<html><body><nav><a href=/>Home</a></nav><article>{body}</article></html>"
-            headers = StatusAndHeaders("200 OK", [("Content-Type", "text/html")], "HTTP/1.1")
+            headers = StatusAndHeaders(
+                "200 OK", [("Content-Type", "text/html")], "HTTP/1.1"
+            )
             writer.write_record(
                 writer.create_warc_record(
                     url, "response", io.BytesIO(html.encode()), http_headers=headers
                 )
             )
         write(f"crawl/{number}.warc.gz", writer.get_contents())
-    write("arc_easy.jsonl", [{"id": "q1", "question": QUESTION, "choices": ["air", "soil"]}])
+    write(
+        "arc_easy.jsonl",
+        [{"id": "q1", "question": QUESTION, "choices": ["air", "soil"]}],
+    )
     write("lid.176.ftz", keyword_model(en="the", de="der"))
     write("quality.bin", keyword_model(hq="river", lq="casino"))
 
 
 def dropped(db, output):
-    query = f"""SELECT split_part(url, '/', 4) FROM {output}_decisions JOIN pages USING (id)
+    query = f"""SELECT split_part(meta ->> 'url', '/', 4) FROM {output}_decisions JOIN pages USING (id)
                 WHERE NOT kept ORDER BY 1"""
     return column(db, query)
 
@@ -93,9 +110,12 @@ def dropped(db, output):
 def check_export(records, db):
     """The records are the best rows, with their copies, and have nothing private."""
     assert all(ADDRESS not in json.dumps(record) for record in records)
-    assert all("Write to" in record["text"] and "Home" not in record["text"] for record in records)
-    copies = Counter(record["url"] for record in records)
-    ranked = rows(db, "SELECT url, quality_score FROM rated ORDER BY 2 DESC")
+    assert all(
+        "Write to" in record["text"] and "Home" not in record["text"]
+        for record in records
+    )
+    copies = Counter(record["meta"]["url"] for record in records)
+    ranked = rows(db, "SELECT meta ->> 'url', quality_score FROM rated ORDER BY 2 DESC")
     kept = [score for url, score in ranked if url in copies]
     assert min(kept) >= max(score for url, score in ranked if url not in copies)
     assert len(kept) == pytest.approx(0.6 * len(ranked), abs=1)
@@ -103,10 +123,11 @@ def check_export(records, db):
 
 
 def test_every_operation_in_one_chain(command, db, write):
-    command(
-        "load", "pages", "crawl/*.warc.gz", "--set", "source=web", "--column", "url", "--jobs", 2
+    command("load", "pages", "crawl/*.warc.gz", "--set", "source=web", "--jobs", 2)
+    write(
+        "bench.jsonl",
+        [{"text": f"{QUESTION} {' '.join(NOUNS[:50])}", "question": QUESTION}],
     )
-    write("bench.jsonl", [{"text": f"{QUESTION} {' '.join(NOUNS[:50])}", "question": QUESTION}])
     command("load", "bench", "bench.jsonl")
     command("load-classifier", "languages", "lid.176.ftz")
     command("load-classifier", "quality", "quality.bin")
@@ -115,10 +136,13 @@ def test_every_operation_in_one_chain(command, db, write):
     assert dropped(db, "single") in (["copy"], ["en"])
     assert dropped(db, "fair") == ["leak"]
     assert 9 <= dropped(db, "close").count("en") <= 12
-    assert column(db, "SELECT split_part(url, '/', 4) FROM close WHERE lang <> 'en'") == ["de"]
+    foreign = "SELECT split_part(meta ->> 'url', '/', 4) FROM close WHERE lang <> 'en'"
+    assert column(db, foreign) == ["de"]
 
     command("export", "best", "best.jsonl")
-    check_export([json.loads(line) for line in Path("best.jsonl").read_text().splitlines()], db)
+    check_export(
+        [json.loads(line) for line in Path("best.jsonl").read_text().splitlines()], db
+    )
     command("report", "best", "best.html")
     assert ADDRESS not in Path("best.html").read_text()
 
@@ -139,5 +163,7 @@ def test_the_tutorial(command, db):
     assert dropped(db, "good") == ["de", "short", "spam"]
     assert dropped(db, "single") in (["copy"], ["en"])
     assert dropped(db, "fair") == ["leak"]
-    lines = b"".join(zstd.decompress(path.read_bytes()) for path in Path().glob("best*.zst"))
+    lines = b"".join(
+        zstd.decompress(path.read_bytes()) for path in Path().glob("best*.zst")
+    )
     check_export([json.loads(line) for line in lines.splitlines()], db)

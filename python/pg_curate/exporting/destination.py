@@ -89,7 +89,7 @@ class Destination(ABC):
                 if exists(system, f"{folder}/{name}"):
                     system.delete_file(f"{folder}/{name}")
             system.delete_file(replaced)
-        for name in self._own(listing, ready):
+        for name in sorted(self._own(listing, ready)):
             if exists(system, f"{staged}/{name}"):
                 move(f"{staged}/{name}", f"{folder}/{name}")
         move(ready, visible)
