@@ -40,8 +40,8 @@ def compare_copies(db: Connection, folder: Path, rows: list[Row]) -> Result:
     from datatrove.pipeline.readers import JsonlReader
     from datatrove.utils.logging import logger
 
-    def content(document: Document) -> str:
-        return document.text
+    def content(document: Document) -> bytes:
+        return document.text.encode()
 
     def deduplicate() -> None:
         read = JsonlReader(str(folder / "text")).run
