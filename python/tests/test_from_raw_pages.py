@@ -102,8 +102,8 @@ def _files(write):
 
 
 def dropped(db, output):
-    query = f"""SELECT split_part(meta ->> 'url', '/', 4) FROM {output}_decisions JOIN pages USING (id)
-                WHERE NOT kept ORDER BY 1"""
+    query = f"""SELECT split_part(meta ->> 'url', '/', 4) FROM {output}_decisions
+                JOIN pages USING (id) WHERE NOT kept ORDER BY 1"""
     return column(db, query)
 
 
