@@ -21,12 +21,7 @@ pytest.importorskip("resiliparse")
 
 ENGLISH = ["the", "of", "and", "to", "with", "that"]
 GERMAN = ["der", "von", "und", "mit", "ist", "das"]
-NOUNS = [
-    a + b + c
-    for a in ("ma", "lo", "pin", "sur", "tel")
-    for b in "bdgkmrst"
-    for c in "aeiou"
-]
+NOUNS = [a + b + c for a in ("ma", "lo", "pin", "sur", "tel") for b in "bdgkmrst" for c in "aeiou"]
 QUESTION = "Which gas do green plants take from the air when they make sugar in bright sunlight?"
 ADDRESS = "maria.keller@fastmail.com"
 
@@ -55,9 +50,7 @@ def article(name, small_words=ENGLISH, merit=20, extra=""):
         + f" {keyword} {rng.choice(NOUNS)}."
         for keyword in keywords
     ]
-    return [" ".join(sentences[n : n + 4]) for n in range(0, 20, 4)] + [extra] * bool(
-        extra
-    )
+    return [" ".join(sentences[n : n + 4]) for n in range(0, 20, 4)] + [extra] * bool(extra)
 
 
 def crawl():
@@ -65,15 +58,10 @@ def crawl():
     contact = f"Write to {ADDRESS} with any question about the article."
     pages = {f"en/{n}": article(n, merit=n, extra=contact) for n in range(21)}
     pages["de/0"] = article("de", GERMAN, extra=contact)
-    pages["copy"] = [
-        *pages["en/20"],
-        "The page was last changed in the spring of that year.",
-    ]
+    pages["copy"] = [*pages["en/20"], "The page was last changed in the spring of that year."]
     pages["leak"] = article("leak", extra=QUESTION)
     pages["short"] = ["Welcome to the river of the day, and to nothing else at all."]
-    urls = {
-        f"https://example.org/{name}": paragraphs for name, paragraphs in pages.items()
-    }
+    urls = {f"https://example.org/{name}": paragraphs for name, paragraphs in pages.items()}
     return urls | {"https://spam.example/spam": article("spam", merit=0)}
 
 
@@ -84,19 +72,14 @@ def _files(write):
         for url, paragraphs in list(crawl().items())[number::2]:
             body = "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)
             html = f"<html><body><nav><a href=/>Home</a></nav><article>{body}</article></html>"
-            headers = StatusAndHeaders(
-                "200 OK", [("Content-Type", "text/html")], "HTTP/1.1"
-            )
+            headers = StatusAndHeaders("200 OK", [("Content-Type", "text/html")], "HTTP/1.1")
             writer.write_record(
                 writer.create_warc_record(
                     url, "response", io.BytesIO(html.encode()), http_headers=headers
                 )
             )
         write(f"crawl/{number}.warc.gz", writer.get_contents())
-    write(
-        "arc_easy.jsonl",
-        [{"id": "q1", "question": QUESTION, "choices": ["air", "soil"]}],
-    )
+    write("arc_easy.jsonl", [{"id": "q1", "question": QUESTION, "choices": ["air", "soil"]}])
     write("lid.176.ftz", keyword_model(en="the", de="der"))
     write("quality.bin", keyword_model(hq="river", lq="casino"))
 
@@ -110,10 +93,7 @@ def dropped(db, output):
 def check_export(records, db):
     """The records are the best rows, with their copies, and have nothing private."""
     assert all(ADDRESS not in json.dumps(record) for record in records)
-    assert all(
-        "Write to" in record["text"] and "Home" not in record["text"]
-        for record in records
-    )
+    assert all("Write to" in record["text"] and "Home" not in record["text"] for record in records)
     copies = Counter(record["meta"]["url"] for record in records)
     ranked = rows(db, "SELECT meta ->> 'url', quality_score FROM rated ORDER BY 2 DESC")
     kept = [score for url, score in ranked if url in copies]
@@ -124,10 +104,7 @@ def check_export(records, db):
 
 def test_every_operation_in_one_chain(command, db, write):
     command("load", "pages", "crawl/*.warc.gz", "--set", "source=web", "--jobs", 2)
-    write(
-        "bench.jsonl",
-        [{"text": f"{QUESTION} {' '.join(NOUNS[:50])}", "question": QUESTION}],
-    )
+    write("bench.jsonl", [{"text": f"{QUESTION} {' '.join(NOUNS[:50])}", "question": QUESTION}])
     command("load", "bench", "bench.jsonl")
     command("load-classifier", "languages", "lid.176.ftz")
     command("load-classifier", "quality", "quality.bin")
@@ -140,9 +117,7 @@ def test_every_operation_in_one_chain(command, db, write):
     assert column(db, foreign) == ["de"]
 
     command("export", "best", "best.jsonl")
-    check_export(
-        [json.loads(line) for line in Path("best.jsonl").read_text().splitlines()], db
-    )
+    check_export([json.loads(line) for line in Path("best.jsonl").read_text().splitlines()], db)
     command("report", "best", "best.html")
     assert ADDRESS not in Path("best.html").read_text()
 
@@ -163,7 +138,5 @@ def test_the_tutorial(command, db):
     assert dropped(db, "good") == ["de", "short", "spam"]
     assert dropped(db, "single") in (["copy"], ["en"])
     assert dropped(db, "fair") == ["leak"]
-    lines = b"".join(
-        zstd.decompress(path.read_bytes()) for path in Path().glob("best*.zst")
-    )
+    lines = b"".join(zstd.decompress(path.read_bytes()) for path in Path().glob("best*.zst"))
     check_export([json.loads(line) for line in lines.splitlines()], db)
