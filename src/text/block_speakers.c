@@ -88,7 +88,7 @@ starts_with_label(const Document *document, const Line *line)
 
 	if (!continues(document, line) &&
 		(!has(line, SIGN_OPENS) || *text.start == '*' || *text.start == '#' ||
-		 (stretch_size(text) > 2 && is_capital(text.start[1]) && is_capital(text.start[2]))))
+		 (stretch_size(text) > 2 && is_upper(text.start[1]) && is_upper(text.start[2]))))
 		return true;
 	for (const char *at = text.start; at < end; at += CHUNK_BYTES)
 	{

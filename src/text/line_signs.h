@@ -8,6 +8,8 @@
 #include <emmintrin.h>
 #endif
 
+#include "text/ascii.h"
+
 #define SIGN_INDENTED 0x0001 /* by a tab or two spaces */
 #define SIGN_OPENS 0x0002	 /* starts as a sentence or a heading may */
 #define SIGN_LOWER 0x0004	 /* starts with a small letter */
@@ -68,30 +70,6 @@ ends_with(Stretch line, const char *suffix)
 	size_t size = strlen(suffix);
 
 	return (size_t) stretch_size(line) >= size && memcmp(line.end - size, suffix, size) == 0;
-}
-
-static inline bool
-is_digit(char c)
-{
-	return (uint8) (c - '0') < 10;
-}
-
-static inline bool
-is_lower(char c)
-{
-	return (uint8) (c - 'a') < 26;
-}
-
-static inline bool
-is_capital(char c)
-{
-	return (uint8) (c - 'A') < 26;
-}
-
-static inline bool
-is_letter(char c)
-{
-	return is_lower((char) (c | 0x20));
 }
 
 static inline bool

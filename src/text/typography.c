@@ -8,6 +8,7 @@
 
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "text/ascii.h"
 #include "text/char_class.h"
 #include "text/escapes.h"
 #include "text/markup.h"
@@ -38,18 +39,6 @@ typedef struct Rewrite
 	int32 after_unspaced; /* where the latest READ_UNSPACED was written, or zero */
 	int32 contractions;
 } Rewrite;
-
-static inline bool
-is_letter(char byte)
-{
-	return (uint8) ((byte | 0x20) - 'a') < 26;
-}
-
-static inline bool
-is_digit(char byte)
-{
-	return (uint8) (byte - '0') < 10;
-}
 
 static pg_noinline int32
 learn_reading(UChar32 code)

@@ -68,7 +68,7 @@ read_wording(Stretch line)
 			{
 				wording.words++;
 				wording.ends_small = code < 0x80 ? is_lower((char) code) : u_islower(code);
-				wording.capitalized += is_capital((char) Min(code, 0x7F)) && offset < size &&
+				wording.capitalized += is_upper((char) Min(code, 0x7F)) && offset < size &&
 									   is_lower(line.start[offset]);
 			}
 			while (offset < size && is_letter(line.start[offset]))
@@ -245,8 +245,8 @@ wraps(Stretch here, Stretch next)
 		stretch_size(next) > WIDEST_WRAP || last == '.' || last == '!' || last == '?')
 		return false;
 	return last == ',' || is_lower(*next.start) ||
-		   (stretch_size(next) > 1 && is_capital(last) && is_capital(next.start[0]) &&
-			is_capital(next.start[1]));
+		   (stretch_size(next) > 1 && is_upper(last) && is_upper(next.start[0]) &&
+			is_upper(next.start[1]));
 }
 
 /* Reads a row that starts at a line that is not blank, but not the blank lines after it. */

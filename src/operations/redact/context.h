@@ -5,6 +5,7 @@
 #define CURATE_CONTEXT_H
 
 #include "operations/redact/search.h"
+#include "text/ascii.h"
 
 #define MAX_NEAR_WORDS 8
 
@@ -29,36 +30,6 @@ static inline uint8
 byte_at(const Search *search, int32 at)
 {
 	return (uint32) at < (uint32) search->size ? (uint8) search->text[at] : 0;
-}
-
-static inline bool
-is_digit(uint8 byte)
-{
-	return (uint8) (byte - '0') < 10;
-}
-
-static inline bool
-is_lower(uint8 byte)
-{
-	return (uint8) (byte - 'a') < 26;
-}
-
-static inline bool
-is_upper(uint8 byte)
-{
-	return (uint8) (byte - 'A') < 26;
-}
-
-static inline bool
-is_letter(uint8 byte)
-{
-	return is_lower(byte | 0x20);
-}
-
-static inline bool
-is_alnum(uint8 byte)
-{
-	return is_digit(byte) || is_letter(byte);
 }
 
 static inline bool
