@@ -1,7 +1,9 @@
-"""Every SQL example of the manual runs, page by page, on small generated tables."""
+"""The manual's SQL examples run, page by page, and print what it shows."""
 
 import random
 import re
+import subprocess
+import sys
 from datetime import date
 
 import pytest
@@ -14,6 +16,14 @@ from support.sql import create, rows, value
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SHARDS = ["shard1", "shard2"]
+# A block of SQL, and what its last statements print if a block of text follows at once.
+EXAMPLE = re.compile(r"^```sql\n((?:(?!```).)*)```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+# The tutorial's output comes from a crawl, which the shared data does not have.
+WITH_OUTPUT = [
+    page
+    for page in PAGES
+    if page.name != "tutorial.md" and any(shown for _, shown in EXAMPLE.findall(page.read_text()))
+]
 
 
 def sql_blocks(page):
@@ -54,8 +64,6 @@ def prepare(db, script):
         db.execute("""SELECT curate.create_loss_table('docs', 'doc_losses');
                       INSERT INTO doc_losses (run, step, id, loss, correct)
                       SELECT r, 1, id, 1, true FROM docs, unnest('{focused,plain}'::text[]) r""")
-    if re.search(r"\bsource <> ", script):
-        db.execute("ALTER TABLE docs ADD IF NOT EXISTS source text DEFAULT 'web'")
     if re.search(r"curate\.(classify|predict)", script):
         create_classifier(db, "languages", ["en", "de", "fr"])
         create_classifier(db, "quality")
@@ -125,6 +133,42 @@ def run_page(server, start_server, tmp_path):
 )
 def test_examples(run_page, page):
     run_page(page)
+
+
+@pytest.fixture(scope="module")
+def real_tables(server, shared_data):
+    """A database with the tables that the manual's outputs come from."""
+    name = server.create_database()
+    for arguments in [
+        ["load", "docs", shared_data / "corpora/dclm.jsonl.gz", "--column", "topic"],
+        ["load", "arc", shared_data / "targets/arc_easy.jsonl.gz"],
+        ["load", "piqa", shared_data / "targets/piqa.jsonl.gz"],
+        ["load-classifier", "languages", shared_data / "models/lid.176.ftz"],
+    ]:
+        command = [sys.executable, "-m", "pg_curate", "--dsn", server.dsn(name), *arguments]
+        subprocess.run(command, check=True, cwd=ROOT / "python")
+    with server.connect(name) as db:
+        create_classifier(db, "quality")
+    yield name
+    server.drop_database(name)
+
+
+def words_of(table):
+    return re.sub(r"[-+]{3,}", "", table).split()
+
+
+@pytest.mark.parametrize("page", WITH_OUTPUT, ids=lambda page: page.name)
+def test_the_outputs_shown(server, real_tables, page):
+    name = server.create_database(f"TEMPLATE {real_tables}", extension=False)
+    examples = EXAMPLE.findall(page.read_text())
+    while not examples[-1][1]:
+        examples.pop()
+    for block, shown in examples:
+        script = block.replace("CREATE EXTENSION pg_curate;", "")
+        printed = server.client("psql", "-Xq", "--pset=footer=off", "-c", script, dbname=name)
+        expected = words_of(shown)
+        assert not expected or words_of(printed)[-len(expected) :] == expected, printed
+    server.drop_database(name)
 
 
 def test_the_scheduled_jobs_take_in_new_rows(run_page):
