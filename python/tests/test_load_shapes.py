@@ -11,7 +11,7 @@ import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 
-from pg_curate.files import json_reader
+from pg_curate.files import json_stream
 from pg_curate.files.reader import Reader
 from pg_curate.files.records import Bad, ReadOptions
 
@@ -144,12 +144,12 @@ def test_records_inside_others_inherit_their_fields(command, write, table, name)
 def test_a_wrong_path_to_records_lists_the_fields(command, write):
     path = write("a.json", json.dumps(SQUAD, indent=1))
     error = command.fails("load", "docs", path, "--records", "data.paragraph")
-    assert 'line 3: no field "paragraph" for --records; the fields there are "id", "para' in error
+    assert 'record 1: no field "paragraph" for --records; the fields there are "id", "para' in error
     assert '"data", "version"' in command.fails("load", "docs", path, "--records", "rows")
 
 
 def test_streamed_records_equal_those_of_a_parsed_object(write, monkeypatch):
-    monkeypatch.setattr(json_reader, "_CHUNK", 5)
+    monkeypatch.setattr(json_stream, "_CHUNK", 5)
     rng = random.Random(3)
 
     def value(depth):

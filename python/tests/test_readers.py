@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from pg_curate import CurateError
-from pg_curate.files import expand, json_reader, read_records
+from pg_curate.files import expand, json_stream, read_records
+from pg_curate.files.records import repair
 from pg_curate.files.streams import zstd
 
 RECORDS = [
@@ -168,7 +169,7 @@ def test_prose_is_not_a_table(write):
 
 
 def test_random_tables_and_arrays_read_back(write, monkeypatch):
-    monkeypatch.setattr(json_reader, "_CHUNK", 7)
+    monkeypatch.setattr(json_stream, "_CHUNK", 7)
     rng = random.Random(1)
     for _ in range(300):
         records = [
@@ -181,6 +182,36 @@ def test_random_tables_and_arrays_read_back(write, monkeypatch):
         )
         assert list(read_records(write("a.csv", table))) == records, table
         assert list(read_records(write("a.json", array))) == records, array
+
+
+def test_an_array_reads_as_python_reads_it(write, monkeypatch):
+    rng = random.Random(4)
+    pieces = [
+        "NaN",
+        "-",
+        "Infinity",
+        "\\",
+        "u",
+        "d83d",
+        "\ud83d",
+        "\0",
+        "😀",
+        "\ufeff",
+        '"',
+        " ",
+        "1",
+    ]
+    numbers = [float("nan"), float("inf"), -float("inf"), 2**70, -0.0, 1e-7, 1e300, 3, True, None]
+
+    def text():
+        return "".join(rng.choices(pieces, k=rng.randrange(9)))
+
+    for _ in range(300):
+        monkeypatch.setattr(json_stream, "_CHUNK", rng.choice([1, 3, 7, 999]))
+        records = [{"text": text(), "in": {text(): rng.choices(numbers, k=3)}} for _ in range(3)]
+        joined = "\ufeff".join(json.dumps(part) for part in (records[:1], records[1], records[2:]))
+        found = list(read_records(write("a.json", joined + "\n\x1a")))
+        assert repr(found) == repr(repair(records)), joined
 
 
 def test_parquet_types(write):
@@ -222,8 +253,11 @@ DAMAGED = [
     ("a.jsonl", JSONL + "17\n", "line 4: expected a JSON object"),
     ("a.jsonl", "<html>Not found</html>", "line 1: invalid JSON"),
     ("a.jsonl", '{"a": ' + "[" * 100_000, "line 1: JSON is nested too deeply"),
-    ("a.json", '[\n{"text": "a"},\n{"text": "b"}\n', "line 4: invalid JSON"),
-    ("a.json", '[\n{"text": "a"},\n{"text":\nb}]', "line 4: invalid JSON"),
+    ("a.json", '[\n{"text": "a"},\n{"text": "b"}\n', r"record 3: invalid JSON \(premature EOF"),
+    ("a.json", '[\n{"text": "a"},\n{"text":\nb}]', "record 2: invalid JSON .* near .*b}]"),
+    ("a.json", '[{"text": "a"}, {"n": 1NaN}]', "record 2: invalid JSON"),
+    ("a.json", '[{"text": "a"}, {"n": \0}]', "record 2: invalid JSON"),
+    ("a.json", '[{"text": "a"}, ' + "[" * 100_000, "record 2: JSON is nested too deeply"),
     ("a.gz", gzip.compress(JSONL.encode())[:-8], "line 4: the file is truncated"),
     ("a.gz", gzip.compress(JSONL.encode())[:12], "line 1: the file is truncated"),
     (
@@ -250,10 +284,10 @@ def test_damage_is_named(write, name, content, message):
 
 @pytest.mark.parametrize("content", [JSONL, json.dumps(RECORDS * 9)], ids=["lines", "array"])
 def test_a_record_past_the_limit_is_refused(write, monkeypatch, content):
-    for module in "json_reader", "records":
+    for module in "json_reader", "json_stream", "records":
         monkeypatch.setattr(f"pg_curate.files.{module}.MAX_RECORD_CHARS", 20)
-    monkeypatch.setattr(json_reader, "_CHUNK", 8)
-    with pytest.raises(CurateError, match="line 1: a record is longer than"):
+    monkeypatch.setattr(json_stream, "_CHUNK", 8)
+    with pytest.raises(CurateError, match=" 1: a record is longer than"):
         list(read_records(write("a.json", content)))
 
 

@@ -12,7 +12,8 @@ from typing import Any, TextIO
 
 from pg_curate.errors import CurateError
 from pg_curate.files.csv_reader import HEADER_HINT, find_layout, find_quoting, read_csv
-from pg_curate.files.json_reader import find_shell, looks_like_json, read_json, read_wrapped
+from pg_curate.files.json_reader import has_lines, looks_like_json, read_lines
+from pg_curate.files.json_stream import find_shell, read_values, read_wrapped
 from pg_curate.files.nested import unnest
 from pg_curate.files.pages import MAX_PAGE_BYTES, looks_like_html, page
 from pg_curate.files.paths import DOCUMENT_FORMATS, extension, format_by_name
@@ -55,6 +56,7 @@ class Reader:
                 raise CurateError(f"{self.label} is {what}")
         self._encoding = self._options.encoding or json.detect_encoding(head)
         self.format = self._options.format or self._find_format()
+        self._unit = _UNITS.get(self.format, "line")
         self._file = self._path.open("rb", buffering=1 << 16)
         return self
 
@@ -83,8 +85,7 @@ class Reader:
         return self._path.stat().st_size if self._file.closed else self._file.tell()
 
     def place(self, number: int) -> str:
-        unit = _UNITS.get(self.format, "line")
-        return f"{unit} {number}"
+        return f"{self._unit} {number}"
 
     def error(self, number: int, problem: str) -> CurateError:
         return CurateError(f"{self.label}, {self.place(number)}: {problem}")
@@ -166,10 +167,11 @@ class Reader:
             return read_text(text, self._options.split or "line")
         if self.format == "json":
             shell = self._scan(find_shell, self._inside) if self._inside else None
-            if shell:
-                return read_wrapped(text, self._inside, shell)
             named_lines = extension(self._path) in (".jsonl", ".ndjson", ".jsonlines")
-            return read_json(text, self._head, named_lines)
+            if not shell and has_lines(self._head, named_lines):
+                return read_lines(text, self._head)
+            self._unit = "record"
+            return read_wrapped(text, self._inside, shell) if shell else read_values(text)
         layout = find_layout(self._head, self._options)
         if layout.titled:
             self.notes.append(f"took line {layout.header_line} as the header; {HEADER_HINT}")
