@@ -9,11 +9,13 @@ import time
 from itertools import count
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
-from pg_curate.exporting import shards
+from pg_curate import CurateError
+from pg_curate.exporting import bucket, shards
 from pg_curate.exporting.folder import Folder
-from pg_curate.files import manifest
+from pg_curate.files import expand, manifest
 
 
 @pytest.fixture
@@ -82,10 +84,9 @@ def test_a_kill_at_any_moment_leaves_the_old_or_the_new(tmp_path, monkeypatch, o
             publish(b"old", old)
         died = killed_at(step, lambda: publish(b"new", new))
         found = list(contents("out").values())
-        if has_links or Path("out/a_jsonl.manifest").exists():
-            assert found in wholes
-            listed = manifest.checked_files(Path("out/a_jsonl.manifest")) if found else []
-            assert len(listed) == len(found)
+        listed = expand(["out/a_jsonl.manifest"]) if old or found else []
+        assert [path.read_bytes() for path in listed] in ([found] if has_links else wholes)
+        assert found in wholes or not has_links
         assert len(set(found)) <= 1
         with Folder("out/a.jsonl", [".jsonl"]).reserved():
             seen.append(list(contents("out").values()))
@@ -174,10 +175,44 @@ def test_s3_refusals(command, db, docs, s3):
     assert objects(s3) == before
 
 
-def test_an_export_to_s3_that_is_killed_mixes_nothing_and_is_finished(command, db, docs, s3):
+@pytest.mark.parametrize(("old", "new"), [(1, 1), (2, 2), (3, 2)])
+def test_after_each_request_s3_has_the_old_export_or_the_new(command, db, docs, s3, old, new):
+    """A kill leaves what the requests before it have made."""
+
+    def look(environ):
+        if environ["REQUEST_METHOD"] != "GET" and (now := objects(s3)) not in states:
+            states.append(now)
+
+    def texts(paths):
+        return [
+            json.loads(line)["text"] for path in paths for line in path.read_text().splitlines()
+        ]
+
+    command("export", "docs", f"{s3.url}/a.jsonl", "--shards", old)
+    db.execute("UPDATE docs SET text = 'new'")
+    wholes, states, seen = ([f"text {n}" for n in range(1, 91)], ["new"] * 90), [], []
+    s3.intercept = look
+    command("export", "docs", f"{s3.url}/a.jsonl", "--shards", new)
+    for number, state in enumerate([*states, objects(s3)]):
+        folder = Path(str(number))
+        for key, content in state.items():
+            (folder / key).parent.mkdir(parents=True, exist_ok=True)
+            (folder / key).write_bytes(content)
+        seen.append(texts(expand([folder / "a_jsonl.manifest"])))
+        assert seen[-1] in wholes
+        visible = texts(sorted(folder.glob("*.jsonl")))
+        assert visible in wholes if new == 1 else len({text == "new" for text in visible}) <= 1
+        for name in [] if visible in wholes else [folder, folder / "*.jsonl"]:
+            with pytest.raises(CurateError, match=r"name .*a_jsonl\.manifest"):
+                expand([name])
+    assert (seen[0], seen[-1]) == wholes
+
+
+def test_an_export_to_s3_that_is_killed_loads_whole_and_is_finished(command, db, docs, s3, table):
     from werkzeug.exceptions import ServiceUnavailable
 
     export = "export", "docs", f"{s3.url}/a.jsonl", "--shards", 2
+    db.execute("ALTER TABLE docs ADD day date DEFAULT '2024-05-06'")
     command(*export)
     db.execute("UPDATE docs SET text = 'new'")
 
@@ -190,9 +225,28 @@ def test_an_export_to_s3_that_is_killed_mixes_nothing_and_is_finished(command, d
     process = command.start(*export, stderr=subprocess.DEVNULL)
     assert process.wait() == -9
     s3.intercept = None
-    visible = {key: data for key, data in objects(s3).items() if not key.startswith(".")}
-    assert list(visible) == ["a-00000-of-00002.jsonl"]
-    assert b'"new"' in visible["a-00000-of-00002.jsonl"]
+    for name in "", "/*.jsonl", "/a-00000-of-00002.jsonl", "/a-00001-of-00002.jsonl":
+        assert f"name {s3.url}/a_jsonl.manifest" in command.fails("load", "back", s3.url + name)
+    command("load", "back", f"{s3.url}/a_jsonl.manifest")
+    assert table("back", "id, text, day") == table(columns="id, text, day")
 
     assert "91 shards" in command.fails(*export[:-1], 91)
     assert [data.count(b'"new"') for data in objects(s3).values()] == [45, 45, 0]
+    assert "loaded 90 rows" in command("load", "again", s3.url)
+
+
+def test_a_failed_copy_of_a_large_file_leaves_no_part_of_it(command, docs, s3, monkeypatch):
+    def copy(source, target, size):
+        target.write(source.read(10))
+        if isinstance(source, pa.NativeFile) and any("manifest" in key for key in visible()):
+            raise OSError("connection lost")
+        target.write(source.read())
+
+    def visible():
+        return [key for key in objects(s3) if not key.startswith(".")]
+
+    monkeypatch.setattr(bucket, "_LARGEST_COPY", 10)
+    monkeypatch.setattr(shutil, "copyfileobj", copy)
+    assert "connection lost" in command.fails("export", "docs", f"{s3.url}/a.jsonl")
+    assert visible() == ["a_jsonl.manifest"]
+    assert "loaded 90 rows" in command("load", "back", f"{s3.url}/a_jsonl.manifest")

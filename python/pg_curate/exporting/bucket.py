@@ -1,10 +1,15 @@
-"""An export on S3. Each finished shard goes up under a hidden prefix, and the server copies it."""
+"""An export on S3, where only one object can change at once. That object is the manifest.
 
+Each finished shard goes up under a hidden prefix. A manifest that points there replaces the old
+one, and then the server copies the shards to their names.
+"""
+
+import io
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +32,8 @@ class Bucket(Destination):
             raise CurateError(f"{path} names a bucket; name a file in it")
         self._hidden = f"{self._folder}/{self._staging}"
         # S3 has no locks. Of two runs, the later takes the files of the earlier, which then fails.
-        self._staged = f"{self._hidden}/{uuid.uuid4().hex}"
+        self._run = uuid.uuid4().hex
+        self._staged = f"{self._hidden}/{self._run}"
 
     @property
     def _system(self) -> Any:
@@ -36,17 +42,18 @@ class Bucket(Destination):
     @contextmanager
     def reserved(self) -> Iterator[None]:
         with remote.explained(self.path):
-            for run in self._list(self._hidden):
-                self._clear_up(run.path)
+            if self._list(self._hidden):
+                self._finish_move(self._system, self._folder, self._move)
+                self._system.delete_dir(self._hidden)
             # A missing bucket or right shows now, and not after the first shard.
-            self._put(f"{self._staged}/started", b"")
+            self._put("started", b"")
         with tempfile.TemporaryDirectory(prefix="pg-curate-") as scratch:
             self.scratch = Path(scratch)
             try:
                 yield
             finally:
                 with remote.explained(self.path):
-                    self._clear_up(self._staged)
+                    self._clear_up()
 
     def _list(self, folder: str) -> list[Any]:
         return list(self._system.get_file_info(fs.FileSelector(folder, allow_not_found=True)))
@@ -68,18 +75,27 @@ class Bucket(Destination):
     def publish(self, record: manifest.Manifest) -> None:
         with remote.explained(self.path):
             sizes = {each.base_name: each.size for each in self._list(self._staged)}
-            if any(sizes.get(file.name) != file.bytes for file in record.files):
-                raise CurateError(f"another export to {self.path} has started since this one")
-            self._put(f"{self._staged}/{READY}", record.encoded())
-            self._move_in_order(self._system, self._staged, self._folder, self._move)
+            if all(sizes.get(file.name) == file.bytes for file in record.files):
+                self._stage_manifests(record, f"{self._staging}/{self._run}", self._put)
+                self._move(f"{self._staged}/{READY}", f"{self._folder}/{self._manifest}")
+                self._finish_move(self._system, self._folder, self._move, self._run)
+                if self._earlier_manifest() == record.encoded():
+                    return
+        raise CurateError(f"another export to {self.path} has started since this one")
 
-    def _put(self, path: str, content: bytes) -> None:
-        with self._system.open_output_stream(path, compression=None) as stream:
-            stream.write(content)
+    def _put(self, name: str, content: bytes) -> None:
+        self._upload(io.BytesIO(content), f"{self._staged}/{name}")
 
     def _upload(self, source: Any, path: str) -> None:
         with self._system.open_output_stream(path, compression=None) as stream:
-            shutil.copyfileobj(source, stream, _CHUNK)
+            try:
+                shutil.copyfileobj(source, stream, _CHUNK)
+            except BaseException:
+                # Arrow cannot abort an upload, and completes even a part of a file.
+                with suppress(OSError):
+                    stream.close()
+                    self._system.delete_file(path)
+                raise
 
     def _move(self, source: str, target: str) -> None:
         if self._system.get_file_info(source).size <= _LARGEST_COPY:
@@ -89,7 +105,7 @@ class Bucket(Destination):
                 self._upload(stream, target)
         self._system.delete_file(source)
 
-    def _clear_up(self, staged: str) -> None:
-        self._move_in_order(self._system, staged, self._folder, self._move)
-        others = any(run.path != staged for run in self._list(self._hidden))
-        self._system.delete_dir(staged if others else self._hidden)
+    def _clear_up(self) -> None:
+        self._finish_move(self._system, self._folder, self._move, self._run)
+        others = any(run.path != self._staged for run in self._list(self._hidden))
+        self._system.delete_dir(self._staged if others else self._hidden)

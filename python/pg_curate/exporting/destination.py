@@ -7,12 +7,13 @@ from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import msgspec
+
 from pg_curate.errors import CurateError
 from pg_curate.files import manifest
 
 READY = "ready"
-"""The name of a staged manifest whose files have begun to take their places."""
-_REPLACED = "replaced"
+"""The staged manifest that points to the hidden folder. Once visible, it commits the export."""
 
 
 class Destination(ABC):
@@ -38,18 +39,21 @@ class Destination(ABC):
         numbers = [f"-{n:05}-of-{shards:05}" for n in range(shards)] if shards > 1 else [""]
         names = [[f"{self._stem}{number}{end}" for end in self._endings] for number in numbers]
         taken = self._filled(name for shard in names for name in shard)
-        if strangers := taken - self._own(self._earlier_manifest(), self.listed_in):
+        if strangers := taken - self._own(self._earlier_manifest()):
             raise CurateError(
                 f"{self._beside(min(strangers))} exists and is no earlier export; "
                 "move it, or change PATH"
             )
         return [[self.scratch / name for name in shard] for shard in names]
 
-    def _own(self, listing: bytes | None, label: str) -> set[str]:
+    def _own(self, listing: bytes | None) -> set[str]:
         """Return a manifest's files. One that was copied or renamed lists another export's."""
-        files = [] if listing is None else manifest.parse(listing, label).files
+        if listing is None:
+            return set()
+        record = manifest.parse(listing, self.listed_in)
+        names = [*(file.name for file in record.files), *(record.replaces or ())]
         ours = re.compile(rf"{re.escape(self._stem)}(-\d+-of-\d+)?(_loss_mask|_loss_weights)?\.")
-        return {file.name for file in files if ours.match(file.name)}
+        return set(filter(ours.match, names))
 
     @abstractmethod
     def reserved(self) -> AbstractContextManager[None]:
@@ -70,29 +74,39 @@ class Destination(ABC):
     @abstractmethod
     def _earlier_manifest(self) -> bytes | None: ...
 
-    def _move_in_order(
-        self, system: Any, staged: str, folder: str, move: Callable[[str, str], None]
+    def _stage_manifests(
+        self, record: manifest.Manifest, staged_in: str, put: Callable[[str, bytes], None]
     ) -> None:
-        """Where files cannot change at once, take the old away before the first new one comes.
+        """Write the new manifest into the hidden folder, and as READY the one for the move."""
+        old = sorted(self._own(self._earlier_manifest()))
+        put(self._manifest, record.encoded())
+        put(READY, msgspec.structs.replace(record, staged_in=staged_in, replaces=old).encoded())
 
-        The manifest goes first and comes last. A run that is killed here is finished by the next.
+    def _finish_move(
+        self, system: Any, folder: str, move: Callable[[str, str], None], staged_in: str = ""
+    ) -> None:
+        """Move the files that the visible manifest says are staged, if they are in `staged_in`.
+
+        This is for places where files cannot change at once. That manifest finds each new file
+        throughout, and a run that is killed here is finished by the next. Old and new never mix:
+        one old file is overwritten, once all the others have gone.
         """
-        ready, replaced = f"{staged}/{READY}", f"{staged}/{_REPLACED}"
         visible = f"{folder}/{self._manifest}"
-        listing, earlier = read(system, ready), read(system, visible)
-        if listing is None or listing == earlier:
+        if (listing := read(system, visible)) is None:
             return
-        if earlier is not None:
-            move(visible, replaced)
-        if (earlier := read(system, replaced)) is not None:
-            for name in self._own(earlier, replaced):
-                if exists(system, f"{folder}/{name}"):
-                    system.delete_file(f"{folder}/{name}")
-            system.delete_file(replaced)
-        for name in sorted(self._own(listing, ready)):
-            if exists(system, f"{staged}/{name}"):
-                move(f"{staged}/{name}", f"{folder}/{name}")
-        move(ready, visible)
+        record = manifest.parse(listing, self.listed_in)
+        staged = f"{folder}/{record.staged_in}"
+        is_ours = (record.staged_in or "").startswith(f"{self._staging}/{staged_in}")
+        if not (is_ours and exists(system, f"{staged}/{self._manifest}")):
+            return
+        new = sorted(file.name for file in record.files)
+        waiting = [name for name in new if exists(system, f"{staged}/{name}")]
+        moved = set(new) - set(waiting)
+        for name in sorted(self._own(listing) - moved - set(new[:1])):
+            if exists(system, f"{folder}/{name}"):
+                system.delete_file(f"{folder}/{name}")
+        for name in [*waiting, self._manifest]:
+            move(f"{staged}/{name}", f"{folder}/{name}")
 
 
 def exists(system: Any, path: str) -> bool:

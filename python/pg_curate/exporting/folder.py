@@ -55,21 +55,24 @@ class Folder(Destination):
         _sync(file)
 
     def publish(self, record: manifest.Manifest) -> None:
-        staged = self.scratch / self._manifest
-        staged.write_bytes(record.encoded())
-        _sync(staged)
+        self._stage_manifests(record, f"{self._staging}/{self.scratch.name}", self._put)
         _sync(self.scratch)
         # The old names include shards of another count, which would be read as more data.
-        old = self._own(self._earlier_manifest(), self.listed_in)
+        old = self._own(self._earlier_manifest())
         try:
             self._link_names({self._manifest, *old, *(file.name for file in record.files)})
         except OSError:  # Some file systems have no links.
             self._resolve_links()
-            staged.replace(self.scratch / READY)
+            (self.scratch / READY).replace(self._folder / self._manifest)
+            _sync(self._folder)
         else:
             self._link(self._hidden / "current", "new")
             _sync(self._hidden)
         self._clear_up()
+
+    def _put(self, name: str, content: bytes) -> None:
+        (self.scratch / name).write_bytes(content)
+        _sync(self.scratch / name)
 
     def _link_names(self, names: set[str]) -> None:
         old = self._hidden / "old"
@@ -105,11 +108,10 @@ class Folder(Destination):
 
     def _clear_up(self) -> None:
         self._resolve_links()
-        if (self.scratch / READY).exists():
+        if (self.scratch / self._manifest).exists():
             from pyarrow.fs import LocalFileSystem  # Arrow is slow to import.
 
-            staged, folder = (str(path.absolute()) for path in (self.scratch, self._folder))
-            self._move_in_order(LocalFileSystem(), staged, folder, os.replace)
+            self._finish_move(LocalFileSystem(), str(self._folder.absolute()), os.replace)
             _sync(self._folder)
         for left in self._hidden.iterdir():
             if left.is_dir() and not left.is_symlink():

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,10 @@ class Manifest(msgspec.Struct, omit_defaults=True):
     chats: int | None = None
     """How many of the rows a chat template rendered."""
     tokenizer: dict[str, Any] | None = None
+    staged_in: str | None = None
+    """While the files are being moved to their places, the hidden folder that has the others."""
+    replaces: list[str] | None = None
+    """During that move, the files of the earlier export."""
 
     def encoded(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
@@ -68,7 +73,11 @@ def parse(content: bytes, path: str) -> Manifest:
         manifest = msgspec.convert(fields, Manifest)
     except msgspec.MsgspecError as error:
         raise CurateError(f"{path} is not a manifest of pg_curate: {error}") from None
-    if any(Path(shard.name).name != shard.name for shard in manifest.files):
+    names = [*(shard.name for shard in manifest.files), *(manifest.replaces or ())]
+    inside = manifest.staged_in is None or re.fullmatch(
+        r"\.pg-curate-[^/]+/\w+", manifest.staged_in
+    )
+    if not inside or any(Path(name).name != name for name in names):
         raise CurateError(f"{path} lists a file outside its folder")
     return manifest
 
@@ -88,13 +97,22 @@ def sha256(path: Path) -> str:
     return digest.hexdigest()
 
 
+def files(record: Manifest, path: Path, exists: Callable[[Path], bool]) -> list[Path]:
+    """Say where the files of the manifest at `path` are now."""
+    staged = path.parent / (record.staged_in or "")
+    return [
+        (staged if record.staged_in and exists(staged / shard.name) else path.parent) / shard.name
+        for shard in record.files
+    ]
+
+
 def checked_files(path: Path) -> list[Path]:
     """Return a manifest's files once all their checksums match."""
     record = read(path)
     if record.tokenizer is not None:
         raise CurateError(f"{path} lists token ids, not text; export to .jsonl or .parquet")
-    shards = record.files
-    for shard in shards:
-        if sha256(path.with_name(shard.name)) != shard.sha256:
-            raise CurateError(f"{path.with_name(shard.name)} does not match its checksum in {path}")
-    return [path.with_name(shard.name) for shard in shards]
+    found = files(record, path, Path.exists)
+    for file, shard in zip(found, record.files, strict=True):
+        if sha256(file) != shard.sha256:
+            raise CurateError(f"{file} does not match its checksum in {path}")
+    return found

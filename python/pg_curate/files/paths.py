@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pg_curate.console import counted, note
 from pg_curate.errors import CurateError
-from pg_curate.files import manifest, path_fields, remote, table_folders
+from pg_curate.files import manifest, path_fields, remote, table_folders, unfinished
 from pg_curate.files.records import ReadOptions, Record
 from pg_curate.files.stores import Entry
 from pg_curate.files.trees import WILDCARD, RemoteTree, Tree
@@ -146,7 +146,9 @@ def _named(tree: Tree, name: str, options: ReadOptions) -> dict[Path, tuple[str,
     if name == "-":
         return {_STANDARD: ()}
     pattern = tree.pattern(name)
-    if not (matches := tree.matches(pattern)):
+    matches = tree.matches(pattern)
+    unfinished.refuse_named(tree, pattern, matches)
+    if not matches:
         raise CurateError(f"{name}: no such file")
     wild = next((n for n, part in enumerate(pattern.parts) if WILDCARD.search(part)), sys.maxsize)
     listed = {match: _files(tree, match) for match in matches}
@@ -178,12 +180,13 @@ def _files(tree: Tree, path: Path) -> list[Path]:
         export = manifest.read(tree.readable(path))
         if export.tokenizer is not None:
             raise CurateError(f"{tree.label(path)} lists token ids, not text")
-        return [path.with_name(shard.name) for shard in export.files]
+        return manifest.files(export, path, tree.exists)
     if path.suffix == manifest.SUFFIX:
         return manifest.checked_files(path)
     if not tree.is_folder(path):
         return [path]
-    visible = (file for file in tree.inside(path, "**") if not tree.is_folder(file))
+    visible = [file for file in tree.inside(path, "**") if not tree.is_folder(file)]
+    unfinished.refuse(tree, [file for file in visible if file.suffix == manifest.SUFFIX], "*")
     return [file for file in visible if not _is_about_data(tree, file)]
 
 
