@@ -111,6 +111,19 @@ def test_joins_fields_and_lists(command, write, table, choices):
     assert table() == [(1, "Why? a b", {"answer": 1, **labels}, "Why?")]
 
 
+@pytest.mark.parametrize("field", ["question", "Question", "question_stem", "item.question"])
+def test_a_joined_question_is_still_matched_alone(command, write, db, table, field):
+    question = "Which gas do green plants take from the air by day?"
+    choices = ["carbon dioxide, as all leaves do", "helium, since it is light", "none of any kind"]
+    outer, _, inner = field.partition(".")
+    item = {outer: {inner: question} if inner else question, "choices": choices}
+    path = write("a.jsonl", json.dumps(item))
+    command("load", "bench", path, "--text-field", field, "--text-field", "choices")
+    command("load", "docs", write("a.txt", f"A quiz. {question} Write to us.\nSomething else."))
+    db.execute("SELECT curate.decontaminate('docs', 'bench', 'fair')")
+    assert table("fair", "text") == [("Something else.",)]
+
+
 @pytest.mark.parametrize(
     ("split", "texts"),
     [("line", ["a", " b", "c"]), ("paragraph", ["a\n b", "c"]), ("file", ["a\n b\n\nc"])],

@@ -42,6 +42,7 @@ class RowMaker:
         self._taken = {fields.id, *fields.text, *fields.columns.values()}
         self._only_text = set(fields.text) - {fields.id, *fields.columns.values()}
         self._may_be_encoded = [name for name in fields.text if name not in sum(TEXT_NAMES, ())]
+        self._question = _question_among(fields)
         getters: dict[str, Callable[[Record], Any]] = {
             "id": self._prefixed_id if self._prefix else self._id,
             "text": self._text,
@@ -99,7 +100,7 @@ class RowMaker:
     def _id(self, record: Record) -> Any:
         if self._fields.id is None:
             return self.number
-        value = lookup(record, self._fields.id)
+        value = record.get(self._fields.id) or lookup(record, self._fields.id)
         if value is ABSENT or value is None or value == "":
             raise BadRow(f'no "{self._fields.id}", which other rows have; --no-id numbers all rows')
         return value
@@ -132,14 +133,9 @@ class RowMaker:
 
     def _meta(self, record: Record) -> Any:
         meta = {name: value for name, value in record.items() if name not in self._taken}
-        for name in self._only_text:
-            if _has_objects(record.get(name)):
-                meta[name] = record[name]  # The text has no place for their roles or labels.
         names = self._fields.text
-        if len(names) == 1 and type(record.get(names[0])) is not str:
-            chat = lookup(record, names[0])
-            if chat_turns.find(meta) is None and chat_turns.is_chat(chat):
-                meta.setdefault(chat_turns.FIELDS[0], chat)  # Training looks for it there.
+        if len(names) > 1 or type(record.get(names[0])) is not str:
+            self._keep_parts(record, meta)
         if "text_hash" in meta and _is_hash_of(meta["text_hash"], self._joined(record)):
             del meta["text_hash"]  # An export added it, and it would go stale.
         # A file's own "meta" is not nested inside ours, unless that would overwrite a field.
@@ -150,6 +146,27 @@ class RowMaker:
             del meta["meta"]
             meta.update(inner)
         return meta
+
+    def _keep_parts(self, record: Record, meta: Record) -> None:
+        """Put in `meta` what the text alone would lose of its fields."""
+        names = self._fields.text
+        for name in self._only_text:
+            if _has_objects(record.get(name)):
+                meta[name] = record[name]  # The text has no place for their roles or labels.
+        if self._question and type(question := lookup(record, self._question)) is str:
+            meta.setdefault("question", question)  # decontaminate looks for it there.
+        if len(names) == 1:
+            chat = lookup(record, names[0])
+            if chat_turns.find(meta) is None and chat_turns.is_chat(chat):
+                meta.setdefault(chat_turns.FIELDS[0], chat)  # Training looks for it there.
+
+
+def _question_among(fields: Fields) -> str | None:
+    """Return the joined field that is a question, as "Question" and "item.question_stem" are."""
+    if len(fields.text) < 2 or "question" in fields.columns:
+        return None
+    asking = (n for n in fields.text if n.rpartition(".")[2].lower().startswith("question"))
+    return next(asking, None)
 
 
 def _field(name: str, kind: str) -> Callable[[Record], Any]:
