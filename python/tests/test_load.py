@@ -222,7 +222,7 @@ def test_prefixes_keep_sources_apart(command, write, table):
 
 @pytest.fixture
 def low_limit(monkeypatch):
-    for module in "records", "json_reader", "json_stream", "text_reader", "csv_reader":
+    for module in "records", "json_reader", "json_stream", "text_reader", "csv_layout":
         monkeypatch.setattr(f"pg_curate.files.{module}.MAX_RECORD_CHARS", 50)
     monkeypatch.setattr("pg_curate.files.json_stream._CHUNK", 8)
     monkeypatch.setattr("pg_curate.files.reader._HEAD_BYTES", 12)

@@ -1,4 +1,4 @@
-"""Parquet and Arrow files, a few megabytes at a time, as the values that JSON has."""
+"""Parquet and Arrow files, a batch at a time, as the values that JSON has."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 from pg_curate.files.records import Bad, Entries
 from pg_curate.files.streams import MARK_INVALID
 
-_BATCH_BYTES = 4 << 20
+# The server runs out of rows while a large batch is decoded.
+_BATCH_BYTES = 1 << 19
 _BATCH_ROWS = 1024
 _BINARY = {
     "string": pa.binary(),

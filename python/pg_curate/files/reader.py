@@ -11,7 +11,8 @@ from types import TracebackType
 from typing import Any, TextIO
 
 from pg_curate.errors import CurateError
-from pg_curate.files.csv_reader import HEADER_HINT, find_layout, find_quoting, read_csv
+from pg_curate.files.csv_layout import HEADER_HINT, find_layout, find_quoting
+from pg_curate.files.csv_reader import read_csv
 from pg_curate.files.json_reader import has_lines, looks_like_json, read_lines
 from pg_curate.files.json_stream import find_shell, read_values, read_wrapped
 from pg_curate.files.nested import unnest
@@ -133,7 +134,7 @@ class Reader:
 
     def _entries(self) -> Entries:
         # Arrow and warcio are slow to import.
-        with unpacked(self._file) as stream:
+        with unpacked(self._file, large_records=self.format == "warc") as stream:
             if self.format == "parquet":
                 from pg_curate.files.arrow_reader import read_parquet
 

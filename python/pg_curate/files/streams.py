@@ -10,7 +10,9 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
+
+from isal import igzip, isal_zlib
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -19,7 +21,8 @@ else:
 
 __all__ = ["DAMAGE", "MARK_INVALID", "decoded", "read_head", "unpacked", "zstd"]
 
-DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+_ISAL_ERROR = cast(type[Exception], isal_zlib.error)
+DAMAGE = (EOFError, OSError, zlib.error, _ISAL_ERROR, lzma.LZMAError, zstd.ZstdError)
 """What reading a truncated or corrupt archive raises."""
 
 # As "replace", but with a mark that the loader can tell from a real U+FFFD, and count.
@@ -39,8 +42,12 @@ _ARCHIVES: dict[bytes, Callable[[Any], Any]] = {
 
 
 @contextmanager
-def unpacked(file: BinaryIO) -> Iterator[io.BufferedIOBase]:
-    """Read `file` from its start through as many decompressors as it needs."""
+def unpacked(file: BinaryIO, large_records: bool = False) -> Iterator[io.BufferedIOBase]:
+    """Read `file` from its start through as many decompressors as it needs.
+
+    ISA-L inflates several times as fast as zlib, but withholds the last 8 kB before any damage.
+    That is no whole record if they are large.
+    """
     file.seek(0)
     stream: Any = file
     with ExitStack() as stack:
@@ -50,6 +57,8 @@ def unpacked(file: BinaryIO) -> Iterator[io.BufferedIOBase]:
             opener = next((fn for mark, fn in _ARCHIVES.items() if re.match(mark, magic)), None)
             if opener is None:
                 break
+            if large_records and opener is gzip.open:
+                opener = igzip.open
             stream = stack.enter_context(opener(stream))
         yield stream
 

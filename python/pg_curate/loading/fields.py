@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from pg_curate import chat_turns
@@ -148,14 +149,15 @@ def _path_to_records(record: Record) -> str | None:
 
 
 def names(sample: Iterable[Record]) -> list[str]:
-    return list(dict.fromkeys(name for record in sample for name in record))
+    return list(dict.fromkeys(chain.from_iterable(sample)))
 
 
 def spelled(sample: Sequence[Record], name: str) -> str | None:
     """Return `name` as this file spells it, if it has such a field."""
-    if any(lookup(record, name) is not ABSENT for record in sample):
+    present = names(sample)
+    if name in present or ("." in name and any(lookup(r, name) is not ABSENT for r in sample)):
         return name
-    matches = [found for found in names(sample) if found.strip().casefold() == name.casefold()]
+    matches = [found for found in present if found.strip().casefold() == name.casefold()]
     return matches[0] if len(matches) == 1 else None
 
 

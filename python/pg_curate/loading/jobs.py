@@ -15,7 +15,7 @@ from pg_curate.files.paths import Input
 from pg_curate.loading import ledger, table
 from pg_curate.loading.fields import LoadOptions
 from pg_curate.loading.ledger import Counts, Pending
-from pg_curate.loading.one_file import Destination, count_unnumbered, load_file, survey
+from pg_curate.loading.one_file import Destination, count_unnumbered, load_file, opened
 from pg_curate.loading.turns import turn
 from pg_curate.loading.values import INTEGER_BITS
 
@@ -34,13 +34,13 @@ def in_turn(
 ) -> Results:
     number, expected = 0, None
     for file in files:
-        found = survey(file.input, options)
-        with turn(conn, to.table.name):
+        with opened(file.input, options) as source, turn(conn, to.table.name):
+            numbered = not source.survey.fields.id
             to = replace(to, table=table.current(conn, to.table))
             if ledger.has(conn, to.ledger, file):
                 discard(file.input)
                 continue
-            if not found.fields.id:
+            if numbered:
                 # Finding the highest of text ids takes a scan, which is repeated only if some
                 # other file has been loaded since the last that was numbered here.
                 scans = to.table.columns["id"] not in INTEGER_BITS
@@ -48,8 +48,8 @@ def in_turn(
                 if loads is None or loads != expected:
                     number = max(number, table.next_number(conn, to.table, options.id_prefix))
                 expected = None if loads is None else loads + 1
-            counts, notes = load_file(conn, to, file, found, options, number, advance)
-        if not found.fields.id:
+            counts, notes = load_file(conn, to, file, source, options, number, advance)
+        if numbered:
             number += counts.rows + counts.blank_pages
         yield file, counts, notes
 
@@ -148,5 +148,5 @@ def _load(
         with _progress.get_lock():
             _progress.value += size
 
-    with database.connect(dsn) as conn:
-        return load_file(conn, to, file, survey(file.input, options), options, number, advance)
+    with database.connect(dsn) as conn, opened(file.input, options) as source:
+        return load_file(conn, to, file, source, options, number, advance)

@@ -3,8 +3,10 @@
 import pickle
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import IO, Any, cast
 
 import psycopg
@@ -13,10 +15,10 @@ from pg_curate.console import counted
 from pg_curate.database import Connection, Relation
 from pg_curate.errors import CurateError, describe
 from pg_curate.files import manifest
-from pg_curate.files.csv_reader import HEADER_HINT
+from pg_curate.files.csv_layout import HEADER_HINT
 from pg_curate.files.paths import Input
 from pg_curate.files.reader import Reader
-from pg_curate.files.records import Bad, Page, Record, repair
+from pg_curate.files.records import Bad, Entries, Page, Record, repair
 from pg_curate.loading import fields, ledger, values
 from pg_curate.loading.copy import copy_rows
 from pg_curate.loading.fields import Fields, LoadOptions
@@ -49,6 +51,13 @@ class Survey:
     """What may be wrong with the file, if its fields are not as expected."""
 
 
+@dataclass(frozen=True)
+class OpenFile:
+    reader: Reader
+    entries: Iterable[tuple[int, Record | Bad]]
+    survey: Survey
+
+
 class NeedsWiderColumn(Exception):
     """Its arguments are the column and the type."""
 
@@ -59,15 +68,41 @@ def _skimmed(file: Input, options: LoadOptions) -> Reader:
 
 
 def survey(file: Input, options: LoadOptions) -> Survey:
-    sample: list[Record] = []
-    with _skimmed(file, options) as reader:
+    def sound(reader: Reader) -> Entries:
         for number, entry in reader:
             if not isinstance(entry, Bad):
-                sample.append(entry)
+                yield number, entry
             elif entry.fatal or not options.skip_bad:
                 raise reader.error(number, entry.problem)
-            if len(sample) >= _SAMPLE_RECORDS or (sample[1:] and reader.bytes_read > _SAMPLE_BYTES):
-                break
+
+    with _skimmed(file, options) as reader:
+        return _survey(file, options, reader, _first(reader, sound(reader)))
+
+
+@contextmanager
+def opened(file: Input, options: LoadOptions) -> Iterator[OpenFile]:
+    """Survey a file and keep it open, so that its first records are read once."""
+    with Reader(file.path, options.read, file.label) as reader:
+        first = _first(reader, rest := iter(reader))
+        # Bad records may go on for longer than they could be held.
+        sound = not any(isinstance(entry, Bad) for _, entry in first)
+        found = _survey(file, options, reader, first) if sound else survey(file, options)
+        yield OpenFile(reader, chain(first, rest), found)
+
+
+def _first(reader: Reader, entries: Entries) -> list[tuple[int, Any]]:
+    first = []
+    for entry in entries:
+        first.append(entry)
+        if len(first) >= _SAMPLE_RECORDS or (len(first) > 1 and reader.bytes_read > _SAMPLE_BYTES):
+            break
+    return first
+
+
+def _survey(
+    file: Input, options: LoadOptions, reader: Reader, first: list[tuple[int, Record]]
+) -> Survey:
+    sample = [record for _, record in first]
     export = manifest.beside(file.path)
     hint = None
     if reader.format == "csv" and not options.read.header:
@@ -108,21 +143,21 @@ def load_file(
     conn: Connection,
     to: Destination,
     file: Pending,
-    found: Survey,
+    source: OpenFile,
     options: LoadOptions,
     first_number: int,
     advance: Callable[[int], object],
 ) -> tuple[Counts, list[str]]:
     """Return the counts and any notes. `advance` is told of the bytes read, as they are."""
     constants = options.constants_of(file.input)
-    chosen, types, notes = _match_columns(found, to, options, constants)
+    chosen, types, notes = _match_columns(source.survey, to, options, constants)
     maker = RowMaker(chosen, options, constants, types, first_number)
     counts = Counts()
-    from_path = file.input.fields
+    from_path, reader = file.input.fields, source.reader
 
-    def rows(reader: Reader, rejects: IO[bytes]) -> Iterator[Sequence[Any]]:
+    def rows(rejects: IO[bytes]) -> Iterator[Sequence[Any]]:
         reported = 0
-        for number, entry in reader:
+        for number, entry in source.entries:
             is_page = type(entry) is Page
             if is_page or number % 256 == 0:
                 advance(reader.bytes_read - reported)
@@ -154,12 +189,8 @@ def load_file(
 
     binary = [values.BINARY[kind][0] for kind in types.values()] if maker.binary else None
     try:
-        with (
-            Reader(file.input.path, options.read, file.input.label) as reader,
-            tempfile.TemporaryFile() as rejects,
-            conn.transaction(),
-        ):
-            counts.rows = copy_rows(conn, to.table.identifier, types, rows(reader, rejects), binary)
+        with tempfile.TemporaryFile() as rejects, conn.transaction():
+            counts.rows = copy_rows(conn, to.table.identifier, types, rows(rejects), binary)
             counts.repaired = maker.repaired
             if to.rejects:
                 rejects.seek(0)
@@ -168,7 +199,8 @@ def load_file(
             ledger.record(conn, to.ledger, file, counts, options)
     except psycopg.errors.DeadlockDetected:
         # Another job has the same ids in another order. Once it is through, they can be named.
-        return load_file(conn, to, file, found, options, first_number, advance)
+        with opened(file.input, options) as again:
+            return load_file(conn, to, file, again, options, first_number, advance)
     except psycopg.Error as error:
         raise CurateError(f"{file.input.label}: {_explain(error)}") from None
     if maker.textless:

@@ -40,7 +40,7 @@ def as_text(value: Any) -> str:
 
 def text_bytes(value: Any) -> bytes:
     try:
-        data = as_text(value).encode()
+        data = (value if type(value) is str else as_text(value)).encode()
     except UnicodeEncodeError:
         raise Unstorable from None
     if b"\0" in data:
