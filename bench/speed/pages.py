@@ -1,4 +1,4 @@
-"""`pg-curate load` of a WARC archive, beside the extractor alone on the same pages in memory."""
+"""`pg-curate load` of a WARC archive, beside its extractor alone on the same file."""
 
 import io
 import tempfile
@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import trafilatura
+from fastwarc.warc import ArchiveIterator, WarcRecordType
 from resiliparse.extract.html2text import extract_plain_text
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
@@ -32,8 +33,11 @@ def write_archive(path: Path, pages: list[bytes]) -> None:
             archive.write_record(record)
 
 
-def extract_all(extract: Callable[[str], str | None], pages: list[bytes]) -> list[str | None]:
-    return [extract(page.decode()) for page in pages]
+def extract_all(extract: Callable[[str], str | None], path: str) -> list[str | None]:
+    """FastWARC is the reader that comes with Resiliparse."""
+    with open(path, "rb") as file:
+        records = ArchiveIterator(file, record_types=WarcRecordType.response)
+        return [extract(record.reader.read().decode()) for record in records]
 
 
 def main(quick: bool) -> None:
@@ -42,19 +46,19 @@ def main(quick: bool) -> None:
     with start_server() as server, server.connect() as db, tempfile.TemporaryDirectory() as folder:
         for name, (extract, copies) in EXTRACTORS.items():
             pages = distinct[:3] if quick else distinct * copies
-            size, alone = sum(map(len, pages)) / 1e6, partial(extract_all, extract, pages)
-            calls = [[f"{folder}/a.warc{ending}", "--extractor", name] for ending in ("", ".gz")]
-            for call in calls:
+            size = sum(map(len, pages)) / 1e6
+            for kind, ending in ("WARC", ""), ("WARC, gzip", ".gz"):
+                call = [f"{folder}/a.warc{ending}", "--extractor", name]
                 write_archive(Path(call[0]), pages)
-            db.execute("DROP TABLE IF EXISTS docs")
-            load(server, calls[0])
-            texts = [text for (text,) in db.execute("SELECT text FROM docs ORDER BY id")]
-            require_same(name, texts, alone())
-            timers = [partial(time_load, server, db, call) for call in calls]
-            *ours, theirs = in_turns([*timers, partial(best_time, alone, 1)], 1 if quick else 2)
-            for kind, time in zip(("WARC", "WARC, gzip"), ours, strict=True):
-                rates = rate(size, time), rate(size, theirs)
-                results.append((name, kind, *rates, f"{time / theirs:.2f}×"))
+                alone = partial(extract_all, extract, call[0])
+                db.execute("DROP TABLE IF EXISTS docs")
+                load(server, call)
+                texts = [text for (text,) in db.execute("SELECT text FROM docs ORDER BY id")]
+                require_same(name, texts, alone())
+                timers = [partial(time_load, server, db, call), partial(best_time, alone, 1)]
+                ours, theirs = in_turns(timers, 1 if quick or name == "trafilatura" else 2)
+                rates = rate(size, ours), rate(size, theirs)
+                results.append((name, kind, *rates, f"{ours / theirs:.2f}×"))
 
     header = ["Extractor", "File", "`load` (MB/s)", "Extractor alone (MB/s)", "Time against it"]
     print_table("Loading pages, in MB of HTML", header, results)

@@ -1,4 +1,4 @@
-"""`pg-curate load` from moto's S3 on loopback, beside a plain download and psql's \\copy."""
+"""`pg-curate load` from moto's S3 on loopback, beside a plain download and a local load."""
 
 import os
 import socket
@@ -23,7 +23,7 @@ from bench.common import (
     start_server,
     write_jsonl,
 )
-from bench.speed._loading import contents, dump_for_copy, load, time_copy, time_load
+from bench.speed._loading import contents, load, time_load
 from bench.speed.shared import rate, require_same
 
 
@@ -73,25 +73,25 @@ def main(quick: bool) -> None:
         server.connect() as db,
         tempfile.TemporaryDirectory() as folder,
     ):
-        file, dump = Path(folder, "a.jsonl"), Path(folder, "dump.csv")
         for shards in 1, 4:
             s3.create_bucket(Bucket=(bucket := f"shards-{shards}"))
+            (local := Path(folder, bucket)).mkdir()
             for shard in range(shards):
-                write_jsonl(file, rows[shard::shards])
-                s3.put_object(Bucket=bucket, Key=f"{shard}.jsonl", Body=file.read_bytes())
-            db.execute("DROP TABLE IF EXISTS docs, copied")
+                write_jsonl(file := local / f"{shard}.jsonl", rows[shard::shards])
+                s3.put_object(Bucket=bucket, Key=file.name, Body=file.read_bytes())
+            db.execute("DROP TABLE IF EXISTS docs")
             load(server, [f"s3://{bucket}"])
-            dump_for_copy(server, db, dump)
+            loaded = contents(db, "docs")
             timers = [
                 partial(time_load, server, db, [f"s3://{bucket}"]),
-                partial(best_time, partial(download, s3, bucket, file), 1),
-                partial(time_copy, server, db, dump),
+                partial(best_time, partial(download, s3, bucket, Path(folder, "copy")), 1),
+                partial(time_load, server, db, [str(local)]),
             ]
             times = in_turns(timers, 1 if quick else 3)
-            require_same("S3", contents(db, "docs"), contents(db, "copied"))
+            require_same("S3", loaded, contents(db, "docs"))
             ratio = f"{times[0] / max(times[1:]):.2f}×"
             results.append((shards, *(rate(size, time) for time in times), ratio))
 
-    header = ["Objects", "`load` (MB/s)", "Download (MB/s)", r"`\copy` (MB/s)"]
+    header = ["Objects", "`load` (MB/s)", "Download (MB/s)", "Local `load` (MB/s)"]
     title = f"Loading {size:.1f} MB of text from JSON Lines on S3"
     print_table(title, [*header, "Time against the slower"], results)
