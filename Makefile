@@ -12,7 +12,7 @@ OBJS = $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c src/*/*/*.c))
 # users' columns hold, and defines the layer anew.
 TYPES_1_0 = sql/schema.sql $(patsubst %,sql/types/%.sql,text unigram imprint summary)
 TYPES_1_1 = $(patsubst %,sql/types/%.sql,order quality)
-CORE = keys relations stored_calls effects records job options shards plan listings scan rules \
+CORE = keys relations stored_calls effects records job options citus shards plan listings scan rules \
 	inputs costs scope only_new claim decide view publish run manage
 LAYER_SQL = $(CORE:%=sql/core/%.sql) sql/targets.sql sql/formats.sql \
 	$(call sources,sql/functions/*.sql) $(call sources,sql/operations/*.sql)

@@ -183,6 +183,7 @@ def snapshot(conn: Connection, locking: Relation | None = None) -> Iterator[None
     """Make all queries see the same rows, whatever is written or refreshed meanwhile."""
     with conn.transaction():
         conn.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        conn.execute("SET LOCAL citus.propagate_set_commands = local")
         # Compiling a query over a chain of views costs more than it saves.
         conn.execute("SET LOCAL jit = off")
         conn.execute("SET LOCAL timezone = 'UTC'")

@@ -75,8 +75,9 @@ BEGIN
     IF reads <> '{}' THEN
         decisions := curate_internal.create_table_as(destination, format(
             'SELECT d.*, s.inputs_hash FROM %s d
-             LEFT JOIN (SELECT s.%I AS id, %s AS inputs_hash FROM (%s) s OFFSET 0) s USING (id)',
-            judged, job.id_column, curate_internal.hash_sql(reads), curate_internal.metadata(job)));
+             LEFT JOIN (SELECT s.%I AS id, %s AS inputs_hash FROM (%s) s %s) s USING (id)',
+            judged, job.id_column, curate_internal.hash_sql(reads), curate_internal.metadata(job),
+            curate_internal.fence(job)));
     END IF;
     IF destination <> '' THEN
         BEGIN
@@ -114,6 +115,7 @@ DECLARE
 BEGIN
     -- The view reads every column, so find out now if the role may not.
     EXECUTE format('SELECT s.* FROM %s s WHERE false', job.corpus);
+    PERFORM curate_internal.move_decisions(job);
     IF job.options ->> 'only_where' IS NOT NULL THEN
         draft.scope := curate_internal.store_rules(
             job, jsonb_build_object('only_where', job.options -> 'only_where'), '_scope', old.scope);

@@ -24,7 +24,7 @@ CREATE TYPE curate_internal.plan AS (
     parts regclass[],           -- the base, or its partitions if they are scanned one by one
     remote boolean,             -- is any of them on a shard?
     distributed boolean,        -- does Citus distribute the base?
-    fetching boolean,           -- must its rows come to this server before a scan works on them?
+    colocation regclass,        -- its table that is distributed by the key, beside which decisions go
     keys regclass,              -- the rows to read, unless that is all
     key_range text,             -- SQL for their bounds
     reads text[],               -- the columns that scans use, beside the key and the text
@@ -134,19 +134,31 @@ CREATE FUNCTION curate_internal.check_unique(query text) RETURNS boolean
                HAVING count(*) > 1 OR id IS NULL ORDER BY 1 NULLS FIRST LIMIT 1) r', query), true);
 
 -- No setting of the session that refreshes may change a result. Those that give text its form are
--- fixed. Those that give a rule its meaning are returned for the record, and come back from an old
--- one, or if it lacks them from the server's defaults.
-CREATE FUNCTION curate_internal.use_settings(old jsonb) RETURNS jsonb
-    LANGUAGE sql
-BEGIN ATOMIC
-    SELECT pg_catalog.set_config(key, value, true) FROM pg_catalog.jsonb_each_text('{
-        "IntervalStyle": "postgres", "extra_float_digits": "1", "bytea_output": "hex",
-        "xmlbinary": "base64", "quote_all_identifiers": "off", "standard_conforming_strings": "on",
-        "array_nulls": "on", "transform_null_equals": "off"}');
-    SELECT pg_catalog.jsonb_object_agg(name, CASE name WHEN 'DateStyle'
-                                             THEN pg_catalog.set_config(name, 'ISO', true) ELSE value END)
-    FROM (SELECT name, CASE WHEN old IS NULL THEN pg_catalog.current_setting(name)
-                            ELSE pg_catalog.set_config(name, old -> 'settings' ->> name, true) END AS value
-          FROM pg_catalog.unnest('{TimeZone, timezone_abbreviations, DateStyle, lc_monetary, lc_numeric,
-                                   lc_time, default_text_search_config}'::text[]) name) settings;
-END;
+-- fixed, and the others give a rule its meaning.
+CREATE VIEW curate_internal.job_settings (name, fixed) AS VALUES
+    ('IntervalStyle', 'postgres'), ('extra_float_digits', '1'), ('bytea_output', 'hex'),
+    ('xmlbinary', 'base64'), ('quote_all_identifiers', 'off'), ('standard_conforming_strings', 'on'),
+    ('array_nulls', 'on'), ('transform_null_equals', 'off'),
+    ('TimeZone', NULL), ('timezone_abbreviations', NULL), ('DateStyle', NULL), ('lc_monetary', NULL),
+    ('lc_numeric', NULL), ('lc_time', NULL), ('default_text_search_config', NULL);
+GRANT SELECT ON curate_internal.job_settings TO PUBLIC;
+
+-- Returns the settings that are not fixed, for the record. They come back from an old one, or if it
+-- lacks them from the server's defaults.
+CREATE FUNCTION curate_internal.use_settings(job curate_internal.job, old jsonb) RETURNS jsonb
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    used jsonb;
+BEGIN
+    PERFORM set_config(name, fixed, true) FROM curate_internal.job_settings WHERE fixed IS NOT NULL;
+    SELECT jsonb_object_agg(name, CASE name WHEN 'DateStyle'
+                                             THEN set_config(name, 'ISO', true) ELSE value END)
+    INTO used
+    FROM (SELECT name, CASE WHEN old IS NULL THEN current_setting(name)
+                            ELSE set_config(name, old -> 'settings' ->> name, true) END AS value
+          FROM curate_internal.job_settings WHERE fixed IS NULL) settings;
+    PERFORM curate_internal.send_settings('off') WHERE (job.plan).distributed;
+    RETURN used;
+END
+$$;

@@ -74,7 +74,7 @@ DECLARE
     features text[] := ARRAY['text_hash', format('curate.text_hash(%s)', job.text)];
     differs text := 's.text_hash IS DISTINCT FROM d.text_hash';
 BEGIN
-    PERFORM curate_internal.use_settings(step.metadata);
+    PERFORM curate_internal.use_settings(job, step.metadata);
     IF (job.plan).reads <> '{}' THEN
         features := features || ARRAY['inputs_hash', curate_internal.hash_sql((job.plan).reads)];
         differs := differs || ' OR s.inputs_hash IS DISTINCT FROM d.inputs_hash';
@@ -83,10 +83,11 @@ BEGIN
     RETURN curate_internal.evaluate(format(
         'SELECT to_jsonb(counts) FROM (
              SELECT count(*) FILTER (WHERE s.present AND d.id IS NOT NULL AND (%s))
-                    + count(d.id) - (SELECT count(*) FROM %3$s) AS changed,
+                    + count(d.id) - %4$s AS changed,
                     count(*) FILTER (WHERE s.present IS NULL) AS missing, count(*) - count(d.id) AS new
              FROM (SELECT s.*, true AS present FROM (%2$s) s) s FULL JOIN %3$s d ON d.id = s.id) counts',
-        differs, curate_internal.scan(job, features), step.decisions), NULL::jsonb)
+        differs, curate_internal.scan(job, features), step.decisions,
+        curate_internal.evaluate(format('SELECT count(*) FROM %s', step.decisions), 0::bigint)), NULL::jsonb)
         || jsonb_build_object('stale_inputs', curate_internal.stale_inputs(step, NULL));
 END
 $$;
@@ -103,7 +104,7 @@ BEGIN
     PERFORM curate_internal.await_definitions(output);
     step := curate_internal.some_output(output);
     job := curate_internal.new_job('verify', step.source, curate_internal.arguments(step));
-    EXECUTE format('SELECT FROM %s, %s WHERE false', step.source, step.decisions);
+    EXECUTE format('SELECT FROM %s WHERE false; SELECT FROM %s WHERE false', step.source, step.decisions);
     PERFORM curate_internal.check_column(step.source, c, NULL)
     FROM jsonb_array_elements_text(jsonb_build_array(job.id_column, job.text_column)
                                    || coalesce(step.metadata -> 'reads', '[]')) c;

@@ -40,22 +40,23 @@ BEGIN
                           curate_internal.hash_sql(description.reads), curate_internal.metadata(job));
     END IF;
     moved := curate_internal.work_table(format(
-        'SELECT s.id, s.present, d.id AS old_id
+        'SELECT coalesce(s.id, d.id) AS id, s.present, d.id IS NOT NULL AS is_old
          FROM (SELECT s.*, true AS present FROM (%s) s) s FULL JOIN %s d ON d.id = s.id
          WHERE s.id IS NULL OR d.id IS NULL %s', present, decisions, outdated));
     -- The last condition saves a scan of the decisions when nothing is gone.
     EXECUTE format('DELETE FROM %1$s d USING %2$s m
-                    WHERE d.id = m.old_id AND EXISTS (SELECT FROM %2$s WHERE old_id IS NOT NULL)',
+                    WHERE d.id = m.id AND m.is_old AND (SELECT bool_or(is_old) FROM %2$s)',
                    decisions, moved);
     GET DIAGNOSTICS deleted = ROW_COUNT;
     IF deleted > 0 AND description.refers_to IS NOT NULL THEN
-        EXECUTE format('WITH orphans AS (DELETE FROM %1$s d USING %2$s m WHERE d.%3$I = m.old_id RETURNING d.id)
-                        INSERT INTO %2$s SELECT id, true, id FROM orphans',
+        EXECUTE format('WITH orphans AS (
+                            DELETE FROM %1$s WHERE %3$I IN (SELECT id FROM %2$s WHERE is_old) RETURNING id)
+                        INSERT INTO %2$s SELECT id, true, true FROM orphans',
                        decisions, moved, description.refers_to);
     END IF;
     keys := curate_internal.work_table(format('SELECT id FROM %s WHERE present', moved));
     any_old := deleted > 0 AND curate_internal.evaluate(
-        format('SELECT EXISTS (SELECT FROM %s WHERE id = old_id)', moved), true);
+        format('SELECT EXISTS (SELECT id FROM %s WHERE present AND is_old)', moved), true);
     PERFORM curate_internal.check_unique(format('TABLE %s', keys));
 END
 $$;

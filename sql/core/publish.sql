@@ -112,12 +112,13 @@ BEGIN
     EXECUTE (SELECT format(
         CASE WHEN only_new THEN 'INSERT INTO %1$s (%3$s) SELECT %5$s FROM %2$s n'
         ELSE 'DELETE FROM %1$s o WHERE NOT EXISTS (SELECT FROM %2$s n WHERE n.id = o.id);
-              UPDATE %1$s o SET (%3$s) = (%5$s) FROM %2$s n
+              UPDATE %1$s o SET %6$s FROM %2$s n
                   WHERE n.id = o.id AND (%4$s) IS DISTINCT FROM (%5$s);
               INSERT INTO %1$s (%3$s) SELECT %5$s FROM %2$s n
                   WHERE NOT EXISTS (SELECT FROM %1$s o WHERE o.id = n.id)' END,
         decisions, fresh, string_agg(quote_ident(c.name), ', '), string_agg(format('o.%I', c.name), ', '),
-        string_agg(format('n.%I', c.name), ', '))
+        string_agg(format('n.%I', c.name), ', '),
+        string_agg(format('%1$I = n.%1$I', c.name), ', ') FILTER (WHERE c.name <> 'id'))
     FROM curate_internal.columns(fresh) c);
 END
 $$;

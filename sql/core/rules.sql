@@ -86,7 +86,7 @@ BEGIN
                 DETAIL = format('The rule is: %s', condition #>> '{}'),
                 HINT = coalesce(nullif(hint, ''), 'Write one condition, as after WHERE.');
     END;
-    EXECUTE format('DROP VIEW %s', view_name);
+    EXECUTE format('DROP VIEW %s', view_name::regclass);
 END
 $$;
 
@@ -165,7 +165,7 @@ BEGIN
         features := features || ARRAY['rule_' || rule.n, rule.condition];
     END LOOP;
     on_metadata := format('SELECT s.%I AS id', job.id_column) || on_metadata
-                   || format(' FROM (%s) s OFFSET 0', curate_internal.metadata(job));
+                   || format(' FROM (%s) s', curate_internal.metadata(job)) || curate_internal.fence(job);
     RETURN CASE WHEN features = '{}' THEN on_metadata
                 WHEN on_metadata IS NULL THEN curate_internal.scan(job, features)
                 ELSE format('SELECT * FROM (%s) s LEFT JOIN (%s) m USING (id)',
@@ -183,6 +183,10 @@ AS $$
 DECLARE
     rule record;
 BEGIN
+    -- The list of "IN (SELECT ...)" is read again for each row unless its hash table may be this large.
+    PERFORM set_config('hash_mem_multiplier', least(1000, 128e6 / pg_size_bytes(current_setting('work_mem')))::text, true)
+    WHERE curate_internal.relations_in_rules(rules) <> '{}'
+      AND pg_size_bytes(current_setting('work_mem')) * current_setting('hash_mem_multiplier')::float8 < 128e6;
     RETURN curate_internal.create_table_as(destination, query);
 EXCEPTION WHEN data_exception OR cardinality_violation OR plpgsql_error OR sql_routine_exception THEN
     FOR rule IN SELECT * FROM curate_internal.rules(rules, job.corpus) LOOP

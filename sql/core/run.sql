@@ -13,7 +13,7 @@ DECLARE
     step curate_internal.output;
 BEGIN
     draft.details := jsonb_build_object('settings', curate_internal.use_settings(
-        CASE WHEN job.caller_path IS NULL THEN (job.old).metadata END));
+        job, CASE WHEN job.caller_path IS NULL THEN (job.old).metadata END));
     IF owner IS NOT NULL AND (job.caller_path IS NULL OR curate_internal.reads_secured_rows(job.corpus)) THEN
         role := owner;
         PERFORM curate_internal.hand_over(job.old, owner);

@@ -23,7 +23,8 @@ BEGIN
         -- Constant bounds let indexes find new rows, which mostly lie together.
         job.plan.key_range := curate_internal.evaluate(format(
             $query$ SELECT format(' BETWEEN %%L AND %%L', (SELECT id FROM %1$s ORDER BY id LIMIT 1),
-                                  (SELECT id FROM %1$s ORDER BY id DESC LIMIT 1)) $query$, keys), NULL::text);
+                                  (SELECT id FROM %1$s ORDER BY id DESC LIMIT 1))
+                    WHERE EXISTS (TABLE %1$s) $query$, keys), NULL::text);
     END IF;
     RETURN job;
 END
@@ -43,8 +44,6 @@ AS $$
                     job.text_column, (job.plan).cost_per_byte, c.base_type)
         ELSE value END, c.name), ', ' ORDER BY c.place)
     FROM curate_internal.columns(job.corpus) c, coalesce(computed ->> c.name, format('b.%I', c.name)) value
-    WHERE c.name = ANY (ARRAY[job.id_column, job.text_column] || (job.plan).reads)
-       OR (job.plan).fetching IS NOT TRUE
 $$;
 
 -- SQL for the rows of a part, joined with the decisions of earlier steps. The views of a chain
@@ -97,8 +96,7 @@ AS $$
              SELECT s.*
              FROM generate_series(0, (SELECT coalesce(max(chunk), 0) FROM listings)) c (chunk) %3$s,
                   LATERAL (%1$s) s' END,
-        string_agg(format(CASE WHEN (job.plan).fetching THEN '%s FROM (SELECT * FROM (%s) s %s OFFSET 0) s'
-                               ELSE '%s FROM (%s) s %s' END, q.query[1],
+        string_agg(format('%s FROM (%s) s %s', q.query[1],
                           CASE WHEN (job.plan).listings IS NULL
                                THEN curate_internal.joined_rows_sql(job, p.relation)
                                ELSE curate_internal.listed_rows_sql(job, p.relation, p.n) END,
@@ -133,23 +131,18 @@ AS $$
                      condition, job.id_column,
                      CASE WHEN sparse THEN format(' AND curate_internal.only_value(%s) IS NOT NULL',
                                                   features[2]) END)])
-        || CASE WHEN by_key AND NOT (job.plan).remote THEN ' ORDER BY id' ELSE ' OFFSET 0' END
+        || CASE WHEN by_key AND NOT (job.plan).remote THEN ' ORDER BY id' ELSE curate_internal.fence(job) END
     FROM generate_series(1, cardinality(features), 2) n
 $$;
 
--- SQL for an aggregate over the rows, which gives a result for each part of the corpus. Citus sends
--- none of ours to its workers, and would have them return the arguments, $1 too, for every row.
+-- SQL for an aggregate over the rows, which gives a result for each part of the corpus.
 CREATE FUNCTION curate_internal.scan_total(
     job curate_internal.job, aggregate text, condition text DEFAULT 'true')
     RETURNS text
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    query text[] := ARRAY['SELECT ' || aggregate, 'WHERE ' || condition];
-BEGIN
-    job.plan.fetching := (job.plan).distributed;
-    RETURN curate_internal.over_parts(job, query, query);
-END
+    SELECT curate_internal.over_parts(job, query, query)
+    FROM (SELECT ARRAY['SELECT ' || aggregate, 'WHERE ' || condition]) q (query)
 $$;
 
 -- Bytes as a JSON string. postgres_fdw sends nothing whose collation comes from no column. So this

@@ -71,6 +71,9 @@ BEGIN
     plan.parts := ARRAY[plan.base];
     plan.remote := false;
     plan.distributed := curate_internal.is_distributed(plan.base);
+    IF plan.distributed THEN
+        plan.colocation := curate_internal.find_colocation(job, plan.base);
+    END IF;
     IF NOT EXISTS (SELECT FROM pg_catalog.pg_foreign_table f WHERE f.ftrelid = ANY (leaves)) THEN
         PERFORM curate_internal.report_fetching(
             shards, 'start from the partitioned table, and use curate.filter in place of a view')
@@ -124,21 +127,4 @@ AS $$
         a.attrelid::regclass, a.attname, curate_internal.locale_of('')), true)), true)
     FROM pg_catalog.pg_foreign_table f JOIN pg_catalog.pg_attribute a ON a.attrelid = f.ftrelid
     WHERE f.ftrelid = ANY (parts) AND a.attname = ANY (columns) AND a.attcollation = '"default"'::regcollation
-$$;
-
--- Does a relation read a table that Citus distributes?
-CREATE FUNCTION curate_internal.is_distributed(relation regclass) RETURNS boolean
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    catalog regclass := to_regclass('pg_catalog.pg_dist_partition');
-    distributed boolean := false;
-BEGIN
-    IF catalog IS NOT NULL THEN
-        EXECUTE format('SELECT EXISTS (SELECT FROM %s p JOIN curate_internal.lineage($1) l
-                                       ON l.relation = p.logicalrelid)', catalog)
-        INTO distributed USING relation;
-    END IF;
-    RETURN distributed;
-END
 $$;

@@ -31,9 +31,9 @@ AS $$
 $$;
 
 -- All that a view is made from, but for its source and its columns. Without a unique index, a row
--- that is inserted again would match its key's decision too. Citus runs a plain call on its
--- workers, which have no record; elsewhere a subquery would keep the view from being read in
--- parallel.
+-- that is inserted again would match its key's decision too. Citus would check the record on its
+-- workers, which have none, unless that is in a subquery on a table of the coordinator's own.
+-- Elsewhere a subquery would keep the view from being read in parallel.
 CREATE FUNCTION curate_internal.view_traits(job curate_internal.job, step curate_internal.output)
     RETURNS jsonb
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
@@ -193,7 +193,8 @@ BEGIN
         CASE WHEN step.metadata @> '{"distinct": true}' THEN format('DISTINCT ON (b.%I)', job.id_column) END,
         wanted.list, job.corpus, decisions, job.id_column,
         (curate_internal.apply_effects(ARRAY[step], job.text_column)).intact,
-        format(CASE WHEN step.metadata @> '{"distributed": true}' THEN '(SELECT curate._recorded(%L))'
+        format(CASE WHEN step.metadata @> '{"distributed": true}'
+                    THEN '(SELECT curate._recorded(%L) FROM pg_catalog.pg_am LIMIT 1)'
                     ELSE 'curate._recorded(%L)' END, step.record), restoring);
 
     -- Under row security readers need the decisions, which must show them no more than the corpus

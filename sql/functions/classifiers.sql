@@ -18,9 +18,8 @@ CREATE FUNCTION curate_internal.label_number(classifier regclass, label text) RE
     AS 'MODULE_PATHNAME', 'curate_label_number'
     LANGUAGE c STRICT;
 
--- Opens a classifier on the shard of a foreign table. Returns false if that table is empty.
-CREATE FUNCTION curate_internal.send_classifier(classifier regclass, part regclass, id_column text)
-    RETURNS boolean
+-- Opens a classifier on a shard, by a query that receives $1 there. Returns false if that has no row.
+CREATE FUNCTION curate_internal.send_classifier(classifier regclass, query text) RETURNS boolean
     AS 'MODULE_PATHNAME', 'curate_send_classifier'
     LANGUAGE c STRICT;
 

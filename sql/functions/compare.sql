@@ -1,16 +1,14 @@
 -- Sources against benchmarks, on equal numbers of words
 
-CREATE FUNCTION curate_internal.imprint_agg_step(internal, text, curate.unigram, bigint)
-    RETURNS internal
+CREATE FUNCTION curate_internal.imprint_agg_step(bytea, text, curate.unigram, bigint)
+    RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_imprint_agg_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
 
 -- The imprint of the first so many words of each text, or of all if that is NULL.
 CREATE AGGREGATE curate_internal.first_words_agg(text text, target curate.unigram, most bigint) (
-    SFUNC = curate_internal.imprint_agg_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate_internal.imprint_final, COMBINEFUNC = curate_internal.imprint_combine,
-    SERIALFUNC = curate_internal.imprint_serialize,
-    DESERIALFUNC = curate_internal.imprint_deserialize, PARALLEL = SAFE);
+    SFUNC = curate_internal.imprint_agg_step, STYPE = bytea, SSPACE = 262144,
+    FINALFUNC = curate_internal.imprint_final, COMBINEFUNC = curate_internal.imprint_combine, PARALLEL = SAFE);
 
 -- Unigram cross-entropy on a part of an imprint's target.
 CREATE FUNCTION curate_internal.uce_on_part(imprint curate.imprint, part curate.unigram)

@@ -31,8 +31,8 @@ BEGIN
     END IF;
 
     BEGIN
-        EXECUTE format('SELECT EXISTS (SELECT FROM %1$s r WHERE r.%2$I IN (SELECT id FROM %3$s))
-                               OR NOT EXISTS (SELECT FROM %1$s)', relation, key, parts.decisions)
+        EXECUTE format('SELECT EXISTS (SELECT 1 FROM %1$s r WHERE r.%2$I IN (SELECT id FROM %3$s))
+                               OR NOT EXISTS (SELECT 1 FROM %1$s)', relation, key, parts.decisions)
         INTO found_rows;
     EXCEPTION WHEN undefined_function THEN
         found_rows := NULL;
@@ -124,14 +124,17 @@ $$;
 CREATE FUNCTION curate.masks(
     output regclass, id_column text DEFAULT NULL, text_column text DEFAULT NULL)
     RETURNS TABLE (id text, masked_spans int4multirange)
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
 AS $$
+DECLARE
+    loops text := curate_internal.set_nested_loops('off');
 BEGIN
     RETURN QUERY EXECUTE coalesce(
         'SELECT id, range_agg(span)
          FROM (SELECT id, unnest(marks) AS span FROM ('
         || curate_internal.marks_sql(output, id_column, text_column, 'masks_spans')
         || ') m) m WHERE NOT isempty(span) GROUP BY id', 'SELECT NULL::text, NULL::int4multirange LIMIT 0');
+    PERFORM curate_internal.set_nested_loops(loops);
 END
 $$;
 COMMENT ON FUNCTION curate.masks(regclass, text, text) IS
@@ -143,8 +146,10 @@ CREATE AGGREGATE curate_internal.product(float8) (SFUNC = pg_catalog.float8mul, 
 CREATE FUNCTION curate.loss_weights(
     output regclass, id_column text DEFAULT NULL, text_column text DEFAULT NULL)
     RETURNS TABLE (id text, span int4range, weight float8)
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
 AS $$
+DECLARE
+    loops text := curate_internal.set_nested_loops('off');
 BEGIN
     RETURN QUERY EXECUTE coalesce(
         'SELECT id, span, curate_internal.product(weight)
@@ -152,6 +157,7 @@ BEGIN
         || curate_internal.marks_sql(output, id_column, text_column, 'weighs_spans')
         || ') m) m WHERE NOT isempty(span) GROUP BY id, span HAVING curate_internal.product(weight) <> 1',
         'SELECT NULL::text, NULL::int4range, NULL::float8 LIMIT 0');
+    PERFORM curate_internal.set_nested_loops(loops);
 END
 $$;
 COMMENT ON FUNCTION curate.loss_weights(regclass, text, text) IS
@@ -159,13 +165,16 @@ COMMENT ON FUNCTION curate.loss_weights(regclass, text, text) IS
 
 CREATE FUNCTION curate.copies(output regclass, id_column text DEFAULT NULL)
     RETURNS TABLE (id text, copies bigint)
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
 AS $$
+DECLARE
+    loops text := curate_internal.set_nested_loops('off');
 BEGIN
     RETURN QUERY EXECUTE coalesce(
         'SELECT id, curate_internal.product(marks)::bigint FROM ('
         || curate_internal.marks_sql(output, id_column, NULL, 'repeats_rows') || ') m GROUP BY id',
         'SELECT NULL::text, NULL::bigint LIMIT 0');
+    PERFORM curate_internal.set_nested_loops(loops);
 END
 $$;
 COMMENT ON FUNCTION curate.copies(regclass, text) IS

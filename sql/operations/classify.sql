@@ -30,12 +30,18 @@ CREATE FUNCTION curate_internal.send_to_shards(job curate_internal.job, classifi
 AS $$
 DECLARE
     served oid[] := ARRAY[]::oid[];
-    part pg_foreign_table;
+    part record;
 BEGIN
-    FOR part IN SELECT * FROM pg_foreign_table f WHERE f.ftrelid = ANY ((job.plan).parts) LOOP
-        CONTINUE WHEN part.ftserver = ANY (served);
-        IF curate_internal.send_classifier(classifier, part.ftrelid, job.id_column) THEN
-            served := served || part.ftserver;
+    FOR part IN SELECT f.ftserver AS server, format('SELECT %I AS key FROM %s', job.id_column,
+                                                    f.ftrelid::regclass) AS query
+                FROM pg_foreign_table f WHERE f.ftrelid = ANY ((job.plan).parts)
+                UNION ALL SELECT * FROM curate_internal.rows_on_workers(job)
+    LOOP
+        CONTINUE WHEN part.server = ANY (served);
+        IF curate_internal.send_classifier(classifier, format(
+            'SELECT FROM (%s) b WHERE curate_internal.receive_classifier(b.key, $1) LIMIT 1', part.query))
+        THEN
+            served := served || part.server;
         END IF;
     END LOOP;
 END
@@ -51,13 +57,7 @@ DECLARE
     classifier regclass := job.options ->> 'classifier';
     scored integer := curate_internal.label_number(classifier, job.options ->> 'score_label');
 BEGIN
-    IF (job.plan).distributed THEN
-        -- Nothing sends the model to Citus's workers, so their rows must come here.
-        job.plan.fetching := true;
-        PERFORM curate_internal.report_fetching('the workers', 'use shards of postgres_fdw');
-    ELSIF (job.plan).remote THEN
-        PERFORM curate_internal.send_to_shards(job, classifier);
-    END IF;
+    PERFORM curate_internal.send_to_shards(job, classifier) WHERE (job.plan).remote OR (job.plan).distributed;
     outcome.decisions := curate_internal.create_table_as(destination, format($query$
         SELECT id, true AS kept, (result).score, 'kept' AS reason, (result).text_hash,
                (result).label, (result).confidence

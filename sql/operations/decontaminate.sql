@@ -37,7 +37,7 @@ BEGIN
     END LOOP;
     IF named IS NULL AND readable ->> 'meta' IN ('json', 'jsonb') THEN
         RETURN QUERY EXECUTE format(
-            'SELECT ''meta'', $1 WHERE EXISTS (SELECT FROM %s t WHERE %s IS NOT NULL)', target, in_meta)
+            'SELECT ''meta'', $1 WHERE EXISTS (SELECT 1 FROM %s t WHERE %s IS NOT NULL)', target, in_meta)
         USING in_meta;
     END IF;
 END

@@ -54,26 +54,34 @@ AS $$
 $$;
 
 -- SQL for the decisions of dedup for equal texts. Here and below, a row that was kept before comes
--- first, and no NULL text equals another.
+-- first, and no NULL text equals another. The hash 0 stands for it until the rows are together.
 CREATE FUNCTION curate_internal.copies_sql(job curate_internal.job, old_group text) RETURNS text
-    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format($query$
-        WITH new AS (%s)
-        SELECT id, NULL::float8 AS score, text_hash, duplicate_of, group_hash
+DECLARE
+    no_text text := format('%L::uuid', repeat('0', 32));
+    hashes text := format(
+        'SELECT id, coalesce(text_hash, %s) AS text_hash, preference, group_hash, settled FROM (%s) s', no_text,
+        curate_internal.with_preference(job, 'text_hash', format('curate.text_hash(%s)', job.text)));
+BEGIN
+    IF job.settled IS NOT NULL THEN
+        hashes := format('TABLE %1$s UNION ALL SELECT id, text_hash, NULL, %2$s, true FROM %3$s d
+                          WHERE kept AND text_hash IN (SELECT text_hash FROM %1$s)',
+                         curate_internal.work_table(hashes), old_group, job.settled);
+    END IF;
+    RETURN format($query$
+        SELECT id, NULL::float8 AS score, nullif(text_hash, %1$s) AS text_hash, duplicate_of, group_hash
         FROM (SELECT id, text_hash, settled, group_hash,
-                     CASE WHEN text_hash IS NOT NULL AND row_number() OVER copies > 1
+                     CASE WHEN text_hash <> %1$s AND row_number() OVER copies > 1
                           THEN first_value(id) OVER copies END AS duplicate_of
-              FROM (TABLE new %s) s
+              FROM (%2$s) s
               WINDOW copies AS (
                   PARTITION BY text_hash, group_hash
                   ORDER BY settled DESC, preference DESC NULLS LAST, curate_internal.bytes(id)
                   ROWS UNBOUNDED PRECEDING)) s
         WHERE NOT settled
-        $query$,
-        curate_internal.with_preference(job, 'text_hash', format('curate.text_hash(%s)', job.text)),
-        'UNION ALL SELECT id, text_hash, NULL, ' || old_group || ', true FROM ' || job.settled
-        || ' d WHERE kept AND text_hash IN (SELECT text_hash FROM new)')
+        $query$, no_text, curate_internal.gathered_by(job, 'text_hash', hashes));
+END
 $$;
 
 -- SQL for the decisions of dedup for similar texts, and its parameter.

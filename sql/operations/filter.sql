@@ -116,10 +116,10 @@ BEGIN
     outcome.decisions := curate_internal.apply_rules(job, rules, destination, format($query$
         SELECT id, cardinality(rules) = 0 AS kept, NULL::float8 AS score,
                coalesce(rules[1], 'kept') AS reason, text_hash, rules %s
-        FROM (SELECT id, %s AS text_hash, %s AS rules %s FROM (%s) s OFFSET 0) s
+        FROM (SELECT id, %s AS text_hash, %s AS rules %s FROM (%s) s %s) s
         $query$, CASE WHEN rules IS NOT NULL THEN ', null_rules' END, text_hash, broken,
         ', nullif(array_remove(ARRAY[' || unknown || '], NULL), ''{}'') AS null_rules',
-        curate_internal.scan_rules(job, rules, features)));
+        curate_internal.scan_rules(job, rules, features), curate_internal.fence(job)));
 
     PERFORM curate_internal.report_harsh_presets(outcome.decisions) WHERE flags IS NOT NULL;
     IF rules IS NOT NULL THEN

@@ -106,7 +106,7 @@ BEGIN
     outcome.decisions := curate_internal.create_table_as(destination, curate_internal.budget_decisions_sql(
         job, outcome, format($query$
             SELECT r.*, s.budget, CASE WHEN r.cost <= s.budget THEN s.copies ELSE 0 END AS copies
-            FROM (%s OFFSET 0) r LEFT JOIN (
+            FROM (%s %s) r LEFT JOIN (
                 SELECT *, row_number() OVER w = 1 AS is_first,
                        lead(rank) OVER w AS next_rank, lead(tie) OVER w AS next_tie
                 FROM (SELECT decode(s ->> 0, 'hex') AS grp, (s ->> 1)::numeric AS budget,
@@ -116,7 +116,7 @@ BEGIN
                 WINDOW w AS (PARTITION BY grp ORDER BY rank, tie)) s
             ON s.grp = r.grp AND (s.is_first OR (r.rank, r.tie) >= (s.rank, s.tie))
                AND (s.next_tie IS NULL OR (r.rank, r.tie) < (s.next_rank, s.next_tie))
-            $query$, curate_internal.placed_sql(outcome.features)),
+            $query$, curate_internal.placed_sql(outcome.features), curate_internal.fence(job)),
         $sql$CASE WHEN cost <= budget THEN 'ranked_low' ELSE 'too_long' END$sql$), outcome.state);
     RETURN outcome;
 END

@@ -50,7 +50,7 @@ BEGIN
         ORDER BY c.place
     LOOP
         CONTINUE WHEN NOT curate_internal.evaluate(format(
-            'SELECT EXISTS (SELECT FROM (SELECT s.%I AS value FROM (%s) s LIMIT 1000) s, %s found
+            'SELECT EXISTS (SELECT 1 FROM (SELECT s.%I AS value FROM (%s) s LIMIT 1000) s, %s found
                             WHERE found.spans || found.meta_spans <> ''{}'')',
             other.name, curate_internal.metadata(job), curate_internal.private_sql(
                 job.options, CASE WHEN NOT other.is_json THEN 's.value::text' END,

@@ -154,11 +154,11 @@ BEGIN
                                     (c ->> 2)::float8 AS score, decode(c ->> 3, 'hex') AS key,
                                     (c ->> 4)::jsonb AS further
                              FROM json_array_elements(convert_from($1, 'UTF8')::json -> 'cuts') c
-                             OFFSET 0) c USING (grp) OFFSET 0) r
+                             OFFSET 0) c USING (grp) %s) r
             $query$, CASE WHEN rest THEN '(drawn = 0)::integer' ELSE 'drawn' END,
             CASE WHEN job.options ->> 'weights' IS NULL
                  THEN coalesce((job.options ->> 'keep')::numeric, 0) ELSE 0 END,
-            coalesce(outcome.features, curate_internal.sample_rows(job))),
+            coalesce(outcome.features, curate_internal.sample_rows(job)), curate_internal.fence(job)),
         quote_literal(CASE WHEN rest THEN 'drawn' ELSE 'not_drawn' END)), outcome.state);
     RETURN outcome;
 END

@@ -1,27 +1,17 @@
 -- The operation uce_filter. The driver of its methods greedy and one_shot is src/operations/uce_filter/rounds_driver.c.
 
-CREATE FUNCTION curate_internal.tally_step(internal, bytea, bytea, text, bytea) RETURNS internal
+CREATE FUNCTION curate_internal.tally_step(bytea, bytea, bytea, text, bytea) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_tally_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
 
-CREATE FUNCTION curate_internal.tally_combine(internal, internal) RETURNS internal
+CREATE FUNCTION curate_internal.tally_combine(bytea, bytea) RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_tally_combine'
     LANGUAGE c IMMUTABLE PARALLEL SAFE;
 
-CREATE FUNCTION curate_internal.tally_serialize(internal) RETURNS bytea
-    AS 'MODULE_PATHNAME', 'curate_tally_serialize'
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-
-CREATE FUNCTION curate_internal.tally_deserialize(bytea, internal) RETURNS internal
-    AS 'MODULE_PATHNAME', 'curate_tally_deserialize'
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-
 -- The counts or the histogram of the units that survive a plan.
 CREATE AGGREGATE curate_internal.tally(key bytea, grp bytea, text text, plan bytea) (
-    SFUNC = curate_internal.tally_step, STYPE = internal, SSPACE = 262144,
-    FINALFUNC = curate_internal.tally_serialize, COMBINEFUNC = curate_internal.tally_combine,
-    SERIALFUNC = curate_internal.tally_serialize, DESERIALFUNC = curate_internal.tally_deserialize,
-    PARALLEL = SAFE);
+    SFUNC = curate_internal.tally_step, STYPE = bytea, SSPACE = 262144,
+    COMBINEFUNC = curate_internal.tally_combine, PARALLEL = SAFE);
 
 -- The units of a document that lie near the cut.
 CREATE FUNCTION curate_internal.candidates(key bytea, grp bytea, text text, plan bytea) RETURNS bytea
@@ -143,7 +133,8 @@ BEGIN
         curate_internal.draw_below('language', job.key, curate_internal.share_of_rows(job, 300))));
     result := curate_internal.judge_in_rounds(
         job, target,
-        curate_internal.scan_total(job, 'curate_internal.tally' || call),
+        curate_internal.scan_total(job, format('curate_internal.tally(%s, %s, %s, %s)', job.key, job.grp,
+                                               job.text, curate_internal.total_parameter(job))),
         curate_internal.scan(job, ARRAY['candidates', 'curate_internal.candidates' || call],
                              sparse => true),
         curate_internal.scan(job, ARRAY['verdict', 'curate_internal.verdict' || call]), destination);

@@ -20,18 +20,16 @@ CREATE FUNCTION curate_internal.price_scores(
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
 
 CREATE FUNCTION curate_internal.price_tally_step(
-    internal, bytea, bytea, text, bytea, boolean, bigint)
-    RETURNS internal
+    bytea, bytea, bytea, text, bytea, boolean, bigint)
+    RETURNS bytea
     AS 'MODULE_PATHNAME', 'curate_price_tally_step'
     LANGUAGE c IMMUTABLE PARALLEL SAFE COST 1000;
 
 -- The counts of the words that a price list removes, and of those that it keeps.
 CREATE AGGREGATE curate_internal.price_tally(
     key bytea, grp bytea, text text, list bytea, whole boolean, cost bigint) (
-    SFUNC = curate_internal.price_tally_step, STYPE = internal, SSPACE = 524288,
-    FINALFUNC = curate_internal.tally_serialize, COMBINEFUNC = curate_internal.tally_combine,
-    SERIALFUNC = curate_internal.tally_serialize, DESERIALFUNC = curate_internal.tally_deserialize,
-    PARALLEL = SAFE);
+    SFUNC = curate_internal.price_tally_step, STYPE = bytea, SSPACE = 524288,
+    COMBINEFUNC = curate_internal.tally_combine, PARALLEL = SAFE);
 
 -- Returns a price list without cuts, fitted to a sample that holds a share of the rows.
 CREATE FUNCTION curate_internal.fit_prices(
@@ -90,10 +88,11 @@ END
 $$;
 
 -- SQL for the arguments of a pass.
-CREATE FUNCTION curate_internal.price_arguments(job curate_internal.job) RETURNS text
+CREATE FUNCTION curate_internal.price_arguments(job curate_internal.job, list text DEFAULT '$1')
+    RETURNS text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format('(%s, %s, %s, $1, %s, %s::bigint)', job.key, job.grp, job.text,
+    SELECT format('(%s, %s, %s, %s, %s, %s::bigint)', job.key, job.grp, job.text, list,
                   coalesce('s.' || quote_ident(job.options ->> 'whole_column'), 'false'),
                   coalesce('s.' || quote_ident(job.options ->> 'cost_column'), 'NULL'))
 $$;
@@ -139,8 +138,10 @@ BEGIN
     IF measured > 0 THEN
         outcome.summary := outcome.summary || to_jsonb(curate_internal.measure_prices(
             result.list, curate_internal.uce_filter_target(job),
-            curate_internal.scan_total(job, 'curate_internal.price_tally' || call,
-                                       curate_internal.draw_below('measure', job.key, measured))));
+            curate_internal.scan_total(
+                job, 'curate_internal.price_tally'
+                     || curate_internal.price_arguments(job, curate_internal.total_parameter(job)),
+                curate_internal.draw_below('measure', job.key, measured))));
     END IF;
     RETURN outcome;
 END

@@ -24,11 +24,9 @@ BEGIN
         SELECT CASE WHEN p.oid IS NULL THEN o.type ELSE 'routine' END AS type, o.identity, n.name,
                o.schema = 'curate' AND NOT starts_with(n.name, '_') AS is_public,
                EXISTS (SELECT FROM pg_catalog.pg_depend u
-                       LEFT JOIN pg_catalog.pg_proc a ON (a.tableoid, a.oid) = (u.classid, u.objid)
                        WHERE (u.refclassid, u.refobjid) = (p.tableoid, p.oid)
-                         AND (u.classid = ANY ('{pg_type, pg_operator, pg_amproc, pg_cast}'::regclass[])
-                              OR (a.prokind = 'a' AND a.pronamespace = 'curate'::regnamespace
-                                  AND NOT starts_with(a.proname::text, '_')))) AS serves_values,
+                         AND u.classid = ANY ('{pg_type, pg_operator, pg_amproc, pg_cast}'::regclass[]))
+                   AS serves_values,
                p.oid::regprocedure AS function, o.schema
         FROM pg_catalog.pg_depend d
         LEFT JOIN pg_catalog.pg_proc p ON (p.tableoid, p.oid) = (d.classid, d.objid),

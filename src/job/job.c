@@ -7,11 +7,14 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
+#include "job/citus.h"
 #include "job/job.h"
 #include "job/pushdown.h"
 #include "job/version.h"
@@ -29,7 +32,9 @@ typedef struct RunningJob
 {
 	MemoryContext context;
 	Snapshot snapshot;
+	HeapTupleHeader job;
 	bool distributed;
+	Oid colocation;
 	List *work_tables; /* by OID, so that no other relation can be taken for one */
 } RunningJob;
 
@@ -94,6 +99,20 @@ job_is_distributed(void)
 	return running != NULL && running->distributed;
 }
 
+/* The table of Citus beside whose shards the job under way keeps its own, if there is one. */
+Oid
+job_colocation(void)
+{
+	return running != NULL ? running->colocation : InvalidOid;
+}
+
+/* The schema of the output of the job under way. */
+const char *
+job_schema(void)
+{
+	return TextDatumGetCString(job_field(running->job, "schema_name"));
+}
+
 /* Makes the job's snapshot active, with what the job has written. Outside a job, the caller's. */
 void
 push_job_snapshot(void)
@@ -127,9 +146,16 @@ drop_work_tables(const RunningJob *job)
 	foreach (cell, job->work_tables)
 	{
 		ObjectAddress table = {RelationRelationId, lfirst_oid(cell), 0};
+		HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(table.objectId));
+		Form_pg_class relation;
 
 		/* A subtransaction that failed has taken its tables with it. */
-		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(table.objectId)))
+		if (tuple == NULL)
+			continue;
+		relation = (Form_pg_class) GETSTRUCT(tuple);
+		if (relation->relnamespace != get_namespace_oid("curate_internal", false))
+			citus_drop_table(table.objectId, relation->relowner);
+		else
 			performDeletion(&table, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	}
 }
@@ -171,16 +197,20 @@ curate_call(PG_FUNCTION_ARGS)
 	RunningJob job = {.context = CurrentMemoryContext};
 	HeapTupleHeader plan;
 	ArrayType *parts;
+	bool isnull;
 	int settings;
 	Datum result;
 
 	check_catalog_version(ERROR);
-	plan = DatumGetHeapTupleHeader(job_field(PG_GETARG_HEAPTUPLEHEADER(1), "plan"));
+	job.job = PG_GETARG_HEAPTUPLEHEADER(1);
+	plan = DatumGetHeapTupleHeader(job_field(job.job, "plan"));
+	job.colocation = DatumGetObjectId(GetAttributeByName(plan, "colocation", &isnull));
 	job.distributed = DatumGetBool(job_field(plan, "distributed"));
 	parts = DatumGetArrayTypeP(job_field(plan, "parts"));
 	wire_check(!array_contains_nulls(parts));
 	job.snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	settings = NewGUCNestLevel();
+	citus_begin_job();
 	running = &job;
 	pushdown_parts = parts;
 	PG_TRY();
@@ -194,6 +224,8 @@ curate_call(PG_FUNCTION_ARGS)
 	}
 	PG_END_TRY();
 	AtEOXact_GUC(false, settings);
+	if (job.distributed)
+		citus_end_job();
 	drop_work_tables(&job);
 	UnregisterSnapshot(job.snapshot);
 	return result;

@@ -12,6 +12,8 @@ extern bool job_option_is(HeapTupleHeader job, const char *name, const char *val
 extern Datum job_number(HeapTupleHeader job, const char *name);
 extern bool job_is_running(void);
 extern bool job_is_distributed(void);
+extern Oid job_colocation(void);
+extern const char *job_schema(void);
 extern void push_job_snapshot(void);
 extern void drop_at_job_end(Oid table);
 

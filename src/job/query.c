@@ -77,6 +77,17 @@ plan_for_job(void)
 	set_for_query("enable_nestloop", "off");
 }
 
+char *
+qualified_name(Oid relation)
+{
+	char *name = get_rel_name(relation);
+
+	if (name == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relation));
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relation)), name);
+}
+
 /* Sends a query's rows to a receiver. The parameter is $1, a bytea, unless it is zero. */
 void
 query_into(const char *sql, Datum parameter, DestReceiver *receiver)
@@ -102,6 +113,24 @@ query_into(const char *sql, Datum parameter, DestReceiver *receiver)
 		elog(ERROR, "SPI_execute_extended failed: %s", SPI_result_code_string(result));
 	SPI_finish();
 	AtEOXact_GUC(true, settings);
+}
+
+/* Runs a statement that may write, on the job's snapshot. Its parameter is as for query_into(). */
+void
+query_command(const char *sql, Datum parameter)
+{
+	Oid type = BYTEAOID;
+	int result;
+
+	SPI_connect();
+	push_job_snapshot();
+	result =
+		SPI_execute_snapshot(SPI_prepare(sql, 1, &type), &parameter, parameter == 0 ? "n" : " ",
+							 GetActiveSnapshot(), InvalidSnapshot, false, true, 0);
+	PopActiveSnapshot();
+	if (result < 0)
+		elog(ERROR, "SPI_execute_snapshot failed: %s", SPI_result_code_string(result));
+	SPI_finish();
 }
 
 void

@@ -29,6 +29,8 @@ parameter_argument(FunctionCallInfo fcinfo, int n)
 	return PG_ARGISNULL(n) ? 0 : PointerGetDatum(PG_GETARG_BYTEA_P(n));
 }
 
+extern char *qualified_name(Oid relation);
+extern void query_command(const char *sql, Datum parameter);
 extern void query_into(const char *sql, Datum parameter, DestReceiver *receiver);
 extern void query_rows(RowQuery query, RowCallback callback, void *state);
 

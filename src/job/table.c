@@ -20,6 +20,7 @@
 #include "commands/event_trigger.h"
 #include "commands/tablespace.h"
 #include "executor/tuptable.h"
+#include "job/citus.h"
 #include "job/job.h"
 #include "job/query.h"
 #include "job/table.h"
@@ -37,7 +38,8 @@
 typedef struct TableReceiver
 {
 	DestReceiver methods;
-	RangeVar *name; /* NULL for a work table */
+	const char *destination;
+	RangeVar *name; /* NULL for a work table, as on the way to the workers of Citus */
 	Oid oid;
 	Relation table;
 	CommandId command;
@@ -151,7 +153,8 @@ table_receiver(const char *destination)
 	receiver->context = context;
 	receiver->batch_context =
 		AllocSetContextCreate(context, "pg_curate batch", ALLOCSET_DEFAULT_SIZES);
-	if (destination[0] != '\0')
+	receiver->destination = destination;
+	if (destination[0] != '\0' && !OidIsValid(job_colocation()))
 		receiver->name =
 			makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(destination)));
 	return &receiver->methods;
@@ -190,6 +193,9 @@ table_finish(DestReceiver *self)
 	CommandCounterIncrement();
 	if (receiver->name != NULL)
 		fire_event_triggers(receiver->name, table);
+	else if (OidIsValid(job_colocation()))
+		table = citus_create_table(receiver->destination,
+								   psprintf("TABLE %s", qualified_name(table)), 0);
 	MemoryContextDelete(receiver->context);
 	return table;
 }
@@ -199,10 +205,16 @@ PG_FUNCTION_INFO_V1(curate_create_table_as);
 Datum
 curate_create_table_as(PG_FUNCTION_ARGS)
 {
+	char *destination;
+	char *sql;
 	DestReceiver *table;
 
 	wire_check(!PG_ARGISNULL(0) && !PG_ARGISNULL(1));
-	table = table_receiver(text_to_cstring(PG_GETARG_TEXT_PP(0)));
-	query_into(text_to_cstring(PG_GETARG_TEXT_PP(1)), parameter_argument(fcinfo, 2), table);
+	destination = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	sql = text_to_cstring(PG_GETARG_TEXT_PP(1));
+	if (OidIsValid(job_colocation()))
+		PG_RETURN_OID(citus_create_table(destination, sql, parameter_argument(fcinfo, 2)));
+	table = table_receiver(destination);
+	query_into(sql, parameter_argument(fcinfo, 2), table);
 	PG_RETURN_OID(table_finish(table));
 }

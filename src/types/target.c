@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "types/target.h"
+#include "util/count.h"
 
 /* Targets that no state holds are dropped, oldest first, once they take more than this. */
 #define IDLE_BYTES (32 * 1024 * 1024)
@@ -52,7 +53,8 @@ find_target(const Unigram *unigram)
 		Target *target = dlist_container(Target, node, iterator.cur);
 
 		if (hash_equal(&target->unigram->digest, &unigram->digest) &&
-			target->unigram->nwords == unigram->nwords)
+			target->unigram->nwords == unigram->nwords &&
+			VARSIZE(target->unigram) == VARSIZE(unigram))
 		{
 			dlist_move_head(&targets, &target->node);
 			return target;
@@ -83,48 +85,102 @@ target_get(const Unigram *unigram)
 	return target;
 }
 
-/*
- * A target's header and counts, which are all that UCE needs of it, in about a byte a word. The
- * digest is hashed again, so that what is made of an outline is never taken for the target itself.
- */
-Bytes
-target_outline(Target *target)
+/* Is it a whole target, and not an outline? */
+static bool
+has_words(const Target *target)
 {
-	if (target->outline.data == NULL)
-	{
-		Unigram header = *target->unigram;
-		StringInfoData output;
-
-		header.digest = hash_128(&header.digest, sizeof(Hash128), 0);
-		initStringInfo(&output);
-		appendBinaryStringInfo(&output, (const char *) &header, sizeof(header));
-		put_counts(&output, target->unigram->counts, header.nwords);
-		target->outline = (Bytes){
-			memcpy(MemoryContextAlloc(target->context, output.len), output.data, output.len),
-			output.len};
-		pfree(output.data);
-	}
-	return target->outline;
+	return VARSIZE(target->unigram) > sizeof(Unigram) + target->unigram->nwords * sizeof(int64);
 }
 
-/* Returns a target that has counts but no words. Outlines come only from parallel workers. */
-Target *
-target_from_outline(Bytes outline)
+/* For whatever reads a target's words. */
+const Unigram *
+whole_unigram(const Target *target)
 {
-	Unigram header;
-	Unigram *unigram;
+	wire_check(has_words(target));
+	return target->unigram;
+}
+
+/*
+ * Writes a target for another process. Without its words it is an outline, which is all that UCE
+ * needs of it, in about a byte a word.
+ */
+void
+target_write(Target *target, bool with_words, StringInfo output)
+{
+	const Unigram *unigram = with_words ? whole_unigram(target) : target->unigram;
+	Bytes *written = &target->written[with_words];
+
+	if (written->data == NULL)
+	{
+		StringInfoData form;
+
+		initStringInfo(&form);
+		put_number(&form, unigram->tokenizer);
+		put_number(&form, unigram->nwords);
+		put_counts(&form, unigram->counts, unigram->nwords);
+		for (int32 i = 0; with_words && i < unigram->nwords; i++)
+			put_bytes(&form, (Bytes){unigram_word(unigram, i).word, unigram_word(unigram, i).size});
+		if (!with_words)
+			appendBinaryStringInfo(&form, (const char *) &unigram->digest, sizeof(Hash128));
+		*written = (Bytes){
+			memcpy(MemoryContextAlloc(target->context, form.len), form.data, form.len), form.len};
+		pfree(form.data);
+	}
+	put_bytes(output, *written);
+}
+
+/* An outline's digest is that of its own bytes, so that it is never taken for the target itself. */
+static Unigram *
+read_unigram(Bytes form, bool with_words)
+{
+	Hash128 digest = hash_128(form.data, form.size, 0);
+	Tokenizer tokenizer = (Tokenizer) take_number(&form, TOKENIZER_STANDARD_CASEFOLD);
+	int32 nwords = (int32) take_number(&form, (int64) Min(MAX_DISTINCT_WORDS, form.size));
+	size_t size = sizeof(Unigram) + nwords * sizeof(int64);
+	Unigram *outline = palloc0(size);
+	WordCount *words;
+
+	*outline = (Unigram){
+		.format = UNIGRAM_FORMAT, .tokenizer = tokenizer, .digest = digest, .nwords = nwords};
+	SET_VARSIZE(outline, size);
+	take_counts(&form, outline->counts, nwords);
+	for (int32 i = 0; i < nwords; i++)
+	{
+		wire_check(outline->counts[i] > 0);
+		outline->total = add_counts(outline->total, outline->counts[i]);
+	}
+	if (!with_words)
+		return outline;
+
+	words = palloc(nwords * sizeof(WordCount));
+	for (int32 i = 0; i < nwords; i++)
+	{
+		words[i] = take_word(&form);
+		words[i].count = outline->counts[i];
+	}
+	return unigram_make(tokenizer, words, nwords);
+}
+
+/* Reads what target_write() wrote. It comes again with each group, and is then only compared. */
+Target *
+target_read(Bytes *input, bool with_words)
+{
+	Bytes form = take_bytes(input);
+	dlist_iter iterator;
 	Target *target;
 
-	memcpy(&header, take_raw(&outline, sizeof(header)), sizeof(header));
-	target = find_target(&header);
-	if (target != NULL)
-		return target;
-
-	SET_VARSIZE(&header, sizeof(header) + header.nwords * sizeof(int64));
-	unigram = memcpy(palloc0(VARSIZE(&header)), &header, sizeof(header));
-	take_counts(&outline, unigram->counts, header.nwords);
-	target = target_get(unigram);
-	pfree(unigram);
+	dlist_foreach (iterator, &targets)
+	{
+		target = dlist_container(Target, node, iterator.cur);
+		if (target->read.size == form.size && has_words(target) == with_words && form.size > 0 &&
+			memcmp(target->read.data, form.data, form.size) == 0)
+			return target;
+	}
+	target = target_get(read_unigram(form, with_words));
+	if (target->read.data == NULL)
+		target->read =
+			(Bytes){memcpy(MemoryContextAlloc(target->context, form.size), form.data, form.size),
+					form.size};
 	return target;
 }
 
@@ -150,7 +206,7 @@ target_vocabulary(Target *target)
 {
 	if (unlikely(target->vocabulary == NULL))
 	{
-		const Unigram *unigram = target->unigram;
+		const Unigram *unigram = whole_unigram(target);
 		WordCount *words = unigram_words(unigram);
 		MemoryContext context = tentative_context();
 		MemoryContext caller = MemoryContextSwitchTo(context);

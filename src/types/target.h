@@ -18,12 +18,14 @@ typedef struct Target
 	const Unigram *unigram;
 	Vocabulary *vocabulary; /* made on demand, like the bag */
 	Bag bag;
-	Bytes outline; /* made on demand */
+	Bytes written[2]; /* without and with its words, made on demand */
+	Bytes read;		  /* the form in which it came from another process */
 } Target;
 
 extern Target *target_get(const Unigram *unigram);
-extern Bytes target_outline(Target *target);
-extern Target *target_from_outline(Bytes outline);
+extern const Unigram *whole_unigram(const Target *target);
+extern void target_write(Target *target, bool with_words, StringInfo output);
+extern Target *target_read(Bytes *input, bool with_words);
 extern void target_pin(Target *target, MemoryContext holder);
 extern const Vocabulary *target_vocabulary(Target *target);
 extern const Bag *target_bag_of(Target *target, Bytes text);

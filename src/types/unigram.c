@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "types/unigram.h"
 #include "util/count.h"
@@ -75,6 +76,17 @@ check_word_count(WordCount word)
 	if (word.count < 0)
 		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 				errmsg("count of word \"%.*s\" is negative", word.size, word.word));
+}
+
+/* Reads a word from a state, as yet without its count. */
+WordCount
+take_word(Bytes *input)
+{
+	Bytes text = take_bytes(input);
+
+	wire_check(text.size > 0);
+	pg_verify_mbstr(PG_UTF8, text.data, (int) text.size, false);
+	return (WordCount){text.data, (int32) text.size, 0};
 }
 
 int64

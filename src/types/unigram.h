@@ -39,6 +39,7 @@ extern Unigram *unigram_from_table(Tokenizer tokenizer, const WordTable *table);
 extern Unigram *unigram_of_text(Tokenizer tokenizer, Bytes text);
 extern void count_text(WordTable *table, Tokenizer tokenizer, Bytes text);
 extern void check_word_count(WordCount word);
+extern WordCount take_word(Bytes *input);
 
 extern WordCount *unigram_words(const Unigram *unigram);
 extern int32 unigram_find(const Unigram *unigram, const char *word, int32 size);

@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "types/unigram.h"
 #include "util/count.h"
+#include "util/state.h"
 
 typedef struct CountState
 {
@@ -13,25 +14,39 @@ typedef struct CountState
 	WordTable table;
 } CountState;
 
-static CountState *
-state_create(Tokenizer tokenizer, MemoryContext context)
+/* Writes the words as the table has them: only the final function needs to sort. */
+static void
+write_state(const void *value, StringInfo output)
 {
-	CountState *state = MemoryContextAlloc(context, sizeof(CountState));
+	const CountState *state = value;
+	WordCount *words = word_table_list(&state->table);
 
-	state->tokenizer = tokenizer;
-	word_table_init(&state->table, context);
-	return state;
+	put_number(output, state->tokenizer);
+	put_number(output, state->table.nwords);
+	for (uint32 i = 0; i < state->table.nwords; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		put_bytes(output, (Bytes){words[i].word, words[i].size});
+		put_number(output, words[i].count);
+	}
+	pfree(words);
 }
 
 /* Returns the state in argument 0, made on the first row, for more words of this tokenizer. */
 static CountState *
 state_for(FunctionCallInfo fcinfo, Tokenizer tokenizer)
 {
-	CountState *state;
+	CountState *state = state_argument(fcinfo, write_state);
 
-	if (PG_ARGISNULL(0))
-		return state_create(tokenizer, aggregate_context(fcinfo));
-	state = (CountState *) PG_GETARG_POINTER(0);
+	if (state == NULL)
+	{
+		MemoryContext context = state_context(fcinfo);
+
+		state = MemoryContextAlloc(context, sizeof(CountState));
+		state->tokenizer = tokenizer;
+		word_table_init(&state->table, context);
+		state_begin(fcinfo, write_state, context, state);
+	}
 	tokenizer_check_same(state->tokenizer, tokenizer);
 	return state;
 }
@@ -55,7 +70,7 @@ curate_unigram_agg_step(PG_FUNCTION_ARGS)
 		return skip_row(fcinfo);
 	state = state_for(fcinfo, tokenizer_argument(fcinfo, 2));
 	count_text(&state->table, state->tokenizer, GETARG_BYTES(1));
-	PG_RETURN_POINTER(state);
+	RETURN_STATE();
 }
 
 PG_FUNCTION_INFO_V1(curate_unigram_from_counts_step);
@@ -73,7 +88,7 @@ curate_unigram_from_counts_step(PG_FUNCTION_ARGS)
 	word = (WordCount){text.data, (int32) text.size, PG_GETARG_INT64(2)};
 	check_word_count(word);
 	add_word(state, word);
-	PG_RETURN_POINTER(state);
+	RETURN_STATE();
 }
 
 PG_FUNCTION_INFO_V1(curate_unigram_sum_step);
@@ -90,74 +105,38 @@ curate_unigram_sum_step(PG_FUNCTION_ARGS)
 	word_table_reserve(&state->table, unigram->nwords);
 	for (int32 i = 0; i < unigram->nwords; i++)
 		add_word(state, unigram_word(unigram, i));
-	PG_RETURN_POINTER(state);
+	RETURN_STATE();
 }
 
 PG_FUNCTION_INFO_V1(curate_unigram_combine);
 Datum
 curate_unigram_combine(PG_FUNCTION_ARGS)
 {
-	const CountState *other;
 	CountState *state;
-	WordCount *words;
+	Bytes input;
 
 	if (PG_ARGISNULL(1))
 		return skip_row(fcinfo);
-	other = (const CountState *) PG_GETARG_POINTER(1);
-	state = state_for(fcinfo, other->tokenizer);
-	words = word_table_list(&other->table);
-	word_table_reserve(&state->table, (size_t) state->table.nwords + other->table.nwords);
-	for (uint32 i = 0; i < other->table.nwords; i++)
-		add_word(state, words[i]);
-	pfree(words);
-	PG_RETURN_POINTER(state);
-}
-
-/* Writes the words as the table has them: only the final function needs to sort. */
-PG_FUNCTION_INFO_V1(curate_unigram_serialize);
-Datum
-curate_unigram_serialize(PG_FUNCTION_ARGS)
-{
-	const CountState *state = (const CountState *) PG_GETARG_POINTER(0);
-	WordCount *words = word_table_list(&state->table);
-	StringInfoData output;
-
-	begin_varlena(&output);
-	put_number(&output, state->tokenizer);
-	put_number(&output, state->table.nwords);
-	for (uint32 i = 0; i < state->table.nwords; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		put_bytes(&output, (Bytes){words[i].word, words[i].size});
-		put_number(&output, words[i].count);
-	}
-	pfree(words);
-	return end_varlena(&output);
-}
-
-PG_FUNCTION_INFO_V1(curate_unigram_deserialize);
-Datum
-curate_unigram_deserialize(PG_FUNCTION_ARGS)
-{
-	Bytes input = GETARG_BYTES(0);
-	Tokenizer tokenizer = (Tokenizer) take_number(&input, TOKENIZER_STANDARD_CASEFOLD);
-	CountState *state = state_create(tokenizer, CurrentMemoryContext);
-
-	word_table_reserve(&state->table, take_number(&input, MAX_DISTINCT_WORDS));
+	input = GETARG_BYTES(1);
+	state = state_for(fcinfo, (Tokenizer) take_number(&input, TOKENIZER_STANDARD_CASEFOLD));
+	word_table_reserve(&state->table,
+					   (size_t) state->table.nwords +
+						   take_number(&input, (int64) Min(MAX_DISTINCT_WORDS, input.size)));
 	while (input.size > 0)
 	{
-		Bytes word = take_bytes(&input);
+		WordCount word = take_word(&input);
 
-		add_word(state, (WordCount){word.data, (int32) word.size, take_number(&input, MAX_COUNT)});
+		word.count = take_number(&input, MAX_COUNT);
+		add_word(state, word);
 	}
-	PG_RETURN_POINTER(state);
+	RETURN_STATE();
 }
 
 PG_FUNCTION_INFO_V1(curate_unigram_final);
 Datum
 curate_unigram_final(PG_FUNCTION_ARGS)
 {
-	const CountState *state = (const CountState *) PG_GETARG_POINTER(0);
+	const CountState *state = state_argument(fcinfo, write_state);
 
 	PG_RETURN_POINTER(unigram_from_table(state->tokenizer, &state->table));
 }

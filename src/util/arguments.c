@@ -94,6 +94,15 @@ unlink_extra(void *extra)
 	dlist_delete(&((QueryExtra *) extra)->node);
 }
 
+/* Memory that lasts for the query. Citus gives an aggregate's step that of one row in fn_mcxt. */
+MemoryContext
+query_context(FunctionCallInfo fcinfo)
+{
+	if (fcinfo->context != NULL && IsA(fcinfo->context, AggState))
+		return ((PlanState *) fcinfo->context)->state->es_query_cxt;
+	return fcinfo->flinfo->fn_mcxt;
+}
+
 /*
  * Returns a place like fn_extra, which it takes over, for all the calls of a function in a query.
  * The planner copies a call for each partition, and each copy would keep a large cache of its own.
@@ -102,23 +111,24 @@ void **
 query_extra(FunctionCallInfo fcinfo)
 {
 	FmgrInfo *call = fcinfo->flinfo;
+	MemoryContext query;
 	QueryExtra *extra;
 	dlist_iter each;
 
 	if (likely(call->fn_extra != NULL))
 		return call->fn_extra;
+	query = query_context(fcinfo);
 	dlist_foreach (each, &query_extras)
 	{
 		extra = dlist_container(QueryExtra, node, each.cur);
-		if (extra->query == call->fn_mcxt && extra->function == call->fn_oid)
+		if (extra->query == query && extra->function == call->fn_oid)
 			return call->fn_extra = &extra->value;
 	}
 
-	extra = MemoryContextAlloc(call->fn_mcxt, sizeof(QueryExtra));
-	*extra = (QueryExtra){.unlink = {.func = unlink_extra, .arg = extra},
-						  .query = call->fn_mcxt,
-						  .function = call->fn_oid};
-	MemoryContextRegisterResetCallback(call->fn_mcxt, &extra->unlink);
+	extra = MemoryContextAlloc(query, sizeof(QueryExtra));
+	*extra = (QueryExtra){
+		.unlink = {.func = unlink_extra, .arg = extra}, .query = query, .function = call->fn_oid};
+	MemoryContextRegisterResetCallback(query, &extra->unlink);
 	dlist_push_head(&query_extras, &extra->node);
 	return call->fn_extra = &extra->value;
 }

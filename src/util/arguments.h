@@ -34,6 +34,7 @@ skip_row(FunctionCallInfo fcinfo)
 
 extern Tokenizer tokenizer_argument(FunctionCallInfo fcinfo, int n);
 extern struct varlena *repeated_argument(FunctionCallInfo fcinfo, int n);
+extern MemoryContext query_context(FunctionCallInfo fcinfo);
 extern void **query_extra(FunctionCallInfo fcinfo);
 extern MemoryContext aggregate_context(FunctionCallInfo fcinfo);
 

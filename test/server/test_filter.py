@@ -203,3 +203,11 @@ def test_says_for_how_many_rows_each_rule_was_null(docs):
 def test_a_rule_that_fails_as_it_runs_is_named(docs, condition):
     with pytest.raises(psycopg.DataError, match='rule "faulty" failed'):
         run(docs, fine="edu > 5", faulty=condition, good="text ~ 'a'")
+
+
+def test_a_list_larger_than_work_mem_is_read_once(docs):
+    docs.execute("""CREATE TABLE many (host) AS SELECT n::text FROM generate_series(1, 20000) n;
+                    ANALYZE many; CREATE SEQUENCE visits; SET work_mem = '64kB'""")
+    rule = "host IN (SELECT host FROM many WHERE nextval('visits') > 0)"
+    run(docs, listed=rule)
+    assert value(docs, "SELECT last_value FROM visits") == 20000

@@ -26,8 +26,7 @@ def groups(db):
 def force_partial_states(db):
     """The planner knows that states are dear, so make them free for it."""
     use_workers(db, 2)
-    db.execute("""ALTER FUNCTION curate_internal.uce_serialize COST 1;
-                  ALTER FUNCTION curate_internal.uce_deserialize COST 1""")
+    db.execute("ALTER FUNCTION curate_internal.imprint_combine COST 1")
     assert "Partial" in str(rows(db, f"EXPLAIN {QUERY}"))
 
 

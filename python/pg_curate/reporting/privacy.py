@@ -15,7 +15,8 @@ _FIRST_HALF = 0xD800
 _HIDDEN = re.compile("([\ud800-\udfff])\\1*")
 _SEARCHED_CHARS = 4_000_000
 
-Found = list[tuple[int, int, str]]
+Found = list[dict[str, Any] | None]
+"""What each search found: its spans, written as in "[2,7)", and their placeholders."""
 
 
 @dataclass
@@ -37,11 +38,8 @@ class Privacy:
         """Return SQL for the private spans of a row, as `hide` takes them."""
         if not self.searches:
             return sql.NULL
-        one = sql.SQL("""
-            SELECT lower(span), upper(span), placeholder
-            FROM curate_internal.find_private(
-                     left({text}, {chars}), {meta}::json, {kinds}::text[], {patterns}::jsonb) f,
-                 unnest(f.spans, f.placeholders) s (span, placeholder)""")
+        one = sql.SQL("""curate_internal.find_private(
+            left({text}, {chars}), {meta}::json, {kinds}::text[], {patterns}::jsonb)""")
         each = (
             one.format(
                 text=text,
@@ -52,13 +50,18 @@ class Privacy:
             )
             for options in self.searches
         )
-        query = "(SELECT json_agg(json_build_array(lower, upper, placeholder)) FROM ({}) found)"
-        return sql.SQL(query).format(sql.SQL(" UNION ALL ").join(each))
+        return sql.SQL("json_build_array({})").format(sql.SQL(", ").join(each))
 
     def hide(self, text: str, found: Found | None) -> str:
         """Overwrite the spans, so that all positions and lines stay where decisions count them."""
-        characters = list(text) if found else []
-        for start, end, placeholder in found or []:
+        spans = [
+            (span[1:-1].split(","), placeholder)
+            for search in filter(None, found or [])
+            for span, placeholder in zip(search["spans"], search["placeholders"], strict=True)
+        ]
+        characters = list(text) if spans else []
+        for bounds, placeholder in spans:
+            start, end = map(int, bounds)
             if placeholder not in self._placeholders:
                 self._placeholders.append(placeholder)
             half = chr(_FIRST_HALF + self._placeholders.index(placeholder))

@@ -47,8 +47,11 @@ class Grouping:
         """Return a FROM list, in which rows before a step have the column that it adds."""
         rows = sql.SQL("{} r").format(relation.identifier)
         if self.by not in relation.columns and (added := self.added_by()):
-            join = sql.SQL(" LEFT JOIN {} d ON d.id::text = r.{}::text")
-            return rows + join.format(added[0].decisions.identifier, sql.Identifier(step.id_column))
+            decisions = added[0].decisions
+            # A view of the user's own may have given the key another type.
+            cast = "" if decisions.columns["id"] == relation.columns[step.id_column] else "::text"
+            join = sql.SQL(f" LEFT JOIN {{}} d ON d.id{cast} = r.{{}}{cast}")
+            return rows + join.format(decisions.identifier, sql.Identifier(step.id_column))
         return rows
 
     def place(self, relation: Relation) -> sql.Composable:

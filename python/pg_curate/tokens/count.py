@@ -203,6 +203,7 @@ class _Counter:
             for setting in ("enable_seqscan", "enable_mergejoin", "jit"):
                 self._conn.execute(f"SET LOCAL {setting} = off")
             rows.execute(self._query(query, pages=pages))
+            self._conn.execute("SET LOCAL citus.propagate_set_commands = local")
             self._conn.execute("SET LOCAL enable_nestloop = off")
             for batch in batched(rows, lambda row: len(row[0])):
                 counts = zip(batch, self._measure.counts(batch), strict=True)

@@ -20,17 +20,6 @@ typedef struct Reading
 	uint64 offset;
 } Reading;
 
-static char *
-qualified_name(Oid relation)
-{
-	char *name = get_rel_name(relation);
-
-	if (name == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relation));
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relation)), name);
-}
-
 static Bytes
 chunk_data(const Datum *values, const bool *nulls)
 {
@@ -106,16 +95,13 @@ note_row(void *state, const Datum *values, const bool *nulls)
 }
 
 /*
- * postgres_fdw runs a function on a shard only for the rows of a table, so each piece goes in a
- * condition on the first row. The job's scan then uses the same connection, in the same
- * transaction. Returns false if the part has no row.
+ * A function runs on a shard only for the rows of a table, so each piece goes as $1 in a query for
+ * one row. The job's scan then uses the same connection, in the same transaction. Returns false if
+ * there is no row.
  */
 bool
-send_classifier(const Classifier *model, Oid part, const char *id_column)
+send_classifier(const Classifier *model, const char *sql)
 {
-	char *sql =
-		psprintf("SELECT FROM %s b WHERE curate_internal.receive_classifier(b.%s, $1) LIMIT 1",
-				 qualified_name(part), quote_identifier(id_column));
 	bool received = true;
 	size_t size;
 

@@ -7,7 +7,7 @@
 #include "operations/classify/model_files.h"
 
 extern ModelFile *open_classifier(Oid relation);
-extern bool send_classifier(const Classifier *model, Oid part, const char *id_column);
+extern bool send_classifier(const Classifier *model, const char *sql);
 extern void receive_classifier(Bytes message);
 
 #endif

@@ -122,8 +122,8 @@ PG_FUNCTION_INFO_V1(curate_send_classifier);
 Datum
 curate_send_classifier(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(send_classifier(classifier_argument(fcinfo, 0), PG_GETARG_OID(1),
-								   text_to_cstring(PG_GETARG_TEXT_PP(2))));
+	PG_RETURN_BOOL(
+		send_classifier(classifier_argument(fcinfo, 0), text_to_cstring(PG_GETARG_TEXT_PP(1))));
 }
 
 /* receive_classifier(key, message) */

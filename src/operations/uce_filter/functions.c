@@ -10,6 +10,7 @@
 #include "operations/uce_filter/pass.h"
 #include "operations/uce_filter/pricing.h"
 #include "util/count.h"
+#include "util/state.h"
 
 typedef struct CachedPlan
 {
@@ -18,7 +19,7 @@ typedef struct CachedPlan
 	void *prepared; /* a Filter or a Pricer */
 } CachedPlan;
 
-/* Returns the plan in argument n, which is prepared when it first arrives. */
+/* Returns the plan in argument n, which is prepared when it first arrives. NULL repeats it. */
 static void *
 plan_argument(FunctionCallInfo fcinfo, int n, bool priced)
 {
@@ -28,6 +29,8 @@ plan_argument(FunctionCallInfo fcinfo, int n, bool priced)
 	Hash128 digest;
 	MemoryContext caller;
 
+	if (PG_ARGISNULL(n) && cache != NULL && cache->prepared != NULL)
+		return cache->prepared;
 	wire_check(!PG_ARGISNULL(n));
 	header = plan = GETARG_BYTES(n);
 	digest = take_plan_digest(&header);
@@ -36,8 +39,8 @@ plan_argument(FunctionCallInfo fcinfo, int n, bool priced)
 
 	if (cache == NULL)
 	{
-		cache = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(CachedPlan));
-		cache->context = AllocSetContextCreate(fcinfo->flinfo->fn_mcxt, "pg_curate filter",
+		cache = MemoryContextAlloc(query_context(fcinfo), sizeof(CachedPlan));
+		cache->context = AllocSetContextCreate(query_context(fcinfo), "pg_curate filter",
 											   ALLOCSET_DEFAULT_SIZES);
 	}
 	cache->prepared = NULL;
@@ -79,11 +82,25 @@ document_argument(FunctionCallInfo fcinfo, int n)
 	return document;
 }
 
+static void
+write_state(const void *tally, StringInfo output)
+{
+	tally_write(tally, output);
+}
+
 static Tally *
 tally_for(FunctionCallInfo fcinfo, int32 nwords)
 {
-	return PG_ARGISNULL(0) ? tally_create(nwords, aggregate_context(fcinfo))
-						   : (Tally *) PG_GETARG_POINTER(0);
+	Tally *tally = state_argument(fcinfo, write_state);
+
+	if (tally == NULL)
+	{
+		MemoryContext context = state_context(fcinfo);
+
+		tally = state_begin(fcinfo, write_state, context, tally_create(nwords, context));
+	}
+	wire_check(tally->nwords == nwords);
+	return tally;
 }
 
 PG_FUNCTION_INFO_V1(curate_tally_step);
@@ -97,7 +114,7 @@ curate_tally_step(PG_FUNCTION_ARGS)
 	filter_tally(filter, &document, tally);
 	if (filter->plan.nrounds == 0)
 		check_group_limit(tally_size(tally));
-	PG_RETURN_POINTER(tally);
+	RETURN_STATE();
 }
 
 PG_FUNCTION_INFO_V1(curate_tally_combine);
@@ -105,33 +122,12 @@ Datum
 curate_tally_combine(PG_FUNCTION_ARGS)
 {
 	const Tally *other;
-	Tally *tally;
 
 	if (PG_ARGISNULL(1))
 		return skip_row(fcinfo);
-	other = (const Tally *) PG_GETARG_POINTER(1);
-	tally = tally_for(fcinfo, other->nwords);
-	tally_merge(tally, other);
-	PG_RETURN_POINTER(tally);
-}
-
-/* Is also the final function. */
-PG_FUNCTION_INFO_V1(curate_tally_serialize);
-Datum
-curate_tally_serialize(PG_FUNCTION_ARGS)
-{
-	StringInfoData output;
-
-	begin_varlena(&output);
-	tally_write((const Tally *) PG_GETARG_POINTER(0), &output);
-	return end_varlena(&output);
-}
-
-PG_FUNCTION_INFO_V1(curate_tally_deserialize);
-Datum
-curate_tally_deserialize(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_POINTER(tally_read(GETARG_BYTES(0)));
+	other = tally_read(GETARG_BYTES(1));
+	tally_merge(tally_for(fcinfo, other->nwords), other);
+	RETURN_STATE();
 }
 
 /* What a pass wrote about a document, or NULL if that is nothing. */
@@ -201,7 +197,7 @@ curate_price_tally_step(PG_FUNCTION_ARGS)
 	Tally *tally = tally_for(fcinfo, pricer_tally_words(pricer));
 
 	pricer_tally(pricer, &document, tally);
-	PG_RETURN_POINTER(tally);
+	RETURN_STATE();
 }
 
 /* How much a text would add to a sample. It is not read. */
