@@ -95,6 +95,8 @@ CONTENTS = {
     "lines": JSONL,
     "array": json.dumps(RECORDS),
     "array by lines": "[\n" + ",\n".join(LINES) + "\n]",
+    "a comma after each line": "[\n" + "".join(f"{line},\n" for line in LINES) + "]\n",
+    "a comma after each record": "[" + "".join(f"{line}, " for line in LINES) + "]",
     "indented objects": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "joined without newlines": "".join(LINES),
     "joined with marks": "".join(f"\ufeff{line}\n" for line in LINES),
@@ -186,21 +188,7 @@ def test_random_tables_and_arrays_read_back(write, monkeypatch):
 
 def test_an_array_reads_as_python_reads_it(write, monkeypatch):
     rng = random.Random(4)
-    pieces = [
-        "NaN",
-        "-",
-        "Infinity",
-        "\\",
-        "u",
-        "d83d",
-        "\ud83d",
-        "\0",
-        "😀",
-        "\ufeff",
-        '"',
-        " ",
-        "1",
-    ]
+    pieces = ["NaN", "Infinity", "d83d", ",]", *'-\\u\ud83d\0😀\ufeff" 1\n,]}']
     numbers = [float("nan"), float("inf"), -float("inf"), 2**70, -0.0, 1e-7, 1e300, 3, True, None]
 
     def text():

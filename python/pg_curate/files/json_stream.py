@@ -23,12 +23,15 @@ _ODD = ("-Infinity", "Infinity", "NaN", "\0", "\udfff", "\ufeff", "\x1a")
 _STAND_INS = {odd: f" {n}{_TAG}" for n, odd in enumerate(_ODD, 1)}
 _STOOD_FOR = {str(Decimal(number)): odd for odd, number in _STAND_INS.items()}
 _LONE_SURROGATE = re.compile(r"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
-# A chunk does not end in one of these, which may be part of an odd word or an escape.
-_UNFINISHED = "-\\0123456789abcdefABCDEFINintuy"
+# Scripts write a comma after each record. No string holds a line's end, or the file's.
+_LAST_COMMA = re.compile(r",(?=[ \t]*[\r\n]\s*[]}]|[ \t]*\][ \t\r\n}]*\Z)")
+# A chunk does not end in one of these, which may be part of any of the above.
+_UNFINISHED = "-\\0123456789abcdefABCDEFINintuy, \t\r\n]}"
 
 
 def _respelled(text: str) -> bytes:
     text = _LONE_SURROGATE.sub(lambda escape: "\udfff" if escape[1] else escape[0], text)
+    text = _LAST_COMMA.sub("", text)
     for odd, number in _STAND_INS.items():
         if odd in text:
             text = text.replace(odd, number)
