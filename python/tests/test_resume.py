@@ -139,14 +139,15 @@ def test_says_when_loaded_files_had_other_options(command, write, table):
 
 def test_a_load_sees_what_another_did_between_its_files(command, shards, db, table, monkeypatch):
     db.execute("CREATE TABLE docs (id text PRIMARY KEY, text text)")
-    survey = jobs.survey
+    turn, turns = jobs.turn, []
 
-    def interleaved(file, options):
-        if file.path.name == "1.jsonl":
+    def interleaved(conn, name):
+        turns.append(name)
+        if len(turns) == 2:
             assert command.start("load", "docs", *shards[1:3]).wait() == 0
-        return survey(file, options)
+        return turn(conn, name)
 
-    monkeypatch.setattr(jobs, "survey", interleaved)
+    monkeypatch.setattr(jobs, "turn", interleaved)
     assert "from 2 files into docs; skipped 2 files" in command("load", "docs", "in")
     assert table(columns="id::integer, text") == NUMBERED
 

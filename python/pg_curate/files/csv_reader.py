@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from itertools import islice, tee
+from itertools import filterfalse, islice
 from operator import methodcaller
 from typing import TextIO
 
@@ -25,11 +25,12 @@ def read_csv(stream: TextIO, head: str, layout: Layout) -> Entries:
     # Where no line ends in a bare LF, the file was converted whole, fields included.
     converted = head.count("\r\n") == head.count("\n") > 0 or "\n" not in head
     as_lf = methodcaller("replace", "\r\n" if "\n" in head else "\r", "\n")
-    lines, behind = tee(islice(stream, layout.header_line, None))
+    source: list[str] = []  # The lines of one row.
+    lines = filterfalse(source.append, islice(stream, layout.header_line, None))
     reader = layout.reader(map(as_lf, lines) if converted else lines)
     while True:
-        before, problem = reader.line_num, ""
-        number = layout.header_line + before + 1
+        number, problem = layout.header_line + reader.line_num + 1, ""
+        source.clear()
         try:
             row = next(reader)
         except StopIteration:
@@ -40,7 +41,6 @@ def read_csv(stream: TextIO, head: str, layout: Layout) -> Entries:
                 return
             advice = "check the quotation marks, or use --quoting none if they are text"
             problem = f"invalid CSV ({error}): {advice}"
-        source = list(islice(behind, reader.line_num - before))
         if not problem:
             if not any(map(str.strip, row)) or (
                 row[1:] == header[1:] != [] and field_name(row[0]) == header[0]

@@ -1,8 +1,9 @@
 """Runs files one after another, or in worker processes with a connection each."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import groupby, islice
 from typing import Any
@@ -15,12 +16,14 @@ from pg_curate.files.paths import Input
 from pg_curate.loading import ledger, table
 from pg_curate.loading.fields import LoadOptions
 from pg_curate.loading.ledger import Counts, Pending
-from pg_curate.loading.one_file import Destination, count_unnumbered, load_file, opened
+from pg_curate.loading.one_file import Destination, OpenFile, count_unnumbered, load_file, opened
 from pg_curate.loading.turns import turn
 from pg_curate.loading.values import INTEGER_BITS
 
 Results = Iterator[tuple[Pending, Counts, list[str]]]
 _Tasks = Iterator[tuple[Pending, Future[Any]]]
+
+_SMALL_FILE_BYTES = 16 << 20
 
 _progress: Any = None
 
@@ -33,25 +36,44 @@ def in_turn(
     advance: Callable[[int], object],
 ) -> Results:
     number, expected = 0, None
-    for file in files:
-        with opened(file.input, options) as source, turn(conn, to.table.name):
-            numbered = not source.survey.fields.id
-            to = replace(to, table=table.current(conn, to.table))
-            if ledger.has(conn, to.ledger, file):
-                discard(file.input)
-                continue
+    with closing(_opened_ahead(files, options)) as sources:
+        for file, source in sources:
+            with turn(conn, to.table.name):
+                numbered = not source.survey.fields.id
+                to = replace(to, table=table.current(conn, to.table))
+                if ledger.has(conn, to.ledger, file):
+                    discard(file.input)
+                    continue
+                if numbered:
+                    # Finding the highest of text ids takes a scan, which is repeated only if some
+                    # other file has been loaded since the last that was numbered here.
+                    scans = to.table.columns["id"] not in INTEGER_BITS
+                    loads = ledger.size(conn, to.ledger) if scans else None
+                    if loads is None or loads != expected:
+                        number = max(number, table.next_number(conn, to.table, options.id_prefix))
+                    expected = None if loads is None else loads + 1
+                counts, notes = load_file(conn, to, file, source, options, number, advance)
             if numbered:
-                # Finding the highest of text ids takes a scan, which is repeated only if some
-                # other file has been loaded since the last that was numbered here.
-                scans = to.table.columns["id"] not in INTEGER_BITS
-                loads = ledger.size(conn, to.ledger) if scans else None
-                if loads is None or loads != expected:
-                    number = max(number, table.next_number(conn, to.table, options.id_prefix))
-                expected = None if loads is None else loads + 1
-            counts, notes = load_file(conn, to, file, source, options, number, advance)
-        if numbered:
-            number += counts.rows + counts.blank_pages
-        yield file, counts, notes
+                number += counts.rows + counts.blank_pages
+            yield file, counts, notes
+
+
+def _opened_ahead(
+    files: Iterable[Pending], options: LoadOptions
+) -> Generator[tuple[Pending, OpenFile], None, None]:
+    """Open a small file while the one before it loads, or the server would mostly wait for it."""
+    rest = iter(files)
+    file, early = next(rest, None), None
+    with ExitStack() as held, ThreadPoolExecutor(1) as pool:
+        while file:
+            source = early.result() if early else held.enter_context(opened(file.input, options))
+            with held.pop_all():
+                # After a remote file, asking for the next would wait for its download.
+                following, early = None if file.input.remote else next(rest, None), None
+                if following and following.bytes < _SMALL_FILE_BYTES:
+                    early = pool.submit(held.enter_context, opened(following.input, options))
+                yield file, source
+            file = following or next(rest, None)
 
 
 def at_once(
