@@ -1,8 +1,8 @@
-"""`pg-curate load` of a WARC archive, beside its extractor alone on the same file."""
+"""`pg-curate load` of a WARC archive, beside its extractor alone: on that file, and in memory."""
 
 import io
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -16,8 +16,10 @@ from bench.common import best_time, in_turns, print_table, read_rows, start_serv
 from bench.speed._loading import load, time_load
 from bench.speed.shared import rate, require_same
 
+Extractor = Callable[[str], str | None]
+
 # Each has its extractor, and how many copies of the pages take it a second or two.
-EXTRACTORS: dict[str, tuple[Callable[[str], str | None], int]] = {
+EXTRACTORS: dict[str, tuple[Extractor, int]] = {
     "resiliparse": (partial(extract_plain_text, main_content=True), 12),
     "trafilatura": (trafilatura.extract, 2),
 }
@@ -33,11 +35,15 @@ def write_archive(path: Path, pages: list[bytes]) -> None:
             archive.write_record(record)
 
 
-def extract_all(extract: Callable[[str], str | None], path: str) -> list[str | None]:
+def extract_all(extract: Extractor, pages: Iterable[bytes]) -> list[str | None]:
+    return [extract(page.decode()) for page in pages]
+
+
+def extract_archive(extract: Extractor, path: str) -> list[str | None]:
     """FastWARC is the reader that comes with Resiliparse."""
     with open(path, "rb") as file:
         records = ArchiveIterator(file, record_types=WarcRecordType.response)
-        return [extract(record.reader.read().decode()) for record in records]
+        return extract_all(extract, (record.reader.read() for record in records))
 
 
 def main(quick: bool) -> None:
@@ -50,15 +56,18 @@ def main(quick: bool) -> None:
             for kind, ending in ("WARC", ""), ("WARC, gzip", ".gz"):
                 call = [f"{folder}/a.warc{ending}", "--extractor", name]
                 write_archive(Path(call[0]), pages)
-                alone = partial(extract_all, extract, call[0])
+                alone = partial(extract_archive, extract, call[0])
+                in_memory = partial(extract_all, extract, pages)
                 db.execute("DROP TABLE IF EXISTS docs")
                 load(server, call)
                 texts = [text for (text,) in db.execute("SELECT text FROM docs ORDER BY id")]
                 require_same(name, texts, alone())
-                timers = [partial(time_load, server, db, call), partial(best_time, alone, 1)]
-                ours, theirs = in_turns(timers, 1 if quick or name == "trafilatura" else 2)
-                rates = rate(size, ours), rate(size, theirs)
-                results.append((name, kind, *rates, f"{ours / theirs:.2f}×"))
+                timers = [partial(time_load, server, db, call)]
+                timers += [partial(best_time, control, 1) for control in (alone, in_memory)]
+                times = in_turns(timers, 1 if quick or name == "trafilatura" else 3)
+                ratios = (f"{times[0] / time:.2f}×" for time in times[1:])
+                results.append((name, kind, *(rate(size, time) for time in times), *ratios))
 
-    header = ["Extractor", "File", "`load` (MB/s)", "Extractor alone (MB/s)", "Time against it"]
+    header = ["Extractor", "File", "`load` (MB/s)", "Alone, same file (MB/s)"]
+    header += ["Alone, in memory (MB/s)", "Time against same file", "Time against in memory"]
     print_table("Loading pages, in MB of HTML", header, results)
