@@ -1,12 +1,17 @@
 """Loading from s3:// and hf://, whose servers the tests start on loopback."""
 
+import fcntl
 import gzip
 import hashlib
 import json
 import os
+import pty
 import socket
+import struct
 import subprocess
 import tempfile
+import termios
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -72,6 +77,17 @@ def test_few_copies_are_on_disk_at_once(command, s3, shards, tmp_path, monkeypat
     command("load", "docs", f"{s3.url}/in")
     assert 0 < max(held) <= 3
     assert not list(tmp_path.iterdir())
+
+
+def test_a_slow_download_shows_on_a_terminal(command, s3):
+    s3.put("a.jsonl", lines("a"))
+    s3.intercept = lambda environ: is_get(environ, "a.jsonl") and time.sleep(0.5)
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    assert command.start("load", "docs", s3.url, stderr=theirs).wait() == 0
+    said = os.read(ours, 1 << 16)
+    os.close(ours), os.close(theirs)
+    assert b"downloading a.jsonl" in said
 
 
 def test_a_column_widens_without_a_second_fetch(command, s3, table):

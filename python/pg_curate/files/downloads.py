@@ -1,14 +1,17 @@
 """Fetches remote files a few ahead of their turn, and each of them once."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from threading import Event
 
+from pg_curate.console import progress
 from pg_curate.errors import CurateError
 from pg_curate.files import manifest
 from pg_curate.files.paths import Input
 from pg_curate.files.stores import open_store
+
+_TICK_SECONDS = 0.2
 
 
 class Downloads:
@@ -37,7 +40,12 @@ class Downloads:
     def one(self, file: Input) -> Input:
         if file.remote:
             self._start(file)
-            self._started[file].result()
+            if wait([download := self._started[file]], _TICK_SECONDS).not_done:
+                with progress(f"downloading {file.path.name}", file.size, "B") as bar:
+                    while wait([download], _TICK_SECONDS).not_done:
+                        with suppress(FileNotFoundError):
+                            bar.update(file.path.stat().st_size - bar.n)
+            download.result()
         return file
 
     def _start(self, file: Input) -> None:
