@@ -32,11 +32,9 @@ def main(quick: bool) -> None:
         {**row, "text": f"Home | News | Contact\n{row['text']}\n© {1990 + row['id'] % 30} Example"}
         for row in read_rows("corpora/dclm")[:: 20 if quick else 1]
     ]
-    lines = (line for row in pages for line in row["text"].split("\n") if 40 <= len(line) <= 300)
-    short = [{"id": key, "text": line} for key, line in enumerate(lines)]
     results = []
     with start_server(shared.ONE_PROCESS) as server, server.connect() as db:
-        for table, rows in {"pages": pages, "lines": short}.items():
+        for table, rows in {"pages": pages, "lines": shared.short_rows(pages)}.items():
             load_table(db, table, rows)
             timers = [
                 partial(shared.time_query, db, LINES.format(table), 1),

@@ -156,8 +156,7 @@ def main(quick: bool) -> None:
         queries = NEAR.format("edited"), NEAR.format("tenfold")
         results += tenfold_results(server, "near-duplicates", *queries, turns=2)
 
-        lines = [line for row in rows for line in row["text"].split("\n") if 40 <= len(line) <= 300]
-        load_table(db, "lines", renumber({"text": line} for line in lines[::2]))
+        load_table(db, "lines", renumber(shared.short_rows(rows)[::2]))
         shared.copy_tenfold(db, "lines", "more_lines")
         queries = NEAR.format("lines"), NEAR.format("more_lines")
         results += tenfold_results(server, "near-duplicates among short rows", *queries, turns=2)

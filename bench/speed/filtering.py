@@ -19,8 +19,7 @@ from bench.common import (
     write_jsonl,
 )
 from bench.speed import shared
-from bench.speed.passages import PASSAGES
-from bench.speed.shared import speedup, time_queries, time_query
+from bench.speed.shared import PASSAGES, speedup, time_queries, time_query
 
 # DSIR would take minutes on the whole corpus, so both sides get every fourth document.
 DSIR_STRIDE = 4

@@ -1,52 +1,54 @@
-"""A refresh by the new rows against a full one, at ten times dclm with 1% of it new."""
+"""A refresh by the new rows against a full one, at four and ten times dclm with 1% of it new."""
 
 import time
+from collections.abc import Iterator
+from functools import partial
 
 from bench.common import (
     Connection,
     Result,
     in_turns,
     load_table,
-    megabytes,
     print_results,
     read_rows,
     start_server,
 )
 from bench.speed import shared
 
-LAST_STEPS = {
-    "`sample`": "sample('clean', 'last', keep => 0.2)",
-    "passages": "uce_filter('clean', 'target', 'last', keep => 0.2, unit => 'passage')",
-}
+CHAINS = """
+    SELECT curate.dedup('pages', 'once');
+    SELECT curate.decontaminate('once', 'target', 'clean');
+    SELECT curate.sample('clean', 'drawn', keep => 0.2);
+    SELECT curate.uce_filter('clean', 'target', 'cut', keep => 0.2, unit => 'passage')"""
+LAST_STEPS = {"`sample`": "drawn", "passages": "cut"}
 
 
-def time_refresh(db: Connection, only_new: bool) -> float:
+def time_refresh(db: Connection, output: str, only_new: bool) -> float:
     with db.transaction(force_rollback=True):
         start = time.perf_counter()
-        db.execute("SELECT curate.refresh('last', only_new => %s)", [only_new])
+        db.execute("SELECT curate.refresh(%s, only_new => %s)", [output, only_new])
         seconds = time.perf_counter() - start
-    db.execute("VACUUM once_decisions, clean_decisions, last_decisions")
+    db.execute(f"VACUUM once_decisions, clean_decisions, {output}_decisions")
     return seconds
 
 
-def measure(db: Connection, name: str, last_step: str) -> Result:
-    db.execute(f"""
-        DELETE FROM pages WHERE id < 0;
-        SELECT curate.dedup('pages', 'once', replace => true);
-        SELECT curate.decontaminate('once', 'target', 'clean', replace => true);
-        SELECT curate.{last_step};
-        INSERT INTO pages SELECT -id, 'New. ' || text FROM docs WHERE id % 10 = 1""")
-    new, full = in_turns([lambda: time_refresh(db, True), lambda: time_refresh(db, False)], 2)
-    db.execute("SELECT curate.drop_selection('last')")
-    what = f"`dedup`, `decontaminate` and {name}: `only_new` against a full refresh"
-    return Result(what, f"{new:.3g} s against {full:.3g} s", new / full, None, 0.1, "{:.1%}")
+def measure(db: Connection, copies: int) -> Iterator[Result]:
+    db.execute(f"CREATE SCHEMA times_{copies}; SET search_path = times_{copies}, public")
+    shared.copy_tenfold(db, "docs", "pages", range(copies))
+    db.execute(CHAINS)
+    db.execute(
+        f"INSERT INTO pages SELECT -id, 'New. ' || text FROM docs WHERE id % {100 // copies} = 1"
+    )
+    for name, output in LAST_STEPS.items():
+        timers = [partial(time_refresh, db, output, only_new) for only_new in (True, False)]
+        new, full = in_turns(timers, 2)
+        what = f"`dedup`, `decontaminate` and {name}, on {copies} times `dclm`"
+        yield Result(what, f"{new:.3g} s against {full:.3g} s", new / full, None, 0.1, "{:.1%}")
 
 
 def main(quick: bool) -> None:
-    rows = read_rows("corpora/dclm")[:: 50 if quick else 1]
     with start_server(shared.ONE_PROCESS) as server, server.connect() as db:
-        load_table(db, "docs", rows)
+        load_table(db, "docs", read_rows("corpora/dclm")[:: 49 if quick else 1])
         shared.load_target(db)
-        shared.copy_tenfold(db, "docs", "pages")
-        results = [measure(db, *step) for step in LAST_STEPS.items()]
-    print_results(f"Refreshing {10 * megabytes(rows):.0f} MB of web text, 1% of it new", results)
+        results = [result for copies in (4, 10) for result in measure(db, copies)]
+    print_results("`only_new` against a full refresh, with 1% of the rows new", results)

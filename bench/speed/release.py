@@ -16,7 +16,6 @@ from bench.common import (
     megabytes,
     print_results,
     read_rows,
-    renumber,
     start_server,
 )
 from bench.speed import shared
@@ -74,9 +73,7 @@ def partitions_memory(db: Connection, count: int) -> Result:
 
 def main(quick: bool) -> None:
     rows = read_rows("corpora/dclm")[:: 50 if quick else 1]
-    lines = renumber(
-        {"text": line} for row in rows for line in row["text"].split("\n") if 40 <= len(line) <= 300
-    )
+    lines = shared.short_rows(rows)
     size = megabytes(rows)
     built = subprocess.check_output([ROOT / "scripts/build-release", "1.1.0"], text=True)
     with ExitStack() as stack:
@@ -90,7 +87,7 @@ def main(quick: bool) -> None:
             load_table(db, "docs", rows)
             load_table(db, "lines", lines)
             shared.load_target(db)
-            shared.copy_tenfold(db, "docs", "pages", times=3)
+            shared.copy_tenfold(db, "docs", "pages", range(3))
             db.execute("CREATE TABLE losses AS SELECT id, id % 997 AS loss FROM pages; ANALYZE")
 
         results = [

@@ -1,10 +1,11 @@
-"""Time and memory at ten times the data, and the gain from a second process."""
+"""Time and memory at ten times the data, a second process, and prices beside greedy lines."""
 
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.common import (
     Result,
@@ -17,13 +18,16 @@ from bench.common import (
     start_server,
 )
 from bench.speed import shared
-from bench.speed.shared import time_query, time_ratio
+from bench.speed.shared import speedup, time_query, time_ratio
+
+DOCUMENTS = "SELECT digest FROM curate.uce_filter('docs', 'target', 'result', keep => 0.2)"
+GREEDY = "`greedy` lines"
 
 # Each job with the number of runs that it gets.
 JOBS = {
     "`uce_agg`": (shared.UCE_AGG, 5),
     "`one_shot` documents": (shared.ONE_SHOT, 3),
-    "`greedy` lines": (shared.GREEDY, 2),
+    GREEDY: (shared.GREEDY, 2),
 }
 
 
@@ -43,7 +47,22 @@ def private_megabytes(pid: int) -> float:
     return int(re.findall(r"RssAnon:\s*(\d+) kB", status)[0]) * 1024 / 1e6
 
 
-def measure(server: Server, name: str, query: str, turns: int) -> Iterator[Result]:
+class Growth(NamedTuple):
+    """A job's seconds on the table "docs", on "tenfold", and there with a worker. Its megabytes."""
+
+    small: float
+    large: float
+    parallel: float
+    memory: float
+
+    def results(self, name: str) -> Iterator[Result]:
+        small, large, parallel, memory = self
+        yield time_ratio(f"{name}: ten times the data against once", large, small, at_most=11)
+        yield time_ratio(f"{name}: one process against two", large, parallel, at_least=1.7)
+        yield Result(f"{name}: private memory", "peak", memory, at_most=256, style="{:.0f} MB")
+
+
+def measure(server: Server, query: str, turns: int) -> Growth:
     with server.connect() as one, server.connect() as two:
         pid, peaks = one.info.backend_pid, []
         one.execute(f"SET {shared.ONE_PROCESS}")
@@ -58,10 +77,21 @@ def measure(server: Server, name: str, query: str, turns: int) -> Iterator[Resul
         time_small = partial(time_query, one, query.format("docs"), 1)
         time_parallel = partial(time_query, two, query.format("tenfold"), 1)
         small, large, parallel = in_turns([time_small, time_large, time_parallel], turns)
-    memory = max(peaks)
-    yield time_ratio(f"{name}: ten times the data against once", large, small, at_most=11)
-    yield time_ratio(f"{name}: one process against two", large, parallel, at_least=1.7)
-    yield Result(f"{name}: private memory", "peak", memory, at_most=256, style="{:.0f} MB")
+    return Growth(small, large, parallel, max(peaks))
+
+
+def beside_greedy(server: Server, size: float, greedy: Growth) -> Iterator[Result]:
+    with server.connect() as db:
+        db.execute(f"SET {shared.ONE_PROCESS}")
+        documents, once = shared.time_queries(db, [DOCUMENTS, shared.PASSAGES.format("docs")], 2)
+        tenfold, memory = watch(
+            partial(time_query, db, shared.PASSAGES.format("tenfold"), 2),
+            partial(private_megabytes, db.info.backend_pid),
+        )
+    yield speedup(f"documents against {GREEDY}", size, documents, greedy.small, 4)
+    yield speedup(f"passages against {GREEDY}", size, once, greedy.small, 4)
+    yield speedup("the same at ten times the data", 10 * size, tenfold, greedy.large, 8)
+    yield Result("passages: private memory", "peak", memory, at_most=256, style="{:.0f} MB")
 
 
 def default_workers(server: Server) -> Result:
@@ -86,6 +116,8 @@ def main(quick: bool) -> None:
             load_table(db, "docs", rows)
             shared.load_target(db)
             shared.copy_tenfold(db, "docs", "tenfold")
-        results = [result for name, job in JOBS.items() for result in measure(server, name, *job)]
+        growths = {name: measure(server, *job) for name, job in JOBS.items()}
+        results = [result for name, growth in growths.items() for result in growth.results(name)]
+        results += beside_greedy(server, megabytes(rows), growths[GREEDY])
         results.append(default_workers(server))
     print_results(f"Scaling to {10 * megabytes(rows):.0f} MB of web text", results)

@@ -35,11 +35,7 @@ SHARDED_UCE = """
 """
 JOBS = {
     "sharded UCE": (SHARDED_UCE, 3),
-    "passages": (
-        "SELECT digest FROM curate.uce_filter('{}', 'target', 'result', keep => 0.2,"
-        " unit => 'passage')",
-        2,
-    ),
+    "passages": (shared.PASSAGES, 2),
 }
 
 CHAIN = """
@@ -94,7 +90,7 @@ def spread(db: Connection, table: str, shards: list[Server]) -> None:
     db.execute(f"CREATE TABLE {table} (id bigint, text text, shard int) PARTITION BY LIST (shard)")
     for number, shard in enumerate(shards):
         with shard.connect() as remote:
-            shared.copy_tenfold(remote, "docs", table, f"copy % {len(shards)} = {number}")
+            shared.copy_tenfold(remote, "docs", table, range(number, 10, len(shards)))
             remote.execute(f"ALTER TABLE {table} ADD shard int DEFAULT {number}")
         db.execute(f"""
             CREATE FOREIGN TABLE {table}_{number} PARTITION OF {table} FOR VALUES IN ({number})

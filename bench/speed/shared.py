@@ -11,6 +11,7 @@ from bench.common import (
     in_turns,
     load_table,
     read_rows,
+    renumber,
     scalar,
     split_targets,
 )
@@ -33,11 +34,20 @@ ONE_SHOT = """
 GREEDY = """
     SELECT digest FROM curate.uce_filter('{}', 'target', 'result', keep => 0.2, unit => 'line')
 """
+PASSAGES = """
+    SELECT digest FROM curate.uce_filter('{}', 'target', 'result', keep => 0.2, unit => 'passage')
+"""
 
 
 def web_text(quick: bool) -> list[Row]:
     """Read dclm and c4, or a fiftieth of them."""
     return read_rows("corpora/dclm", "corpora/c4")[:: 50 if quick else 1]
+
+
+def short_rows(rows: Iterable[Row]) -> list[Row]:
+    """Make a row of each line that has 40 to 300 characters."""
+    lines = (line for row in rows for line in row["text"].split("\n"))
+    return renumber({"text": line} for line in lines if 40 <= len(line) <= 300)
 
 
 def load_target(db: Connection) -> list[Row]:
@@ -49,23 +59,22 @@ def load_target(db: Connection) -> list[Row]:
 
 
 def copy_tenfold(
-    db: Connection, source: str, table: str, where: str = "true", times: int = 10
+    db: Connection, source: str, table: str, copies: Iterable[int] = range(10)
 ) -> None:
-    """Make up to ten copies of the source's rows, with new keys, and new words after the first.
+    """Make some of ten copies of the source's rows, with new keys, and new words after the first.
 
     Each copy spells two rare letters in a way of its own, so the vocabulary grows as a real
     corpus's does. It also ends with its number, so that no text repeats.
     """
-    db.execute(f"""
-        CREATE TABLE {table} (LIKE {source} INCLUDING ALL);
-        INSERT INTO {table}
-        SELECT copy * 1000000 + id,
-               CASE copy WHEN 0 THEN text
-               ELSE translate(text, 'vk', substr('zqxjzqxjzq', copy, 1)
-                                          || substr('qqqqxxxxjj', copy, 1)) || ' ' || copy END
-        FROM generate_series(0, {times - 1}) AS copy, {source}
-        WHERE {where} ORDER BY 1
-    """)
+    db.execute(f"CREATE TABLE {table} (LIKE {source} INCLUDING ALL)")
+    for copy in copies:
+        text = "text"
+        if copy:
+            v, k = "zqxjzqxjz"[copy - 1], "qqqqxxxxj"[copy - 1]
+            text = f"replace(replace(text, 'v', '{v}'), 'k', '{k}') || ' {copy}'"
+        db.execute(
+            f"INSERT INTO {table} SELECT {copy * 1_000_000} + id, {text} FROM {source} ORDER BY id"
+        )
     db.execute(f"VACUUM ANALYZE {table}")
     db.execute("CHECKPOINT")
 
