@@ -9,6 +9,7 @@
 #include "access/parallel.h"
 #include "access/xact.h"
 #include "fmgr.h"
+#include "job/key_order.h"
 #include "job/pushdown.h"
 #include "job/version.h"
 
@@ -22,6 +23,7 @@ void
 _PG_init(void)
 {
 	pushdown_install_hook();
+	key_order_install_hook();
 	/* The SQL of an older release may ask for a function that this library no longer has. */
 	if (IsTransactionState() && !IsParallelWorker())
 		check_catalog_version(WARNING);

@@ -59,8 +59,10 @@ BEGIN
         hashed := format('curate._unchanged(%s::text, d%s.text_hash)',
                          coalesce(computed ->> text_column, format('b.%I', text_column)), n);
         intact := CASE WHEN n = 1 THEN hashed ELSE format(
-            '%s AND CASE WHEN %s THEN %s ELSE coalesce(d%4$s.text_hash = d%5$s.text_hash,
-                                                       num_nulls(d%4$s.text_hash, d%5$s.text_hash) = 2) END',
+            '%s AND nullif(CASE WHEN %s THEN %s
+                                ELSE coalesce(d%4$s.text_hash = d%5$s.text_hash,
+                                              num_nulls(d%4$s.text_hash, d%5$s.text_hash) = 2) END,
+                           false) IS NOT NULL',
             intact, edited, hashed, n - 1, n) END;
         edited := 'false';
         FOREACH effect IN ARRAY steps[n].effects LOOP

@@ -59,7 +59,8 @@ do_nothing(DestReceiver *self)
 {
 }
 
-static void
+/* The setting lasts until the end of the present nesting level. */
+void
 set_for_query(const char *name, const char *value)
 {
 	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
@@ -73,8 +74,19 @@ static void
 plan_for_job(void)
 {
 	set_for_query("min_parallel_table_scan_size", "0");
+	/* Or a worker would then be started for the empty TOAST index of each new table. */
+	set_for_query("max_parallel_maintenance_workers", "0");
 	set_for_query("parallel_setup_cost", "100");
 	set_for_query("enable_nestloop", "off");
+}
+
+/* Its address marks the parameters of a job's own query, and so none that the query calls. */
+static char pass_mark;
+
+bool
+is_pass_of_job(ParamListInfo parameters)
+{
+	return parameters != NULL && parameters->paramFetchArg == &pass_mark;
 }
 
 char *
@@ -106,6 +118,8 @@ query_into(const char *sql, Datum parameter, DestReceiver *receiver)
 						  .isnull = parameter == 0,
 						  .ptype = BYTEAOID,
 						  .pflags = job_is_distributed() ? PARAM_FLAG_CONST : 0};
+	if (job_is_running())
+		options.params->paramFetchArg = &pass_mark;
 	push_job_snapshot();
 	result = SPI_execute_extended(sql, &options);
 	PopActiveSnapshot();

@@ -8,6 +8,7 @@
 #ifndef CURATE_QUERY_H
 #define CURATE_QUERY_H
 
+#include "nodes/params.h"
 #include "tcop/dest.h"
 #include "util/arguments.h"
 
@@ -29,6 +30,8 @@ parameter_argument(FunctionCallInfo fcinfo, int n)
 	return PG_ARGISNULL(n) ? 0 : PointerGetDatum(PG_GETARG_BYTEA_P(n));
 }
 
+extern void set_for_query(const char *name, const char *value);
+extern bool is_pass_of_job(ParamListInfo parameters);
 extern char *qualified_name(Oid relation);
 extern void query_command(const char *sql, Datum parameter);
 extern void query_into(const char *sql, Datum parameter, DestReceiver *receiver);

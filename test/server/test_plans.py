@@ -62,3 +62,40 @@ def test_a_lifted_barrier_stays_lifted(corpus):
         corpus, "SELECT attname FROM pg_attribute WHERE attrelid = 'chosen'::regclass"
     )
     assert rows_read() < 1000
+
+
+@pytest.fixture
+def ordered(db):
+    """A chain over rows that lie in the order of their keys, and too many for a hash in memory."""
+    db.execute("""
+        CREATE TABLE pages (id integer PRIMARY KEY, text text);
+        INSERT INTO pages SELECT n, repeat('word ', 20) || n FROM generate_series(1, 20000) n;
+        ANALYZE pages;
+        SET max_parallel_workers_per_gather = 0;
+        SELECT curate.filter('pages', 'counted', drop_if => '{"first": "id = 0"}');
+        SELECT curate.filter('counted', 'most', drop_if => '{"tenth": "id % 10 = 0"}');
+        SET work_mem = '64kB'""")
+    return db
+
+
+def test_a_chain_in_key_order_is_joined_without_temporary_files(ordered):
+    ordered.execute("SET temp_file_limit = 0")
+    call = """curate.filter('most', 'last', drop_if => '{"even": "id % 2 = 0"}')"""
+    assert value(ordered, f"SELECT rows_out FROM {call}") == 10000
+
+
+def test_a_query_that_a_rule_calls_keeps_its_plan(ordered):
+    ordered.execute("""
+        RESET work_mem;
+        CREATE FUNCTION hashes() RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+        BEGIN RETURN public.plan_of_join() LIKE '%Hash Join%'; END $$;
+        CREATE FUNCTION plan_of_join() RETURNS text LANGUAGE plpgsql AS $$
+        DECLARE plan json;
+        BEGIN
+            EXECUTE 'EXPLAIN (FORMAT JSON)
+                     SELECT * FROM public.pages JOIN public.counted_decisions USING (id)' INTO plan;
+            RETURN plan;
+        END $$""")
+    assert value(ordered, "SELECT hashes()")
+    call = """curate.filter('most', 'last', drop_if => '{"merged": "NOT hashes()"}')"""
+    assert value(ordered, f"SELECT rows_out FROM {call}") == 18000
