@@ -172,10 +172,13 @@ def chain(conn: Connection, relation: Relation) -> list[Selection]:
     return steps
 
 
-def drift(conn: Connection, step: Selection) -> dict[str, Any]:
-    """Return the row of curate.verify: three counts of rows, and the list `stale_inputs`."""
-    query = "SELECT pg_catalog.to_jsonb(v) FROM curate.verify(%s::oid::regclass) v"
-    return dict(one(conn, query, [step.output.oid])[0])
+def drift(conn: Connection, step: Selection, earlier_verified: bool = False) -> dict[str, Any]:
+    """Return the row of curate.verify: three counts of rows, and the list `stale_inputs`.
+
+    `earlier_verified` says that no earlier step has a changed or missing row on this snapshot.
+    """
+    query = "SELECT pg_catalog.to_jsonb(v) FROM curate_internal.verify(%s::oid::regclass, %s) v"
+    return dict(one(conn, query, [step.output.oid, earlier_verified])[0])
 
 
 @contextmanager

@@ -11,15 +11,30 @@ from pg_curate.errors import CurateError, describe
 
 _ROW_CHANGES = "changed", "missing", "new"
 
+Drift = dict[str, Any]
+
 
 def require_fresh(
-    conn: Connection, step: Selection, allow_changed: bool, option: str = "--allow-changed"
-) -> dict[str, Any] | None:
-    """Return what has changed since a step ran, or None if the caller may read only its output."""
+    conn: Connection, steps: list[Selection], allow_changed: bool, option: str = "--allow-changed"
+) -> list[Drift | None]:
+    """Return what has changed since each step of a chain ran. The connection must hold a snapshot.
+
+    None stands for a step of which the caller may read only the output.
+    """
+    drifts: list[Drift | None] = []
+    for step in steps:
+        verified = all(drift and not (drift["changed"] or drift["missing"]) for drift in drifts)
+        drifts.append(_check(conn, step, verified, allow_changed, option))
+    return drifts
+
+
+def _check(
+    conn: Connection, step: Selection, earlier_verified: bool, allow_changed: bool, option: str
+) -> Drift | None:
     output, source = step.output.label, step.source.label
     try:
         with conn.transaction(), waiting(f"checking {output} against its source"):
-            drift: dict[str, Any] = database.drift(conn, step)
+            drift = database.drift(conn, step, earlier_verified)
     except psycopg.errors.InsufficientPrivilege as error:
         if allow_changed:
             return None

@@ -157,6 +157,45 @@ def test_refuses_a_selection_whose_source_has_changed(command, docs, db, table, 
     assert [(record["id"],) for record in exported("a.jsonl")] == table("last", "id")
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "SELECT",
+        "UPDATE pages SET text = 'other' WHERE id = 7",
+        "UPDATE pages SET rank = 0 WHERE id = 7",
+        "DELETE FROM pages WHERE id = 7",
+        "INSERT INTO pages VALUES (99, 'new', 1); SELECT curate.refresh('single')",
+        "UPDATE pages SET text = 'other' WHERE id = 7; SELECT curate.refresh('single')",
+        "UPDATE single_decisions SET kept = false WHERE id = 7",
+        "UPDATE body_decisions SET removed_lines = '{}' WHERE id = 7",
+        "UPDATE body_decisions SET removed_lines = '{[1,2)}' WHERE id = 8",
+        "UPDATE hidden_decisions SET text_hash = NULL WHERE id = 8",
+        "DELETE FROM ranked_decisions WHERE id = 8",
+    ],
+)
+def test_a_chain_is_exported_as_its_views_and_verify_have_it(command, db, table, change):
+    db.execute("""
+        CREATE TABLE pages (id integer PRIMARY KEY, text varchar(200), rank integer);
+        INSERT INTO pages
+        SELECT n, concat(CASE n % 2 WHEN 1 THEN E'Home | News | Contact\n' END, 'Page ', n % 35,
+                         ' has words.', CASE n % 3 WHEN 1 THEN E'\nWrite to ann@mail.org.' END), n
+        FROM generate_series(1, 40) n;
+        SELECT curate.dedup('pages', 'single');
+        SELECT curate.dedup_lines('single', 'body', max_documents => 15);
+        SELECT curate.filter('body', 'ranked', drop_if => '{"low": "rank < 3"}');
+        SELECT curate.redact('ranked', 'hidden');
+        SELECT curate.dedup('hidden', 'last')""")
+    edited = "SELECT count(*) FROM last JOIN pages USING (id) WHERE last.text <> pages.text"
+    assert db.execute(edited).fetchone()[0] > 10
+    db.execute(change)
+    command("export", "last", "a.jsonl", "--allow-changed")
+    found = [(record["id"], record["text"], record["rank"]) for record in exported("a.jsonl")]
+    assert found == table("last", "id, text, rank")
+    for step in json.loads(Path("a_jsonl.manifest").read_text())["operations"]:
+        verified = db.execute("SELECT to_jsonb(v) FROM curate.verify(%s) v", [step["output"]])
+        assert step["source_changes"] == verified.fetchone()[0]
+
+
 def test_refuses_a_selection_whose_benchmark_has_changed(command, docs, db):
     db.execute("""CREATE TABLE bench AS SELECT 'a question' AS text;
                   SELECT curate.decontaminate('docs', 'bench', 'clean');

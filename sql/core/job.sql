@@ -25,6 +25,7 @@ CREATE TYPE curate_internal.plan AS (
     remote boolean,             -- is any of them on a shard?
     distributed boolean,        -- does Citus distribute the base?
     colocation regclass,        -- its table that is distributed by the key, beside which decisions go
+    verified boolean,           -- is it known that no row that a step judged has changed or gone?
     keys regclass,              -- the rows to read, unless that is all
     key_range text,             -- SQL for their bounds
     reads text[],               -- the columns that scans use, beside the key and the text

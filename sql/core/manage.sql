@@ -71,12 +71,10 @@ CREATE FUNCTION curate_internal.count_changes(job curate_internal.job, step cura
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    features text[] := ARRAY['text_hash', format('curate.text_hash(%s)', job.text)];
     differs text := 's.text_hash IS DISTINCT FROM d.text_hash';
 BEGIN
     PERFORM curate_internal.use_settings(job, step.metadata);
     IF (job.plan).reads <> '{}' THEN
-        features := features || ARRAY['inputs_hash', curate_internal.hash_sql((job.plan).reads)];
         differs := differs || ' OR s.inputs_hash IS DISTINCT FROM d.inputs_hash';
     END IF;
     job.plan.listings := curate_internal.listings_sql(job);
@@ -86,15 +84,17 @@ BEGIN
                     + count(d.id) - %4$s AS changed,
                     count(*) FILTER (WHERE s.present IS NULL) AS missing, count(*) - count(d.id) AS new
              FROM (SELECT s.*, true AS present FROM (%2$s) s) s FULL JOIN %3$s d ON d.id = s.id) counts',
-        differs, curate_internal.scan(job, features), step.decisions,
+        differs, curate_internal.scan_hashes(job), step.decisions,
         curate_internal.evaluate(format('SELECT count(*) FROM %s', step.decisions), 0::bigint)), NULL::jsonb)
         || jsonb_build_object('stale_inputs', curate_internal.stale_inputs(step, NULL));
 END
 $$;
 
--- It writes nothing, so that it also works in an export's snapshot and on a standby.
-CREATE FUNCTION curate.verify(
-    output regclass, OUT changed bigint, OUT missing bigint, OUT new bigint, OUT stale_inputs text[])
+-- It writes nothing, so that it also works in an export's snapshot and on a standby. A caller who has
+-- found no changed or missing row in any earlier step, on the same snapshot, may say so.
+CREATE FUNCTION curate_internal.verify(
+    output regclass, earlier_verified boolean,
+    OUT changed bigint, OUT missing bigint, OUT new bigint, OUT stale_inputs text[])
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off
 AS $$
 DECLARE
@@ -109,14 +109,49 @@ BEGIN
     FROM jsonb_array_elements_text(jsonb_build_array(job.id_column, job.text_column)
                                    || coalesce(step.metadata -> 'reads', '[]')) c;
     job.plan := curate_internal.resolve(job);
+    job.plan.verified := earlier_verified;
+    -- The last step then keeps no row that another drops, so the others matter only for their edits.
+    job.plan.steps := ARRAY(
+        SELECT s FROM unnest((job.plan).steps) s
+        WHERE NOT earlier_verified OR s.view = step.source OR EXISTS (
+            SELECT FROM unnest(s.effects) e WHERE e.kind IN ('adds_column', 'removes_lines', 'replaces_spans')));
     job.plan.reads := ARRAY(SELECT jsonb_array_elements_text(step.metadata -> 'reads'));
     SELECT * INTO changed, missing, new, stale_inputs
     FROM jsonb_to_record(curate_internal.call('curate_internal.count_changes', job, step))
          AS r (changed bigint, missing bigint, new bigint, stale_inputs text[]);
 END
 $$;
+
+CREATE FUNCTION curate.verify(
+    output regclass, OUT changed bigint, OUT missing bigint, OUT new bigint, OUT stale_inputs text[])
+    LANGUAGE sql
+BEGIN ATOMIC
+    SELECT * FROM curate_internal.verify(output, false);
+END;
 COMMENT ON FUNCTION curate.verify(regclass) IS
     'how an output''s source and other inputs have changed since it was made';
+
+-- SQL for an output's rows without the views of its chain, each of which would hash the text again
+-- and hide the order of the keys. It is NULL where the views must be read: only they give a repeated
+-- key one row, and stand for their owner's rights.
+CREATE FUNCTION curate_internal.output_rows_sql(output regclass) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    step curate_internal.output := curate_internal.find_output(output);
+    job curate_internal.job;
+BEGIN
+    IF step.view IS NULL OR NOT curate_internal.may_bypass(ARRAY[output::oid]) THEN
+        RETURN NULL;
+    END IF;
+    job.corpus := output;
+    job.id_column := step.metadata ->> 'id_column';
+    job.text_column := step.metadata ->> 'text_column';
+    job.plan := curate_internal.resolve(job);
+    RETURN CASE WHEN (job.plan).base <> output AND curate_internal.is_unique((job.plan).base, job.id_column)
+                THEN curate_internal.joined_rows_sql(job, (job.plan).base) END;
+END
+$$;
 
 CREATE FUNCTION curate.drop_selection(output regclass) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp

@@ -26,6 +26,7 @@ DECLARE
 BEGIN
     plan.base := job.corpus;
     plan.steps := '{}';
+    plan.verified := false;
     LOOP
         step := curate_internal.find_output(plan.base);
         EXIT WHEN step.view IS NULL;
@@ -43,9 +44,12 @@ END
 $$;
 
 -- Returns SQL for each column that some steps add or edit, and for whether each step met the text
--- that it had judged. A text is hashed once, and again only after an edit of that row.
+-- that it had judged. A text is hashed once, and again only after an edit of that row. The nullif
+-- makes the planner expect nearly all rows to pass, where it would guess half. Where they do,
+-- text_hash gives the hash of the text that the last step leaves.
 CREATE FUNCTION curate_internal.apply_effects(
-    steps curate_internal.output[], text_column text, OUT computed jsonb, OUT intact text)
+    steps curate_internal.output[], text_column text,
+    OUT computed jsonb, OUT intact text, OUT text_hash text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -85,6 +89,11 @@ BEGIN
             END IF;
         END LOOP;
     END LOOP;
+    text_hash := format('curate.text_hash(%s::text)',
+                        coalesce(computed ->> text_column, format('b.%I', text_column)));
+    IF edited IS NOT NULL THEN
+        text_hash := format('CASE WHEN %s THEN %s ELSE d%s.text_hash END', edited, text_hash, cardinality(steps));
+    END IF;
 END
 $$;
 

@@ -182,6 +182,30 @@ BEGIN
 END
 $$;
 
+-- SQL for each row's key and text_hash, and its inputs_hash if other columns are read. The decisions of
+-- earlier steps spare most of the hashing, and once verified most of the reading.
+CREATE FUNCTION curate_internal.scan_hashes(job curate_internal.job) RETURNS text
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN (job.plan).verified AND (job.plan).reads = '{}' AND last.decisions IS NOT NULL
+             AND (curate_internal.text_edit(last.effects)).kind IS NULL
+        THEN format('SELECT id, text_hash FROM %s WHERE kept', last.decisions)
+        WHEN (job.plan).remote
+        THEN curate_internal.scan(
+            job, ARRAY['text_hash', format('curate.text_hash(%s)', job.text)]
+                 || CASE WHEN (job.plan).reads <> '{}' THEN ARRAY['inputs_hash', inputs_hash] END)
+        ELSE format('SELECT s.%I AS id, s."pg_curate hash" AS text_hash, %s AS inputs_hash
+                     FROM (SELECT %s, %s AS "pg_curate hash" FROM %s b%s%s) s %s',
+                    job.id_column, inputs_hash, curate_internal.columns_sql(job, e.computed), e.text_hash,
+                    (job.plan).base, curate_internal.joins_sql(job.plan, job.id_column),
+                    CASE WHEN NOT (job.plan).verified THEN ' WHERE ' || e.intact END,
+                    curate_internal.fence(job)) END
+    FROM curate_internal.apply_effects((job.plan).steps, job.text_column) e
+    LEFT JOIN unnest((job.plan).steps) WITH ORDINALITY last ON last.ordinality = cardinality((job.plan).steps),
+         curate_internal.hash_sql((job.plan).reads) inputs_hash
+$$;
+
 -- Refuses a corpus with a repeated key, unless an index rules that out.
 CREATE FUNCTION curate_internal.check_keys(job curate_internal.job) RETURNS boolean
     LANGUAGE sql

@@ -53,7 +53,8 @@ def _write(
     writer: ShardWriter,
     options: ExportOptions,
 ) -> manifest.Manifest:
-    operations = [_operation(conn, step, options.allow_changed) for step in steps]
+    drifts = freshness.require_fresh(conn, steps, options.allow_changed)
+    operations = list(map(_operation, steps, drifts))
     # Estimates for views and functions can be far too low.
     conn.execute("SET LOCAL enable_nestloop = off")
     distinct = total = None
@@ -117,7 +118,7 @@ def _summary(record: manifest.Manifest) -> str:
     return f"{line} to {counted(len(record.files), 'file')}"
 
 
-def _operation(conn: Connection, step: Selection, allow_changed: bool) -> dict[str, Any]:
+def _operation(step: Selection, drift: freshness.Drift | None) -> dict[str, Any]:
     arguments = step.arguments
     if arguments and isinstance(arguments.get("patterns"), dict):
         # A pattern may spell out the very names that it hides, and a manifest gets passed around.
@@ -131,5 +132,5 @@ def _operation(conn: Connection, step: Selection, allow_changed: bool) -> dict[s
         "created_at": step.created_at,
         "extension_version": step.extension_version,
         "icu_version": step.icu_version,
-        "source_changes": freshness.require_fresh(conn, step, allow_changed),
+        "source_changes": drift,
     }

@@ -49,6 +49,7 @@ class Query:
         for_tokens: bool,
     ) -> None:
         self.relation = relation
+        self._joined = _joined_rows(conn, relation) if steps else None
         self.id_column = options.id_column or roles.id_column(relation, steps)
         self.text_column = options.text_column or roles.text_column(relation, steps)
         self.rows_with_facts = 0
@@ -64,6 +65,7 @@ class Query:
         self._has_masks = self._has_text and "masks_spans" in effects
         self._has_weights = self._has_text and "weighs_spans" in effects
         self.has_copies = "repeats_rows" in effects
+        self._has_text_key = relation.columns[self.id_column] in ("text", "character varying")
 
         self.types: dict[str, str] = {}
         """Each column's PostgreSQL type."""
@@ -119,7 +121,7 @@ class Query:
         if self.has_copies:
             source += f" LEFT JOIN curate.copies({{oid}}::oid, {{id}}) c ON c.id = {key}"
         return sql.SQL(source).format(
-            relation=self.relation.identifier,
+            relation=self._joined or self.relation.identifier,
             oid=self.relation.oid,
             key=sql.Identifier("r", self._judged_key),
             id=self._judged_key,
@@ -135,8 +137,7 @@ class Query:
 
     def _select(self, seed: int | None) -> sql.Composed:
         source = self._source(spans=True)
-        is_text = self.types[self.id_column] in ("text", "character varying")
-        order = '{key} COLLATE "C"' if is_text else "{key}"
+        order = '{key} COLLATE "C"' if self._has_text_key else "{key}"
         if seed is not None and self.has_copies:
             source += sql.SQL(", generate_series(1, coalesce(c.copies, 1)) copies (copy)")
             order = f"{_PLACE}, {order}"
@@ -149,6 +150,11 @@ class Query:
             seed=f"{seed}:",
         )
 
+    def _joins_in_order(self) -> bool:
+        """Tell whether every join is by the order in which the rows are wanted."""
+        by_text = self._has_text_key or self._has_masks or self._has_weights or self.has_copies
+        return self.id_column == self._judged_key and not by_text
+
     @contextmanager
     def rows(self, conn: Connection, seed: int | None) -> Iterator[Iterator[list[Any]]]:
         """Stream the rows by key, or in an order that depends on the seed and the keys alone.
@@ -159,6 +165,9 @@ class Query:
         statement = sql.SQL("COPY ({}) TO STDOUT (FORMAT binary)").format(self._select(seed))
         # The statement lasts for as long as the files take to write.
         timeouts.lift(conn, timeouts.STREAMING)
+        if self._joined and seed is None and self._joins_in_order():
+            # Hash joins would need a sort after them, for which the files would have to wait.
+            conn.execute("SET LOCAL enable_hashjoin = off")
         with conn.cursor() as cursor:
             times.register(cursor.adapters)
             with cursor.copy(statement) as copy:
@@ -175,6 +184,13 @@ class Query:
             row[hashed] = None if row[text] is None else _written_hash(row[text])
             self.rows_with_facts += facts is not None and bool(row[facts])
             yield row
+
+
+def _joined_rows(conn: Connection, relation: Relation) -> sql.SQL | None:
+    """Return an output's rows as one join, unless they must be read through its views."""
+    query = "SELECT curate_internal.output_rows_sql(%s::oid::regclass)"
+    (joined,) = one(conn, query, [relation.oid])
+    return None if joined is None else sql.SQL(f"({joined})")
 
 
 def _written_hash(text: str) -> str:

@@ -119,8 +119,8 @@ def require_fresh(corpus: Corpus, allow_changed: bool, option: str = "--allow-ch
     if names_files(corpus.names):
         return
     with database.connect(corpus.dsn) as conn, database.reading(conn, str(corpus)) as relation:
-        for step in database.chain(conn, relation) if database.has_extension(conn) else ():
-            freshness.require_fresh(conn, step, allow_changed, option)
+        steps = database.chain(conn, relation) if database.has_extension(conn) else []
+        freshness.require_fresh(conn, steps, allow_changed, option)
 
 
 def files_of(corpus: Corpus) -> list[Path]:
