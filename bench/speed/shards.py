@@ -1,11 +1,7 @@
 """Two postgres_fdw shards against one, and the bytes that cross to the coordinator."""
 
-import select
-import socket
-import socketserver
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 
 from psycopg import sql
 
@@ -23,9 +19,8 @@ from bench.common import (
     start_server,
 )
 from bench.speed import shared
+from bench.speed._relay import RELAY_PORT, relay
 from bench.speed.shared import time_ratio
-
-RELAY_PORT = 5433
 
 SHARDED_UCE = """
     SELECT curate.uce(curate.sum(imprint)) FROM (
@@ -45,34 +40,6 @@ CHAIN = """
                              method => '{}');
     SELECT curate.sample('relevant', 'drawn', keep => 0.5)
 """
-
-
-@contextmanager
-def relay(server: Server, traffic: list[int]) -> Iterator[None]:
-    """Offer the server on a second socket, and note the size of all that passes either way."""
-
-    class Forward(socketserver.BaseRequestHandler):
-        def handle(self) -> None:
-            with socket.socket(socket.AF_UNIX) as upstream, suppress(ConnectionError):
-                upstream.connect(str(server.folder / ".s.PGSQL.5432"))
-                other = {upstream: self.request, self.request: upstream}
-                while True:
-                    for ready in select.select(list(other), [], [])[0]:
-                        if not (data := ready.recv(1 << 20)):
-                            return
-                        traffic.append(len(data))
-                        other[ready].sendall(data)
-
-    # The server's folder is private, so only its own user gains access through this socket.
-    path = server.folder / f".s.PGSQL.{RELAY_PORT}"
-    with socketserver.ThreadingUnixStreamServer(str(path), Forward) as listener:
-        path.chmod(0o666)
-        listener.daemon_threads = True
-        threading.Thread(target=listener.serve_forever, daemon=True).start()
-        try:
-            yield
-        finally:
-            listener.shutdown()
 
 
 def add_server(db: Connection, name: str, server: Server) -> None:
