@@ -4,35 +4,22 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import psycopg
 import pytest
 
 from support import plpgsql
+from support.citus import start_citus
 from support.corpus import OPERATIONS, create_corpus, documents, run, selection, statement
 from support.proxy import PORT, counting
-from support.server import ROOT, Server
-from support.sql import available, column, fill, operate, rows, value, wait_until
+from support.server import ROOT
+from support.sql import column, fill, operate, rows, value, wait_until
 
 
 @pytest.fixture(scope="module")
 def nodes(server):
-    with server.connect() as db:
-        if not available(db, "citus"):
-            pytest.skip("Citus is not installed")
-    with ExitStack() as stack:
-        started = []
-        for _ in range(3):
-            started.append(Server("shared_preload_libraries = citus", "citus.shard_count = 4"))
-            stack.callback(started[-1].remove)
-            with started[-1].connect() as db:
-                db.execute("CREATE EXTENSION citus")
-        with started[0].connect() as db:
-            db.execute("SELECT citus_set_coordinator_host(%s, 5432)", [str(started[0].folder)])
-            for worker in started[1:]:
-                db.execute("SELECT citus_add_node(%s, 5432)", [str(worker.folder)])
-            db.execute("CREATE EXTENSION pg_curate")
+    with start_citus(server) as started:
         yield started
 
 
