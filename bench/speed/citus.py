@@ -83,7 +83,7 @@ def join_nodes(db: Connection, nodes: list[Server]) -> None:
 
 def measure(db: Connection, copies: int, meter: Callable[[], Cost]) -> dict[str, Cost]:
     """Run the jobs on copies of "docs". On the smaller table, one server must agree."""
-    shared.copy_tenfold(db, "docs", "here", times=copies)
+    shared.copy_tenfold(db, "docs", "here", range(copies))
     db.execute("CREATE TABLE spread (LIKE here INCLUDING ALL)")
     db.execute("SELECT create_distributed_table('spread', 'id')")
     db.execute("INSERT INTO spread TABLE here; ANALYZE spread")
