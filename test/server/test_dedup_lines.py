@@ -105,6 +105,9 @@ def test_a_page_of_nothing_else_is_dropped(db):
         ("@\n© % Acme", "@"),
         ("@\n(c) 1999-% Acme, 12 High Street. All rights reserved.", "@"),
         ("@\nThis page has been viewed %0 times.", "@"),
+        ("@\nThis page was last edited on 3 May %, at 10:45.", "@"),
+        (f"@\n{FOOTER}\nPage % of %0", "@"),
+        ("@\nCall us on 555 0100, from 9 to 5.", "@"),
         (
             "@\nLeave a Reply\nName:\nPlease fill in all of the fields.\nLog in to post it.\nSend",
             "@",
@@ -179,6 +182,34 @@ def test_a_link_of_a_menu_stays_where_it_is_a_heading(db):
 def test_pages_that_differ_only_in_numbers_keep_them(db):
     kept = clean(db, pages(f"The page of this number says % things.\n{FOOTER}"))
     assert kept == dict(enumerate(pages("The page of this number says % things.")))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "The patient was discharged after {} days.",
+        "The patient was first seen at this clinic in 200{}.",
+        "The patient was discharged from ward 4 after {} days.",
+        "Total length of the stay in days: {}",
+        "Der Patient wurde nach {} Tagen entlassen.",
+        "Page {} of the notes gives the dose.",
+        "Page count: {}",
+        "This sentence is long enough to have been wrapped, and so its\nnumber is {}.",
+        "The stay was as calm as could be hoped for. " * 15 + "It took {} days.",
+    ],
+)
+@pytest.mark.parametrize("footer", ["", f"\n{FOOTER}"])
+def test_the_line_of_a_form_stays_however_often_its_number_comes(db, line, footer):
+    own = pages("@ " * 12, 60)
+    forms = [f"{text}\n{line.format(1 + n % 3)}" for n, text in enumerate(own)]
+    forms = [form.replace("1 days", "1 day") for form in forms]
+    assert clean(db, [form + footer for form in forms]) == dict(enumerate(forms))
+
+
+def test_a_stray_number_does_not_spare_a_footer(db):
+    stray = "It is another firm.\nCall us on 555 0199 at any time."
+    kept = clean(db, [*pages("@\nCall us on 555 0100 at any time.", 200), stray])
+    assert kept == dict(enumerate([*pages("@", 200), stray]))
 
 
 def test_source_files_of_little_code_stay_whole(db):

@@ -27,6 +27,9 @@
 #define LIMIT_DIVISOR 25
 #define LEAST_LIMIT 5
 
+/* A line whose numbers are others on more than one page in so many is a filled-in form. */
+#define STRAYS_ONE_IN 100
+
 struct Census
 {
 	Tuplesortstate *outlines;
@@ -119,25 +122,41 @@ count_page(Census *census, Outline outline)
 		tuplesort_putdatum(census->hashes, Int64GetDatum((int64) hashes[i]), false);
 }
 
-/* Lists the hashes that come more often than the limit. Returns false if they are too many. */
+/*
+ * Lists the hashes that come more often than the limit, unless their line also comes with other
+ * numbers. Such variants share a counter, and are sorted together. Returns false if the list is
+ * full.
+ */
 static bool
 list_common_lines(Census *census)
 {
 	CommonLines *common = &census->common;
-	int64 last = 0;
-	int64 pages = 0;
 	Datum datum;
+	bool more = datum_sort_next(census->hashes, &datum);
 
 	common->count = 0;
-	while (datum_sort_next(census->hashes, &datum))
+	while (more)
 	{
-		pages = DatumGetInt64(datum) == last ? pages + 1 : 1;
-		last = DatumGetInt64(datum);
-		if (pages != common->max_documents + 1)
+		int64 commonest = DatumGetInt64(datum);
+		int64 most = 0;
+		int64 all = 0;
+
+		while (more && ((DatumGetInt64(datum) ^ commonest) & ~NUMBER_BITS) == 0)
+		{
+			int64 hash = DatumGetInt64(datum);
+			int64 pages = 0;
+
+			for (; more && DatumGetInt64(datum) == hash; pages++)
+				more = datum_sort_next(census->hashes, &datum);
+			commonest = pages > most ? hash : commonest;
+			most = Max(most, pages);
+			all += pages;
+		}
+		if (most <= common->max_documents || (all - most) * STRAYS_ONE_IN > all)
 			continue;
 		if (common->count == MOST_COMMON_LINES)
 			return false;
-		common->hashes[common->count++] = last;
+		common->hashes[common->count++] = commonest;
 	}
 	return true;
 }

@@ -12,9 +12,6 @@
 #include "text/char_class.h"
 #include "text/scratch.h"
 
-/* A longer line is compared with its numbers. */
-#define LONGEST_NUMBERED 600
-
 /* How many bytes an entry of a menu may take, and a name before a colon. */
 #define LONGEST_LINK 40
 #define LONGEST_NAME 24
@@ -106,6 +103,14 @@ claims_copyright(Stretch line)
 	return find_mark(line, "\u00A9") != NULL || starts_with_any(line, marks);
 }
 
+/* Is this "Page 2" or "Page 2 of 9"? */
+static bool
+is_page_number(Stretch line)
+{
+	return starts_with(line, "Page ") && stretch_size(line) <= LONGEST_NAME &&
+		   is_digit(line.end[-1]) && is_digit(line.start[strlen("Page ")]);
+}
+
 /* Is this row worded as a menu in one line: short cells, or nothing but capitalised words? */
 static bool
 is_menu(const Wording *wording)
@@ -120,7 +125,7 @@ is_menu(const Wording *wording)
 
 /* The traits of a row that is not fixed. Its last line has these signs. */
 static uint16
-wording_traits(Stretch row, uint16 signs, bool numbered)
+wording_traits(Stretch row, uint16 signs)
 {
 	bool sentence = (signs & SIGN_CLOSES) != 0;
 	uint16 traits =
@@ -137,10 +142,11 @@ wording_traits(Stretch row, uint16 signs, bool numbered)
 	if (!(traits & ROW_LONG) || find_mark(start, ":") != NULL || find_mark(start, "\uFF1A") != NULL)
 		wording = read_wording(start);
 	traits |= wording.named ? ROW_NAMED : 0;
-	/* "Hope this helps." and "He died in 1987." end many texts, and are their own words. */
-	if (wording.words >= (!sentence ? 3 : numbered ? 6 : 4))
+	/* "Hope this helps." ends many texts, and is their own words. */
+	if (wording.words >= (sentence ? 4 : 3))
 		traits |= ROW_LONG;
-	if (claims_copyright(row) || (traits == (traits & ROW_LONG) && is_menu(&wording)))
+	if (claims_copyright(row) || is_page_number(row) ||
+		(traits == (traits & ROW_LONG) && is_menu(&wording)))
 		return traits | ROW_FURNITURE | ROW_LONG;
 	if (traits == (traits & ROW_LONG) && !wording.has_digit && stretch_size(row) <= LONGEST_LINK)
 		traits |= ROW_LINK | (wording.words >= 3 && wording.words <= 4 && wording.ends_small &&
@@ -189,36 +195,44 @@ next_number(Stretch line, Stretch *number)
 	return true;
 }
 
+/* Do this line's numbers tell of the page itself, and not of its subject? */
 static bool
-starts_as_year(Stretch number)
+tells_of_page(Stretch line)
 {
-	return stretch_size(number) >= 4 && (starts_with(number, "19") || starts_with(number, "20")) &&
-		   is_digit(number.start[2]) && is_digit(number.start[3]) &&
-		   (stretch_size(number) == 4 || !is_digit(number.start[4]));
+	static const char *const marks[] = {"This page has been ", "This page was ", NULL};
+
+	return claims_copyright(line) || is_page_number(line) || starts_with_any(line, marks);
 }
 
-/*
- * Adds a line to a row's hash, without its years, or without its only number. A line with several
- * numbers is more likely to state facts than to count views.
+/* Where the word after a number ends. It varies with the number, as in "1 day" and "2 days". */
+static const char *
+skip_unit(const char *at, const char *end)
+{
+	at += at < end && *at == ' ';
+	while (at < end && (is_letter(*at) || IS_HIGHBIT_SET(*at)))
+		at++;
+	return at;
+}
+
+/* Adds a line's words to a row's hash, and the numbers that say something to a hash of their own.
  */
 static void
-hash_line(Row *row, Stretch line)
+hash_line(Row *row, uint64 *numbers, Stretch line)
 {
 	const char *unhashed = line.start;
 	Stretch number = {line.start, line.start};
-	bool more = stretch_size(line) <= LONGEST_NUMBERED && next_number(line, &number);
+	bool more = next_number(line, &number);
+	bool numbers_count = more && !tells_of_page(line);
 
-	for (bool first = true; more; first = false)
+	for (; more; more = next_number(line, &number))
 	{
-		Stretch found = number;
-
-		more = next_number(line, &number);
-		if ((first && !more) || starts_as_year(found))
+		row->hash = hash_64(unhashed, number.start - unhashed, row->hash);
+		if (numbers_count)
 		{
-			row->hash = hash_64(unhashed, found.start - unhashed, row->hash);
-			row->traits |= ROW_NUMBERED;
-			unhashed = found.end;
+			number.end = skip_unit(number.end, line.end);
+			*numbers = hash_64(number.start, stretch_size(number), *numbers);
 		}
+		unhashed = number.end;
 	}
 	row->hash = hash_64(unhashed, line.end - unhashed, row->hash);
 }
@@ -258,6 +272,7 @@ row_at(const Document *document, const Line *first)
 	Stretch text = line_text(document, first);
 	Stretch whole = text;
 	Row row = {.lines = 1};
+	uint64 numbers = 0;
 
 	if (!has_word(text))
 	{
@@ -272,7 +287,7 @@ row_at(const Document *document, const Line *first)
 	{
 		Stretch next;
 
-		hash_line(&row, text);
+		hash_line(&row, &numbers, text);
 		if (last + 1 == end || last[1].kind == LINE_BLANK || row.lines == PG_UINT16_MAX ||
 			line_size(last) < NARROWEST_WRAP)
 			break;
@@ -282,12 +297,13 @@ row_at(const Document *document, const Line *first)
 		text = next;
 		whole.end = next.end;
 	}
+	row.hash ^= numbers & NUMBER_BITS;
 	row.size = (uint16) Min(stretch_size(whole), PG_UINT16_MAX);
 	row.traits |= first->kind == LINE_LIST || first->kind == LINE_TABLE ? ROW_LISTED : 0;
 	if (is_any(&row, ROW_FIXED))
 		row.traits |= has(last, SIGN_ASKS | SIGN_LEADS_ON) ? ROW_LEADS_ON : 0;
 	else
-		row.traits |= wording_traits(whole, last->signs, is_any(&row, ROW_NUMBERED));
+		row.traits |= wording_traits(whole, last->signs);
 	return row;
 }
 
@@ -319,8 +335,10 @@ outline_write(Bytes text, StringInfo output)
 	if (stretch_size(only) > 0 && memchr(text.data, '\n', text.size) == NULL)
 	{
 		Row row = {.lines = 1};
+		uint64 numbers = 0;
 
-		hash_line(&row, only);
+		hash_line(&row, &numbers, only);
+		row.hash ^= numbers & NUMBER_BITS;
 		put_outline_row(output, row);
 		return;
 	}

@@ -12,14 +12,16 @@
 #define ROW_WORDLESS 0x0001	 /* a rule, a number or the like, which has no hash */
 #define ROW_FIXED 0x0002	 /* code, an answer, a numbered item or a marked heading */
 #define ROW_LISTED 0x0004	 /* in a list or a table */
-#define ROW_NUMBERED 0x0008	 /* its hash leaves out a year or a count */
-#define ROW_SENTENCE 0x0010	 /* ends as a statement does */
-#define ROW_LEADS_ON 0x0020	 /* asks, or ends in a colon or the like */
-#define ROW_NAMED 0x0040	 /* starts with a word or two and a colon */
-#define ROW_LONG 0x0080		 /* has too many words for a name, a farewell or a bare answer */
-#define ROW_LINK 0x0100		 /* a few plain words, as an entry of a menu has */
-#define ROW_PHRASE 0x0200	 /* a link that is neither a name nor a title: "Skip to content" */
-#define ROW_FURNITURE 0x0400 /* a menu in one line, or a notice of copyright */
+#define ROW_SENTENCE 0x0008	 /* ends as a statement does */
+#define ROW_LEADS_ON 0x0010	 /* asks, or ends in a colon or the like */
+#define ROW_NAMED 0x0020	 /* starts with a word or two and a colon */
+#define ROW_LONG 0x0040		 /* has too many words for a name, a farewell or a bare answer */
+#define ROW_LINK 0x0080		 /* a few plain words, as an entry of a menu has */
+#define ROW_PHRASE 0x0100	 /* a link that is neither a name nor a title: "Skip to content" */
+#define ROW_FURNITURE 0x0200 /* a menu in one line, a notice of copyright, a page number */
+
+/* The hashes of rows that differ only in their numbers differ only in these bits. */
+#define NUMBER_BITS UINT64CONST(0xFFFF)
 
 /* A line, or the lines of a wrapped sentence, with the blank lines after it. */
 typedef struct Row

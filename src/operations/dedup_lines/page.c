@@ -141,7 +141,10 @@ starts_turn(const Page *page, int32 i)
 		   is_any(row + 1, ROW_SENTENCE);
 }
 
-/* Does this row start a turn, as it did further up, before words of the page's own? */
+/*
+ * Does this row start a turn, as it did further up, before words of the page's own? Its numbers may
+ * be times.
+ */
 static bool
 speaks_again(const Page *page, int32 i)
 {
@@ -149,7 +152,8 @@ speaks_again(const Page *page, int32 i)
 		return false;
 	for (int32 j = 0; j < i; j++)
 	{
-		if (page->rows[j].hash == page->rows[i].hash && starts_turn(page, j) && is_own(page, j + 1))
+		if (((page->rows[j].hash ^ page->rows[i].hash) & ~NUMBER_BITS) == 0 &&
+			starts_turn(page, j) && is_own(page, j + 1))
 			return true;
 	}
 	return false;
@@ -202,12 +206,6 @@ cast_votes(Outline outline, const int32 *places, int64 *balances)
 	bool *votes = palloc0(outline.count);
 
 	find_body(&page);
-	/* Where only its numbers set a page apart, they are what it says. */
-	if (page.body == page.count)
-	{
-		page.own_traits |= ROW_NUMBERED;
-		find_body(&page);
-	}
 	if (!is_copy(&page))
 	{
 		mark_furniture(&page, 0, 1, votes);
