@@ -60,3 +60,15 @@ BEGIN
     RETURN given[1];
 END
 $$;
+
+-- The seed of a job's draws. An earlier step of the same operation and seed has chosen the rows by
+-- their draws, so that the same draws would favour whatever it thinned most.
+CREATE FUNCTION curate_internal.unused_seed(job curate_internal.job, seed bigint) RETURNS bigint
+    LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE count(*) WHEN 0 THEN seed
+           ELSE curate_internal.hash_on(seed, curate_internal.bytes(count(*))) END
+    FROM curate_internal.steps(job.corpus) s
+    WHERE s.metadata ->> 'operation' = job.operation
+      AND coalesce((s.metadata #>> '{arguments, seed}')::bigint, seed) = seed
+$$;

@@ -23,7 +23,7 @@ END
 $$;
 
 -- SQL for costed rows with their places.
-CREATE FUNCTION curate_internal.placed_sql(rows regclass) RETURNS text
+CREATE FUNCTION curate_internal.placed_sql(job curate_internal.job, rows regclass) RETURNS text
     LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format($query$
@@ -31,7 +31,7 @@ AS $$
                curate_internal.bytes(curate_internal.hash_on(%L, curate_internal.bytes(id)))
                || curate_internal.bytes(id) AS tie
         FROM %s
-        $query$, curate_internal.hash_on(0, 'keep_best'), rows)
+        $query$, curate_internal.hash_on(curate_internal.unused_seed(job, 0), 'keep_best'), rows)
 $$;
 
 -- Scans the rows, and adds to the state the groups that it lacks.
@@ -74,7 +74,8 @@ BEGIN
                                              ROWS UNBOUNDED PRECEDING)) r
                           WINDOW g AS (PARTITION BY grp)) r) r) r
         WHERE copies IS DISTINCT FROM above
-        $query$, (job.options ->> 'max_copies')::integer, curate_internal.placed_sql(outcome.features), budgets));
+        $query$, (job.options ->> 'max_copies')::integer,
+        curate_internal.placed_sql(job, outcome.features), budgets));
 
     PERFORM curate_internal.report_shortfalls(job, format(
         'SELECT name, budget, cost, coalesce(taken, 0)
@@ -116,7 +117,7 @@ BEGIN
                 WINDOW w AS (PARTITION BY grp ORDER BY rank, tie)) s
             ON s.grp = r.grp AND (s.is_first OR (r.rank, r.tie) >= (s.rank, s.tie))
                AND (s.next_tie IS NULL OR (r.rank, r.tie) < (s.next_rank, s.next_tie))
-            $query$, curate_internal.placed_sql(outcome.features), curate_internal.fence(job)),
+            $query$, curate_internal.placed_sql(job, outcome.features), curate_internal.fence(job)),
         $sql$CASE WHEN cost <= budget THEN 'ranked_low' ELSE 'too_long' END$sql$), outcome.state);
     RETURN outcome;
 END

@@ -128,6 +128,8 @@ BEGIN
         RAISE NOTICE 'ranking the losses of spans, and ignoring % of whole rows', nlosses - nspans;
     END IF;
 
+    job.options := job.options || jsonb_build_object(
+        'seed', curate_internal.unused_seed(job, (job.options ->> 'seed')::bigint));
     judged := curate_internal.drive_prune(
         job, curate_internal.rows_with_losses(job, corpus, losses, by_span, by_text), by_span,
         CASE WHEN by_span THEN nspans ELSE nlosses END, coalesce(outcome.state, ''), destination);

@@ -6,7 +6,8 @@
 --
 -- The state has [group, repeats, draw, key, further cuts] for each group, and a further cut is
 -- [draw, key, largest cost, keys]. One that adds only a few rows has their keys, and admits no others,
--- since it would favour short new rows. Version 1 has no further cuts.
+-- since it would favour short new rows. Version 1 has no further cuts. The state also has the seed of
+-- the draws, which in version 1 is always the one that was given.
 
 CREATE FUNCTION curate_internal.sample_describe(job curate_internal.job)
     RETURNS curate_internal.description
@@ -36,11 +37,21 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION curate_internal.sample_rows(job curate_internal.job) RETURNS regclass
+CREATE FUNCTION curate_internal.sample_rows(job curate_internal.job, seed bigint) RETURNS regclass
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT curate_internal.costed_rows(job, format(
-        $sql$curate_internal.draw('sample', %L, curate_internal.bytes(id))$sql$, job.options ->> 'seed'), '{}')
+        $sql$curate_internal.draw('sample', %L, curate_internal.bytes(id))$sql$, seed), '{}')
+$$;
+
+-- Did these very draws choose the rows, as in a table that a sample was copied to? They are then
+-- uneven: over 16 equal ranges, chance takes chi-squared above 90 less than once in a million times.
+CREATE FUNCTION curate_internal.were_drawn_before(rows regclass) RETURNS boolean
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT curate_internal.evaluate(format(
+        'SELECT coalesce(16 * sum(n * n) > sum(n) * (sum(n) + 90), false)
+         FROM (SELECT count(score)::numeric AS n FROM %s GROUP BY floor(score * 16)) r', rows), true)
 $$;
 
 -- SQL for the next cut of some groups, which have a last cut, some room, and a largest cost. A group
@@ -75,12 +86,19 @@ CREATE FUNCTION curate_internal.sample_fit(
 AS $$
 DECLARE
     max_copies integer := (job.options ->> 'max_copies')::integer;
+    seed bigint := curate_internal.unused_seed(job, (job.options ->> 'seed')::bigint);
     budgets regclass;
     cuts regclass;
     all_cuts text;
     unfilled text;
 BEGIN
-    outcome.features := curate_internal.sample_rows(job);
+    outcome.features := curate_internal.sample_rows(job, seed);
+    -- Repeated keys, which are refused later, are uneven with every seed.
+    FOR attempt IN 1 .. 10 LOOP
+        EXIT WHEN NOT curate_internal.were_drawn_before(outcome.features);
+        seed := curate_internal.hash_on(seed, 'again');
+        outcome.features := curate_internal.sample_rows(job, seed);
+    END LOOP;
     budgets := curate_internal.work_table(format(
         'SELECT *, CASE WHEN budget <= 0 THEN 0 WHEN cost = 0 THEN 1
                         ELSE least(div(budget, cost), %s) END::integer AS whole FROM (%s) b',
@@ -105,7 +123,7 @@ BEGIN
         max_copies, budgets, all_cuts));
     outcome.state := curate_internal.evaluate(format($query$
         WITH cuts AS (%s)
-        SELECT convert_to(json_build_object('version', 2, 'cuts', coalesce(json_agg(
+        SELECT convert_to(json_build_object('version', 2, 'seed', %s, 'cuts', coalesce(json_agg(
                    json_build_array(encode(grp, 'hex'), b.whole, coalesce(c.score, 0),
                                     encode(coalesce(c.key, ''), 'hex'), f.further) ORDER BY grp), '[]'))::text,
                    'UTF8')
@@ -122,7 +140,7 @@ BEGIN
                   WHERE c.largest IS NOT NULL GROUP BY c.grp, c.score, c.key, c.largest, c.count) c
             GROUP BY grp) f USING (grp)
         WHERE grp IS NOT NULL
-        $query$, all_cuts, budgets, outcome.features), NULL::bytea);
+        $query$, all_cuts, seed, budgets, outcome.features), NULL::bytea);
     RETURN outcome;
 END
 $$;
@@ -135,6 +153,7 @@ CREATE FUNCTION curate_internal.sample_judge(
 AS $$
 DECLARE
     rest boolean := (job.options ->> 'rest')::boolean;
+    seed bigint := coalesce(convert_from(outcome.state, 'UTF8')::json ->> 'seed', job.options ->> 'seed');
 BEGIN
     outcome.decisions := curate_internal.create_table_as(destination, curate_internal.budget_decisions_sql(
         job, outcome, format($query$
@@ -158,7 +177,7 @@ BEGIN
             $query$, CASE WHEN rest THEN '(drawn = 0)::integer' ELSE 'drawn' END,
             CASE WHEN job.options ->> 'weights' IS NULL
                  THEN coalesce((job.options ->> 'keep')::numeric, 0) ELSE 0 END,
-            coalesce(outcome.features, curate_internal.sample_rows(job)), curate_internal.fence(job)),
+            coalesce(outcome.features, curate_internal.sample_rows(job, seed)), curate_internal.fence(job)),
         quote_literal(CASE WHEN rest THEN 'drawn' ELSE 'not_drawn' END)), outcome.state);
     RETURN outcome;
 END

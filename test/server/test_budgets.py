@@ -7,7 +7,7 @@ import pytest
 
 from support import reference
 from support.corpus import TOPICS, documents
-from support.sql import column, create, fill, messages, operate, rows
+from support.sql import column, create, fill, messages, operate, rows, value
 
 
 @pytest.mark.parametrize("grouping", ["none", "groups", "weights"])
@@ -48,6 +48,62 @@ def test_sample_favours_neither_short_nor_early_documents(db):
         db, "SELECT avg(kept::int)::float8 FROM chosen_decisions GROUP BY id % 2, id / 4000"
     )
     assert shares == pytest.approx([0.25] * 4, abs=0.04)
+
+
+def make_mix(db, **options):
+    """A corpus that is a tenth science, and a sample of it that is half science."""
+    db.execute("""CREATE TABLE docs AS SELECT id, 'w' AS text, (id % 10 = 0)::int AS science
+                  FROM generate_series(1, 10000) id;
+                  CREATE TABLE shares (name, weight) AS VALUES ('0', 1), ('1', 1)""")
+    operate(db, "sample", "docs", "mix", keep=0.15, group_by="science", weights="shares", **options)
+
+
+def science(db, relation):
+    return value(db, f"SELECT avg(science)::float8 FROM {relation}")
+
+
+@pytest.mark.parametrize("between", ["VIEW", "TABLE"])
+def test_a_split_of_a_mixture_has_its_proportions(db, between):
+    make_mix(db)
+    db.execute(f"CREATE {between} mixed AS TABLE mix")
+    operate(db, "sample", "mixed", "test", keep=0.2)
+    operate(db, "sample", "mixed", "train", keep=0.2, rest=True)
+    assert science(db, "test") == pytest.approx(0.5, abs=0.08)
+    assert science(db, "train") == pytest.approx(0.5, abs=0.02)
+    assert column(db, "SELECT id FROM test UNION ALL SELECT id FROM train ORDER BY 1") == column(
+        db, "SELECT id FROM mix ORDER BY 1"
+    )
+
+
+def test_each_sample_of_a_chain_has_draws_of_its_own(db):
+    """Even where the earlier ones dropped too little to show it."""
+    create(db, "s0", "id int, text text", [(n, "w") for n in range(50)])
+    for n in range(3):
+        operate(db, "sample", f"s{n}", f"s{n + 1}", keep=1)
+    db.execute("INSERT INTO s0 VALUES (50, 'w')")
+    db.execute("SELECT curate.refresh('s3', only_new => true)")
+    query = " UNION ".join(f"SELECT score FROM s{n}_decisions" for n in (1, 2, 3)) + " ORDER BY 1"
+    draws = column(db, query)
+    assert len(draws) == 3 * 51
+    db.execute("SELECT curate.refresh('s3')")
+    assert column(db, query) == draws
+
+
+def test_an_earlier_sample_of_another_seed_changes_no_draw(db):
+    make_mix(db, seed=1)
+    operate(db, "sample", "mix", "second", keep=0.2)
+    operate(db, "sample", "docs", "first", keep=0.2)
+    query = "SELECT FROM second_decisions JOIN first_decisions USING (id, score)"
+    assert len(rows(db, query)) == 1500
+
+
+def test_keep_best_breaks_ties_anew_at_each_step(db):
+    db.execute("""CREATE TABLE docs AS SELECT id, 'w' AS text, 0 AS tied,
+                                              (id % 10 = 0)::int AS science
+                  FROM generate_series(1, 10000) id""")
+    operate(db, "keep_best", "docs", "mix", by_column="science", keep=0.2)
+    operate(db, "keep_best", "mix", "best", by_column="tied", keep=0.2)
+    assert science(db, "best") == pytest.approx(0.5, abs=0.08)
 
 
 def test_sample_names_a_group_with_too_few_words(corpus):

@@ -110,6 +110,8 @@ def test_a_chain_and_its_new_rows(cluster):
         for label in ("filter", "classify", "redact", "dedup", "decontaminate", "passages"):
             cluster.execute(statement(label, source, f"{table}_{label}"))
             source = f"{table}_{label}"
+        operate(cluster, "sample", source, f"{table}_drawn", keep=0.9)
+        source = f"{table}_drawn"
         operate(cluster, "sample", source, f"{table}_last", keep=0.5, only_where="topic <> 'art'")
         fill(cluster, table, [(key + 1000, text, topic) for key, text, topic in documents(90)])
         cluster.execute(f"DELETE FROM {table} WHERE id % 11 = 0")

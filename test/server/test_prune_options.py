@@ -278,3 +278,13 @@ def test_a_threshold_that_shows_room_is_warned_of(db):
     assert not warnings(quantile=0.35)
     db.execute("DELETE FROM known WHERE loss > 0.05")
     assert not warnings(quantile=1)
+
+
+def test_a_second_prune_has_draws_of_its_own(db):
+    """Half of the rows get the chance 1/2 at each step, so a quarter of those pass both."""
+    create(db, "docs", "id int PRIMARY KEY, text text", [(key, "w") for key in range(4000)])
+    db.execute("SELECT curate.create_loss_table('docs', 'losses')")
+    score_rows(db, 1, loss="1 + id % 2")
+    prune(db, quantile=1)
+    operate(db, "prune", "chosen", "losses", "again", quantile=1)
+    assert value(db, "SELECT count(*) FROM again WHERE id % 2 = 0") == pytest.approx(500, abs=70)
