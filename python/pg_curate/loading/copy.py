@@ -1,11 +1,12 @@
 """COPY FROM in flat memory."""
 
 import select
+from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
-from psycopg import sql
+from psycopg import Cursor, sql
 from psycopg.abc import Buffer
 from psycopg.adapt import PyFormat
 from psycopg.copy import LibpqWriter
@@ -14,20 +15,47 @@ from pg_curate.database import Connection
 
 # The server reports a bad row only when its statement ends, so no statement runs for long.
 _STATEMENT_BYTES = 64 << 20
+_BACKLOG_BYTES = 8 << 20
+_PIECE_BYTES = 1 << 16
 
 
 class _Writer(LibpqWriter):
-    """Waits for the server. Left alone, libpq queues without limit for one that is slower."""
+    """Lets the reader of a file get ahead of the server, but not without limit, as libpq would.
 
-    sent = 0
+    In binary COPY the server takes 1,000 rows, and reads nothing while it stores them. A socket
+    holds far fewer documents, so without a backlog each side would wait for the other in turn.
+    """
+
+    def __init__(self, cursor: Cursor[Any]) -> None:
+        super().__init__(cursor)
+        self.written = self._sent = 0
+        self._backlog: deque[memoryview] = deque()
 
     def write(self, data: Buffer) -> None:
-        super().write(data)
-        self.sent += len(data)
+        view = memoryview(data)
+        self._backlog += (view[n : n + _PIECE_BYTES] for n in range(0, len(view), _PIECE_BYTES))
+        self.written += len(view)
+        self._send(_BACKLOG_BYTES)
+
+    def finish(self, exc: BaseException | None = None) -> None:
+        try:
+            if exc is None:
+                self._send(0)
+        except BaseException as error:
+            super().finish(error)
+            raise
+        super().finish(exc)
+
+    def _send(self, most_left: int) -> None:
         connection = self.connection.pgconn
-        while connection.flush():
-            select.select([connection.socket], [connection.socket], [])
-            connection.consume_input()
+        while self._backlog:
+            if not connection.flush() and connection.put_copy_data(self._backlog[0]):
+                self._sent += len(self._backlog.popleft())
+            elif self.written - self._sent <= most_left:
+                return
+            else:
+                select.select([connection.socket], [connection.socket], [])
+                connection.consume_input()
 
 
 def copy_rows(
@@ -55,6 +83,6 @@ def copy_rows(
                 for row in chain([first], rest):
                     copy.write_row(row)
                     count += 1
-                    if out.sent > _STATEMENT_BYTES:
+                    if out.written > _STATEMENT_BYTES:
                         break
     return count

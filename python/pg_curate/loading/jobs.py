@@ -61,18 +61,26 @@ def in_turn(
 def _opened_ahead(
     files: Iterable[Pending], options: LoadOptions
 ) -> Generator[tuple[Pending, OpenFile], None, None]:
-    """Open a small file while the one before it loads, or the server would mostly wait for it."""
+    """Open a small file while the server stores the last rows of the one before it."""
     rest = iter(files)
-    file, early = next(rest, None), None
+    file = next(rest, None)
+    early: list[Future[OpenFile]] = []
+
+    def then_open(entries: Iterable[Any], file: Pending | None) -> Iterator[Any]:
+        yield from entries
+        if file and file.bytes < _SMALL_FILE_BYTES:
+            early.append(pool.submit(held.enter_context, opened(file.input, options)))
+
     with ExitStack() as held, ThreadPoolExecutor(1) as pool:
         while file:
-            source = early.result() if early else held.enter_context(opened(file.input, options))
+            if early:
+                source = early.pop().result()
+            else:
+                source = held.enter_context(opened(file.input, options))
             with held.pop_all():
                 # After a remote file, asking for the next would wait for its download.
-                following, early = None if file.input.remote else next(rest, None), None
-                if following and following.bytes < _SMALL_FILE_BYTES:
-                    early = pool.submit(held.enter_context, opened(following.input, options))
-                yield file, source
+                following = None if file.input.remote else next(rest, None)
+                yield file, replace(source, entries=then_open(source.entries, following))
             file = following or next(rest, None)
 
 
