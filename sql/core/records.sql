@@ -20,13 +20,18 @@ CREATE FUNCTION curate_internal.read_record(
     AS 'MODULE_PATHNAME', 'curate_read_record'
     LANGUAGE c STABLE STRICT;
 
--- Are these a relation's first columns?
+-- Are these a relation's first columns? A job asks dozens of times, and PL/pgSQL keeps the plan.
 CREATE FUNCTION curate_internal.starts_with_columns(relation oid, names name[]) RETURNS boolean
-    LANGUAGE sql STABLE STRICT PARALLEL SAFE
+    LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+    SET plan_cache_mode = force_generic_plan
+AS $$
+BEGIN
     RETURN names = ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a
                          WHERE a.attrelid = relation
                            AND a.attnum BETWEEN 1 AND pg_catalog.cardinality(names)
                          ORDER BY a.attnum);
+END
+$$;
 
 CREATE FUNCTION curate_internal.looks_like_decisions(relation oid) RETURNS boolean
     LANGUAGE sql STABLE
@@ -40,7 +45,7 @@ CREATE FUNCTION curate_internal.existing(relations regclass[]) RETURNS regclass[
 
 -- The parts of an output, or NULL for any other relation.
 CREATE FUNCTION curate_internal.find_output(view regclass) RETURNS curate_internal.output
-    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp
+    LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     output curate_internal.output;
@@ -61,11 +66,12 @@ BEGIN
                       WHERE curate_internal.starts_with_columns(i, '{pg_curate_format}') LIMIT 1);
     inputs := array_remove(inputs, output.record);
     stored := curate_internal.read_record(coalesce(output.record, 0), false);
-    output.decisions := (
-        SELECT i FROM unnest(inputs) i
-        WHERE i = stored.decisions
-           OR curate_internal.looks_like_decisions(i)
-        ORDER BY i = stored.decisions DESC, obj_description(i, 'pg_class') IS NULL LIMIT 1);
+    IF stored.decisions = ANY (inputs) THEN
+        output.decisions := stored.decisions;
+    ELSE
+        output.decisions := (SELECT i FROM unnest(inputs) i WHERE curate_internal.looks_like_decisions(i)
+                             ORDER BY obj_description(i, 'pg_class') IS NULL LIMIT 1);
+    END IF;
     IF cardinality(inputs) <> 2 OR output.decisions IS NULL THEN
         RETURN NULL;
     END IF;
