@@ -335,3 +335,30 @@ word_table_lookup(const WordTable *table, const Words *words)
 	}
 	return values;
 }
+
+/* Adds one to the count that each word's value names, which for an absent word is the first. */
+void
+word_table_tally(const WordTable *table, const Words *words, int64 *restrict counts)
+{
+	WordSlot *slots = table->slots;
+
+	for (int32 first = 0; first < words->count; first += PROBE_BATCH)
+	{
+		const WordSpan *spans = words->spans + first;
+		int32 count = Min(PROBE_BATCH, words->count - first);
+		Probes probes;
+		WordKey key;
+
+		probe_words(table, words->text, spans, count, true, &probes);
+		for (int32 i = 0; i < probes.nunsettled; i++)
+			__builtin_prefetch((char *) slots + probes.homes[probes.unsettled[i]] + 64);
+#pragma GCC unroll 4
+		for (int32 i = 0; i < count; i++)
+			counts[slot_at(slots, probes.homes[i])->value]++;
+		for (const uint16 *i = probes.unsettled; i < probes.unsettled + probes.nunsettled; i++)
+		{
+			counts[slot_at(slots, probes.homes[*i])->value]--;
+			counts[find_unsettled(table, words->text, spans[*i], probes.homes[*i], &key)->value]++;
+		}
+	}
+}

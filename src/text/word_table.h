@@ -60,6 +60,7 @@ extern WordCount *word_table_list(const WordTable *table);
 
 extern void word_table_count(WordTable *table, const Words *words);
 extern const uint32 *word_table_lookup(const WordTable *table, const Words *words);
+extern void word_table_tally(const WordTable *table, const Words *words, int64 *counts);
 
 extern void check_word_limits(size_t nwords, size_t bytes);
 

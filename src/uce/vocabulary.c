@@ -48,13 +48,11 @@ vocabulary_count_first(const Vocabulary *vocabulary, const char *text, size_t si
 
 	while (total < most && next_words(&reader))
 	{
-		const uint32 *ids = word_table_lookup(&vocabulary->ids, &reader.words);
-		int32 count = (int32) Min(reader.words.count, most - total);
+		Words words = reader.words;
 
-#pragma GCC unroll 4
-		for (int32 i = 0; i < count; i++)
-			counts_by_id[ids[i]]++;
-		total += count;
+		words.count = (int32) Min(words.count, most - total);
+		word_table_tally(&vocabulary->ids, &words, counts_by_id);
+		total += words.count;
 	}
 	return total;
 }
