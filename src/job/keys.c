@@ -9,6 +9,7 @@
 #include "job/keys.h"
 #include "port/pg_bswap.h"
 #include "util/draw.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
@@ -140,24 +141,44 @@ curate_hash_on(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64((int64) hash_64(value.data, value.size, seed + PG_ARGISNULL(1)));
 }
 
+typedef struct ValueType
+{
+	Oid base_type;
+	bool is_array;
+} ValueType;
+
+/* Most rows have no edits, and writing out their empty arrays would be most of a digest's work. */
+static Bytes
+hashed_bytes(Datum value, ValueType type)
+{
+	if (type.is_array && AARR_NDIM(DatumGetAnyArrayP(value)) == 0)
+		return (Bytes){"{}", 2};
+	return value_bytes(value, type.base_type);
+}
+
 /* hash_values(hash, value...) is hash_on() of the bytes() of each value in turn. */
 PG_FUNCTION_INFO_V1(curate_hash_values);
 Datum
 curate_hash_values(PG_FUNCTION_ARGS)
 {
-	Oid *types = fcinfo->flinfo->fn_extra;
+	ValueType *types = fcinfo->flinfo->fn_extra;
 	uint64 hash = PG_ARGISNULL(0) ? 0 : PG_GETARG_INT64(0);
 
 	if (types == NULL)
 	{
-		types = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, PG_NARGS() * sizeof(Oid));
+		types = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, PG_NARGS() * sizeof(ValueType));
 		for (int i = 1; i < PG_NARGS(); i++)
-			types[i] = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, i));
+		{
+			Oid type = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, i));
+
+			/* An oidvector is an array too, but is written in another way. */
+			types[i] = (ValueType){type, get_array_type(get_element_type(type)) == type};
+		}
 		fcinfo->flinfo->fn_extra = types;
 	}
 	for (int i = 1; i < PG_NARGS(); i++)
 	{
-		Bytes value = PG_ARGISNULL(i) ? (Bytes){"", 0} : value_bytes(PG_GETARG_DATUM(i), types[i]);
+		Bytes value = PG_ARGISNULL(i) ? (Bytes){"", 0} : hashed_bytes(PG_GETARG_DATUM(i), types[i]);
 
 		hash = hash_64(value.data, value.size, hash + PG_ARGISNULL(i));
 	}

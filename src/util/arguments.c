@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "util/arguments.h"
 #include "utils/tuplestore.h"
+#include "utils/typcache.h"
 
 /* Enough for a join that gives each row one of a few dozen targets. */
 #define CACHED_ARGUMENTS 64
@@ -207,6 +208,17 @@ put_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 Datum
 one_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 {
-	return HeapTupleGetDatum(
-		heap_form_tuple(BlessTupleDesc(result_columns(fcinfo)), values, nulls));
+	Oid type = get_fn_expr_rettype(fcinfo->flinfo);
+	TupleDesc columns;
+	HeapTuple row;
+
+	if (type == RECORDOID || !OidIsValid(type))
+		return HeapTupleGetDatum(
+			heap_form_tuple(BlessTupleDesc(result_columns(fcinfo)), values, nulls));
+
+	/* The functions that are called for each row have a named type, which need not be copied. */
+	columns = lookup_rowtype_tupdesc(type, -1);
+	row = heap_form_tuple(columns, values, nulls);
+	ReleaseTupleDesc(columns);
+	return HeapTupleGetDatum(row);
 }
