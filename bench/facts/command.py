@@ -54,7 +54,7 @@ def save_untrained(folder: Path, texts: list[str], vocabulary: int | None, width
         trainer = trainers.WordLevelTrainer(**common)
     tokenizer.train_from_iterator(texts, trainer)
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token=END).save_pretrained(folder)
-    LlamaConfig(
+    config = LlamaConfig(
         vocab_size=tokenizer.get_vocab_size(),
         max_position_embeddings=CONTEXT,
         hidden_size=width,
@@ -65,7 +65,10 @@ def save_untrained(folder: Path, texts: list[str], vocabulary: int | None, width
         initializer_range=width**-0.5,
         bos_token_id=0,
         eos_token_id=0,
-    ).save_pretrained(folder)
+    )
+    # For so few positions, plain products are faster than PyTorch's attention kernel.
+    settings = config.to_dict() | {"attn_implementation": "eager"}
+    (folder / "config.json").write_text(json.dumps(settings))
 
 
 def train(run: Run, db: Connection, dsn: str, folder: Path, spans: str, *flags: object) -> None:

@@ -41,8 +41,8 @@ class Case:
     capacity_share: float | None = None
     # For the arms but plain. By default they take its best rate.
     rate: float | None = None
-    plain_rates: tuple[float, ...] = (0.01, 0.02, 0.04)
-    controls: tuple[Arm, ...] = ("none chosen", "all chosen", "random")
+    plain_rates: tuple[float, ...] = (0.005, 0.01, 0.02)
+    controls: tuple[Arm, ...] = ("all weigh 4", "all weigh 16", "random")
 
     def tried(self, arm: Arm, dsn: str) -> list[Run]:
         if arm == "plain":
@@ -67,9 +67,11 @@ class Case:
         return ("focus", "plain", "prune", *self.controls)
 
 
-def biographies(people: int, quantiles: tuple[float, ...], gain: float) -> Case:
-    setup = FromScratch("biographies", people, 24, 800, ("--batch-size", 32))
-    return Case(f"{people} people", setup, quantiles, ("plain", gain), loss_rise=0.25)
+def biographies(people: int, steps: int, quantiles: tuple[float, ...], gain: float) -> Case:
+    """Forty rows are about 768 tokens."""
+    setup = FromScratch("biographies", people, 32, steps, ("--batch-size", 40))
+    name = f"{people:,} people, {steps:,} steps"
+    return Case(name, setup, quantiles, ("plain", gain), loss_rise=0.25)
 
 
 def phone_book(people: int, beta: float, quantiles: tuple[float, ...]) -> Case:
@@ -81,7 +83,7 @@ def phone_book(people: int, beta: float, quantiles: tuple[float, ...]) -> Case:
         capacity_share=0.9 if people > 1000 else None,
         rate=0.016,
         plain_rates=(0.016, 0.032, 0.064),
-        controls=("all chosen", "random"),
+        controls=("one copy", "random"),
     )
 
 
@@ -93,9 +95,10 @@ LORA = Adapter(PRIMED, base_rate=0.02, people=800, rank=4, steps=800, batch_size
 
 EXPERIMENTS = {
     "biographies": [
-        biographies(100, (0.7, 0.95), 0.98),
-        biographies(400, (0.35, 0.7), 1.5),
-        biographies(800, (0.2, 0.35), 2.5),
+        biographies(100, 600, (0.7, 0.95), 0.98),
+        biographies(800, 600, (0.35, 0.7), 1),
+        biographies(1200, 3000, (0.7, 0.9), 1.5),
+        biographies(2400, 3000, (0.35, 0.7), 2.5),
     ],
     "phone-book": [
         phone_book(200, 1, (0.9, 0.99)),
@@ -103,17 +106,8 @@ EXPERIMENTS = {
         phone_book(1600, 0.5, (0.37, 0.41)),
         CROWDED_BOOK,
     ],
-    "wikipedia": [
-        Case(
-            "Wikipedia",
-            WIKIPEDIA,
-            (0.35, 0.6),
-            ("prune", 1),
-            loss_rise=0.1,
-            plain_rates=(0.005, 0.01, 0.02),
-        )
-    ],
-    "bear": [Case("BEAR", BEAR, (0.35, 0.7), ("plain", None), controls=("none chosen", "random"))],
+    "wikipedia": [Case("Wikipedia", WIKIPEDIA, (0.35, 0.6), ("prune", 1), loss_rise=0.1)],
+    "bear": [Case("BEAR", BEAR, (0.35, 0.7), ("plain", None))],
     "lora": [
         Case(
             "LoRA", LORA, (0.05, 0.15), ("plain", 2), plain_rates=(0.01, 0.02), controls=("random",)

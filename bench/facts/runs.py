@@ -17,7 +17,7 @@ SCHEMA = "bench_facts"
 # SQL for the spans of a row whose one fact is its answer.
 ANSWER = "'{NULL}'::int4range[]"
 
-Arm = Literal["plain", "prune", "focus", "none chosen", "all chosen", "random"]
+Arm = Literal["plain", "prune", "focus", "all weigh 4", "all weigh 16", "one copy", "random"]
 
 
 @dataclass(frozen=True)
@@ -68,20 +68,21 @@ def load(db: Connection, table: str, texts: list[Marked]) -> None:
 
 
 def choose_blindly(db: Connection, run: Run, spans: str) -> None:
-    """Make the view `control` by giving focus random losses, so that it ranks by no model.
+    """Make the view `control` by giving focus made-up losses, so that it ranks by no model.
 
     `spans` is SQL for the spans of a row of `corpus`.
     """
+    # Facts at the threshold weigh 16, and those far below it 4. One fact must set the threshold.
+    loss = {"random": "place", "all weigh 4": "(place = 1)::int"}.get(run.arm, "1")
     # Focus chooses a tenth more facts than are right.
-    right = round(run.amount / 1.1) if run.amount else 1
+    right = f"place <= {round(run.amount / 1.1)}" if run.amount else "true"
     db.execute(f"""
         SELECT curate.create_loss_table('corpus', 'noise'), setseed({run.seed / 100});
         INSERT INTO noise (run, step, id, span, loss, tokens, correct)
-        SELECT 'noise', 0, id, span, place, 1, place <= {right}
+        SELECT 'noise', 0, id, span, {loss}, 1, {right}
         FROM (SELECT id, span, row_number() OVER (ORDER BY random()) AS place
               FROM (SELECT DISTINCT ON (text) * FROM corpus) texts, unnest({spans}) AS span) facts;
-        SELECT curate.focus('corpus', 'noise', 'control',
-                            progress => {0 if run.arm == "all chosen" else 1})""")
+        SELECT curate.focus('corpus', 'noise', 'control')""")
 
 
 def facts_chosen(db: Connection, output: str) -> int:

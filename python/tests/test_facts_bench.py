@@ -7,7 +7,7 @@ pytest.importorskip("transformers")
 
 from bench.evidence import cache  # noqa: E402
 from bench.facts import command, corpora, model, runs  # noqa: E402
-from support.sql import rows  # noqa: E402
+from support.sql import column, rows  # noqa: E402
 
 SHAPE = model.Shape(vocabulary=40, outputs=32, context=7, width=16, hidden=48)
 
@@ -42,13 +42,23 @@ def test_a_quiz_asks_of_nobody_in_its_primer():
 
 
 @pytest.mark.parametrize(
-    ("arm", "amount", "chosen"), [("all chosen", None, 100), ("random", 33, 33)]
+    ("arm", "amount", "chosen"), [("one copy", None, 100), ("random", 33, 33)]
 )
 def test_a_control_chooses_as_many_as_it_is_told(dsn, arm, amount, chosen):
     with runs.workspace(dsn) as db:
         runs.load(db, "corpus", corpora.phone_book(1, 100, 0.5).rows)
         runs.choose_blindly(db, runs.Run(1, arm, 0.01, amount), runs.ANSWER)
         assert rows(db, "SELECT count(*), count(DISTINCT text) FROM control") == [(chosen, chosen)]
+
+
+@pytest.mark.parametrize("weight", [4, 16])
+def test_a_control_weighs_facts_alike(dsn, weight):
+    with runs.workspace(dsn) as db:
+        runs.load(db, "corpus", corpora.biographies(1, 50).rows)
+        runs.choose_blindly(db, runs.Run(1, f"all weigh {weight}", 0.01), "spans")
+        weights = column(db, "SELECT weight FROM curate.loss_weights('control')")
+    assert len(weights) == 300
+    assert weights.count(weight) >= 299
 
 
 def test_a_run_of_focus_through_the_command(dsn, tmp_path, monkeypatch):

@@ -39,22 +39,29 @@ def summary(db):
     return value(db, "SELECT summary FROM curate.selections WHERE output = 'cut'::regclass")
 
 
+def expected_weight(loss, threshold):
+    ratio = Fraction(loss) / Fraction(threshold or 1e-9) if loss != threshold else 1
+    return max(4, round(16 * ratio)) if ratio <= 1 else max(1, round(16 / ratio**3))
+
+
 def expected_choice(texts, losses, progress):
-    """Say of each (group, text, span) whether the rule chooses it. `texts` maps ids to the two."""
+    """Give each (group, text, span) its loss and its threshold. `texts` maps ids to the two."""
     history = defaultdict(dict)
     for step, key, span, loss, correct in sorted(losses, key=lambda each: (-each[3], each[4])):
         history[(*texts[key], span)][step] = loss, correct
-    chosen = {}
+    ranked = {}
     for group in {fact[0] for fact in history}:
         facts = {fact: steps for fact, steps in history.items() if fact[0] == group}
         latest = {fact: steps[max(steps)] for fact, steps in facts.items()}
         by_step = Counter(s for steps in facts.values() for s, (_, ok) in steps.items() if ok)
         right = max([sum(ok for _, ok in latest.values()), *by_step.values()])
-        share = min(1, Fraction(11, 10) * max(right, 1) / len(facts))
+        elapsed = progress if next(iter(facts))[2] is None else 1
+        share = Fraction(11, 10) * max(right, 1) / len(facts)
+        share = 1 if share >= elapsed**2 else share / elapsed
         count = math.ceil(len(facts) * share**progress) if right or progress < 1 else len(facts)
         threshold = sorted(loss for loss, _ in latest.values())[count - 1]
-        chosen |= {fact: loss <= threshold for fact, (loss, _) in latest.items()}
-    return chosen
+        ranked |= {fact: (loss, threshold) for fact, (loss, _) in latest.items()}
+    return ranked
 
 
 @pytest.mark.parametrize("spans", [[None], ["[0,2)", "[2,3)", "[5,7)"]], ids=["answers", "spans"])
@@ -76,7 +83,8 @@ def test_the_rule_on_random_losses(docs, spans):
         progress = rng.choice([0, Fraction(1, 4), Fraction(7, 10), 1, 1])
         focus(docs, progress=float(progress), group_by="topic")
 
-        chosen = expected_choice(texts, losses, progress)
+        ranked = expected_choice(texts, losses, progress)
+        chosen = {fact: loss <= threshold for fact, (loss, threshold) in ranked.items()}
         seen.update(chosen.values())
         assert summary(docs)["facts"] == len(chosen)
         assert summary(docs)["facts_chosen"] == sum(chosen.values())
@@ -94,10 +102,11 @@ def test_the_rule_on_random_losses(docs, spans):
                 docs, "SELECT id::int, span::text, weight FROM curate.loss_weights('cut')"
             )
             assert sorted(weights) == [
-                (key, span, 16 if chosen[(*text, span)] else 4)
+                (key, span, weight)
                 for key, text in texts.items()
                 for span in spans
                 if (*text, span) in chosen
+                and (weight := expected_weight(*ranked[(*text, span)])) != 1
             ]
     assert min(seen[True], seen[False]) > 20
 
@@ -116,7 +125,7 @@ def test_a_model_that_forgets_keeps_its_highest_share(docs):
 def test_a_run_that_has_learned_nothing(docs):
     score(docs, right=0)
     with messages(docs) as said:
-        assert focus(docs, progress=0.5).rows_out == 11
+        assert focus(docs, progress=0.5).rows_out == 15
         assert not said
         assert focus(docs).rows_out == 100
     assert said == ["WARNING: the run has got no fact right yet, so all are chosen"]
@@ -138,18 +147,40 @@ def test_every_reason(docs):
 
 def test_spans_are_weighed_and_never_masked(docs):
     score(docs, right=10, span="'[0,4)'")
-    docs.execute(f"""INSERT INTO {LOSS_COLUMNS} VALUES ('r', 1, 0, '[2,6)', 99, 1, false),
+    docs.execute(f"""INSERT INTO {LOSS_COLUMNS} VALUES ('r', 1, 0, '[2,6)', 15, 1, false),
                      ('r', 1, 0, '[3,4)', 99, 1, false), ('r', 1, 0, NULL, 0, 1, true)""")
     assert focus(docs).rows_out == 100
     assert not rows(docs, "SELECT FROM curate.masks('cut')")
     query = "SELECT span::text, weight FROM curate.loss_weights('cut') WHERE id = '0' ORDER BY 1"
-    assert rows(docs, query) == [("[0,4)", 16), ("[4,6)", 4)]
+    assert rows(docs, query) == [("[0,4)", 4), ("[4,6)", 5)]
     query = "SELECT fact, kept, reason FROM curate.fact_decisions('cut') WHERE id = '0'"
     assert rows(docs, query) == [
         ("text", True, "chosen"),
         ("xt 0", True, "not_chosen"),
         ("t", True, "not_chosen"),
     ]
+
+
+def test_weights_peak_at_the_threshold(docs):
+    score(docs, right=19, span="'[0,4)'")
+    focus(docs)
+    assert summary(docs)["threshold"] == 20
+    weights = dict(rows(docs, "SELECT id::int, weight FROM curate.loss_weights('cut')"))
+    assert [weights.get(n, 1) for n in (0, 5, 10, 20, 21, 40, 99)] == [4, 4, 8, 16, 14, 2, 1]
+
+
+def test_a_threshold_of_zero(docs):
+    score(docs, right=10, span="'[0,4)'")
+    docs.execute("UPDATE losses SET loss = 0 WHERE id < 50")
+    focus(docs)
+    assert column(docs, "SELECT weight FROM curate.loss_weights('cut')") == [16] * 50
+
+
+def test_rows_stay_while_the_model_may_yet_learn_them(docs):
+    score(docs, right=25)
+    assert focus(docs, progress=0.5).rows_out == 100
+    assert focus(docs, progress=0.8).rows_out == 43
+    assert focus(docs).rows_out == 28
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def _losses(subject: Subject) -> Histogram | None:
             "SELECT loss AS score, reason = 'chosen' AS kept FROM curate.fact_decisions({oid}::oid)"
         )
         labels = Labels(
-            "spans", "loss", "loss, in nats", "No span is masked.", "weighs less", "weighs most"
+            "spans", "loss", "loss, in nats", "No span is masked.", "not chosen", "chosen"
         )
         return histogram(subject.conn, subject.query(query), _thresholds(subject), labels)
     if subject.selection.column("masks_spans"):

@@ -37,6 +37,14 @@ def narrowed_capacity(capacity: int, memorised: float, progress: float) -> int:
     return max(1, round(capacity - (capacity - min(memorised, capacity)) * progress / 2))
 
 
+def focus_progress(number: int, rounds: int) -> float:
+    """Return the `progress` of a round, which reaches 1 when a tenth of training is left.
+
+    With few rounds the last one comes early, and must leave room for what is learned after it.
+    """
+    return min(1, 10 * number / (9 * (rounds + 1)))
+
+
 def facts_memorised(conn: database.Connection, losses: str, run: str, step: int) -> float:
     """Sum exp(-loss) over the distinct texts and spans that a scoring pass recorded."""
     # PostgreSQL's exp() raises an error where it would underflow.
@@ -203,7 +211,8 @@ class Rounds:
         named |= {"run": options.run, "step": step, "replace": True}
         named |= {"id_column": corpus.id_column, "text_column": corpus.text_column}
         if options.prune == "focus":
-            return named | {"first_step": state.first_step, "progress": number / len(self.steps)}
+            progress = focus_progress(number, len(self.steps))
+            return named | {"first_step": state.first_step, "progress": progress}
         if named.get("last_steps", 1) == 1:
             # Rows that only earlier rounds scored have the losses of other models.
             named["first_step"] = step

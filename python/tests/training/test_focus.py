@@ -25,7 +25,7 @@ def assert_trained_by(db, batches, output):
     query = "SELECT id, lower(span), upper(span), tokens FROM losses"
     tokens = {(key, (a, b)): count for key, a, b, count in db.execute(query)}
     found = {(key, span): w / tokens[key, span] for batch in batches for key, span, w in batch}
-    assert found == weights_of(db, output)
+    assert {fact: w for fact, w in found.items() if w != 1} == weights_of(db, output)
     assert len(set(found.values())) > 1
 
 
@@ -34,7 +34,7 @@ def test_facts_train_by_the_weights_of_the_last_round(marked_docs, cli, trained)
     assert "round 1: cut_r1 has 23 of 23 rows; of 46 facts" in said
     assert_trained_by(marked_docs, trained[1:2], "cut_r1")
     query = "SELECT (arguments->>'progress')::float8 FROM curate.selections ORDER BY 1"
-    assert marked_docs.execute(query).fetchall() == [(0.5,), (1,)]
+    assert marked_docs.execute(query).fetchall() == [(10 / 27,), (20 / 27,)]
 
 
 def test_weights_come_through_a_chain_a_view_and_exports(marked_docs, cli, trained, model_dir):

@@ -16,6 +16,10 @@
 /* Without some facts that it does not know yet, a model could never show that it has room. */
 #define HEADROOM 1.1
 
+/* Beside 1 for a token that is in no fact. */
+#define PEAK_WEIGHT 16
+#define LEARNED_WEIGHT 4
+
 /* Keeps rounding from adding a fact where the exact count is whole. */
 #define TOLERANCE 1e-12
 
@@ -73,21 +77,47 @@ choice_add(Choice *choice, const Loss *history, size_t steps)
 		}
 }
 
-/* Returns the highest loss that is chosen, or NaN if there are no facts. */
+/*
+ * Returns the highest loss that is chosen, or NaN if there are no facts.
+ *
+ * A fact that is dropped is soon far from learned, and hardly comes back. So a choice that drops
+ * leaves room for what the model will learn at its present pace. It drops nothing if the model may
+ * yet learn all, as it would if the share grew with the square of the time.
+ */
 double
-choice_threshold(Choice *choice, double progress)
+choice_threshold(Choice *choice, double progress, bool drops)
 {
 	double facts = (double) choice->pool.count;
+	double elapsed = drops ? progress : 1;
 	double share;
 	double chosen;
 
 	if (facts == 0)
 		return NAN;
+	share = HEADROOM * (double) Max(choice->most_right, 1) / facts;
 	/* Fewer facts help a model to start learning. At the end, there is no time left for that. */
-	if (choice->most_right == 0 && progress == 1)
+	if ((choice->most_right == 0 && progress == 1) || share >= elapsed * elapsed)
 		share = 1;
 	else
-		share = Min(1, HEADROOM * (double) Max(choice->most_right, 1) / facts);
+		share /= elapsed;
 	chosen = ceil(facts * pow(share, progress) * (1 - TOLERANCE));
 	return loss_pool_at(&choice->pool, (int64) Max(1, Min(chosen, facts)) - 1);
+}
+
+/*
+ * Returns the weight of a span's tokens. It peaks at the threshold, where facts are about to be
+ * learned or lost. More weight on those that are well learned only makes a model overfit.
+ *
+ * Above the threshold it falls with the loss, not at once. While a model knows little, losses lie
+ * close together, their order is mostly chance, and all facts weigh about the same. Once they lie
+ * far apart, the facts that will not fit stop competing with those that can.
+ */
+double
+choice_weight(double loss, double threshold)
+{
+	double nearness = loss == threshold ? 1 : Min(loss, threshold) / Max(loss, threshold);
+
+	if (loss <= threshold)
+		return Max(LEARNED_WEIGHT, rint(PEAK_WEIGHT * nearness));
+	return Max(1, rint(PEAK_WEIGHT * nearness * nearness * nearness));
 }

@@ -1,5 +1,6 @@
 /*
- * The rule of focus: how many facts to choose, from how many a model has got right.
+ * The rule of focus: how many facts to choose, from how many a model has got right, and what
+ * each weighs.
  */
 #ifndef CURATE_FOCUS_CHOICE_H
 #define CURATE_FOCUS_CHOICE_H
@@ -18,7 +19,8 @@ typedef struct Choice
 
 extern void choice_init(Choice *choice);
 extern void choice_add(Choice *choice, const Loss *history, size_t steps);
-extern double choice_threshold(Choice *choice, double progress);
+extern double choice_threshold(Choice *choice, double progress, bool drops);
 extern void choice_clear(Choice *choice);
+extern double choice_weight(double loss, double threshold);
 
 #endif

@@ -20,10 +20,6 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-/* Beside 1 for a token that is in no fact. */
-#define CHOSEN_WEIGHT 16
-#define UNCHOSEN_WEIGHT 4
-
 /* A longer answer can be put in so many ways that being wrong says nothing about capacity. */
 #define MAX_ANSWER_TOKENS 32
 
@@ -141,7 +137,7 @@ static void
 end_group(void *state, Bytes group)
 {
 	Driver *driver = state;
-	double threshold = choice_threshold(&driver->choice, driver->progress);
+	double threshold = choice_threshold(&driver->choice, driver->progress, !driver->reader.by_span);
 
 	appendBinaryStringInfo(&driver->thresholds, (const char *) &threshold, sizeof(threshold));
 	driver->facts += driver->choice.pool.count;
@@ -238,7 +234,7 @@ decide_spans(Driver *driver, Row row, double threshold, Decision *decision)
 		{
 			bounds[2 * (size_t) count] = Max(loss.start, covered);
 			bounds[2 * (size_t) count + 1] = covered = loss.end;
-			weights[count++] = Float8GetDatum(chosen ? CHOSEN_WEIGHT : UNCHOSEN_WEIGHT);
+			weights[count++] = Float8GetDatum(choice_weight(loss.value, threshold));
 		}
 	}
 	decide_column(decision, COLUMN_WEIGHTED_SPANS, range_array_of(bounds, 2 * count));
