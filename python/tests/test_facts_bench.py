@@ -41,9 +41,7 @@ def test_a_quiz_asks_of_nobody_in_its_primer():
         assert set(text.split()) <= set(known.split())
 
 
-@pytest.mark.parametrize(
-    ("arm", "amount", "chosen"), [("one copy", None, 100), ("random", 33, 33)]
-)
+@pytest.mark.parametrize(("arm", "amount", "chosen"), [("one copy", None, 100), ("random", 33, 33)])
 def test_a_control_chooses_as_many_as_it_is_told(dsn, arm, amount, chosen):
     with runs.workspace(dsn) as db:
         runs.load(db, "corpus", corpora.phone_book(1, 100, 0.5).rows)

@@ -29,4 +29,4 @@ def test_the_example_of_pruning(server, db, tmp_path, monkeypatch):
     facts = db.execute("SELECT fact FROM curate.fact_decisions('cut_r1')").fetchall()
     assert len(facts) == 100 and all(re.fullmatch(r"1\d{3}", fact) for (fact,) in facts)
     weights = db.execute("SELECT weight FROM curate.loss_weights('cut_r1')").fetchall()
-    assert len(set(weights)) == 2
+    assert min(weights) < max(weights) == (16,)
