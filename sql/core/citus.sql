@@ -154,3 +154,14 @@ BEGIN
     EXECUTE format('SET LOCAL enable_nestloop = %L', value);
 END
 $$;
+
+-- Workers commit one after another, so a reader could see old decisions on one and new ones on the
+-- next. Readers of these outputs therefore wait from here until the commit is complete.
+CREATE FUNCTION curate_internal.hold_readers(views regclass[]) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM curate_internal.lock_views(array_agg(v ORDER BY n DESC)) FROM unnest(views) WITH ORDINALITY u (v, n)
+    WHERE curate_internal.is_distributed((curate_internal.find_output(v)).decisions);
+END
+$$;

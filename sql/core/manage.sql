@@ -49,6 +49,7 @@ BEGIN
         RETURN NEXT curate_internal.start(
             job, true, ARRAY(SELECT views[k] FROM generate_series(cardinality(views), n + 1, -1) k));
     END LOOP;
+    PERFORM curate_internal.hold_readers(views);
 END
 $$;
 COMMENT ON FUNCTION curate.refresh(regclass, boolean) IS

@@ -188,7 +188,13 @@ BEGIN
     WHERE curate_internal.relations_in_rules(rules) <> '{}'
       AND pg_size_bytes(current_setting('work_mem')) * current_setting('hash_mem_multiplier')::float8 < 128e6;
     RETURN curate_internal.create_table_as(destination, query);
-EXCEPTION WHEN data_exception OR cardinality_violation OR plpgsql_error OR sql_routine_exception THEN
+EXCEPTION WHEN feature_not_supported OR undefined_table THEN
+    IF (job.plan).distributed THEN
+        RAISE USING ERRCODE = SQLSTATE, MESSAGE = format('a rule cannot run on the workers: %s', SQLERRM),
+            HINT = 'Give each table that a rule reads to create_reference_table().';
+    END IF;
+    RAISE;
+WHEN data_exception OR cardinality_violation OR plpgsql_error OR sql_routine_exception THEN
     FOR rule IN SELECT * FROM curate_internal.rules(rules, job.corpus) LOOP
         BEGIN
             PERFORM curate_internal.evaluate(format('SELECT count(value) FROM (%s) s',

@@ -102,6 +102,7 @@ BEGIN
         PERFORM curate_internal.start(curate_internal.job_of(partner), true, NULL,
                                       curate_internal.state(output.view));
     END LOOP;
+    PERFORM curate_internal.hold_readers(ARRAY[output.view]) WHERE later IS NULL;
     RETURN summary;
 END
 $$;

@@ -222,6 +222,29 @@ def test_workers_get_the_settings_of_a_rule(cluster):
     assert value(cluster, "SELECT rows_out FROM curate.refresh('dated')") == kept
 
 
+def test_a_rule_reads_a_reference_table(cluster):
+    cluster.execute("CREATE TABLE blocked AS SELECT 'art' AS name")
+    rules = '{"listed": "EXISTS (SELECT FROM blocked WHERE name = topic)"}'
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="create_reference_table"):
+        operate(cluster, "filter", "spread", "allowed", drop_if=rules)
+    cluster.execute("SELECT create_reference_table('blocked')")
+    there = operate(cluster, "filter", "spread", "allowed", drop_if=rules)
+    assert there.digest == operate(cluster, "filter", "docs", "here", drop_if=rules).digest
+
+
+def test_readers_wait_while_the_workers_commit(cluster, nodes):
+    run(cluster, "dedup", "spread", "once")
+    run(cluster, "sample", "once")
+    with closing(psycopg.connect(cluster.info.dsn, autocommit=True)) as reader:
+        reader.execute("SET lock_timeout = 50")
+        for change in ("SELECT curate.refresh('chosen')", statement("dedup", "spread", "once")):
+            with cluster.transaction():
+                cluster.execute(change)
+                assert value(reader, "SELECT count(*) FROM spread") == 600
+                with pytest.raises(psycopg.errors.LockNotAvailable):
+                    reader.execute("SELECT count(*) FROM once")
+
+
 def test_decisions_follow_a_table_that_is_distributed_later(cluster):
     before = run(cluster, "dedup")[1]
     cluster.execute("SELECT create_distributed_table('docs', 'id')")
