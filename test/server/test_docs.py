@@ -16,6 +16,7 @@ from support.sql import create, rows, value
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SHARDS = ["shard1", "shard2"]
+TRAINS = "pg-curate train"  # test_readme.py runs the block that has this.
 # A block of SQL, and what its last statements print if a block of text follows at once.
 EXAMPLE = re.compile(r"^```sql\n((?:(?!```).)*)```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
 # The tutorial's output comes from a crawl, which the shared data does not have.
@@ -28,7 +29,7 @@ WITH_OUTPUT = [
 
 def sql_blocks(page):
     blocks = re.findall(r"^ *```sql\n(.*?)^ *```", page.read_text(), re.M | re.S)
-    blocks = [block for block in blocks if "pg-curate train" not in block]  # See test_readme.py.
+    blocks = [block for block in blocks if TRAINS not in block]
     return [re.sub(r"^ *\\!.*$", "", block, flags=re.M) for block in blocks]
 
 
@@ -160,7 +161,7 @@ def words_of(table):
 @pytest.mark.parametrize("page", WITH_OUTPUT, ids=lambda page: page.name)
 def test_the_outputs_shown(server, real_tables, page):
     name = server.create_database(f"TEMPLATE {real_tables}", extension=False)
-    examples = EXAMPLE.findall(page.read_text())
+    examples = [each for each in EXAMPLE.findall(page.read_text()) if TRAINS not in each[0]]
     while not examples[-1][1]:
         examples.pop()
     for block, shown in examples:
