@@ -59,7 +59,7 @@ BEGIN
 
     judged := curate_internal.drive_focus(
         job,
-        curate_internal.rows_with_losses(job, curate_internal.rows_to_rank(job),
+        curate_internal.rows_with_losses(job, curate_internal.rows_to_rank(job, by_text => true),
                                          losses || ' AND correct IS NOT NULL', by_span, by_text => true),
         by_span, nfacts, (job.options ->> 'progress')::float8, destination);
     outcome.decisions := judged.decisions;

@@ -97,7 +97,7 @@ DECLARE
     run text := curate_internal.only_run(job);
     losses text := concat(curate_internal.chosen_losses(job), ' AND run = ' || quote_literal(run));
     by_text boolean := job.options ->> 'capacity' IS NOT NULL;
-    corpus text := curate_internal.rows_to_rank(job);
+    corpus text := curate_internal.rows_to_rank(job, by_text);
     steps bigint[] := curate_internal.latest_steps(job, losses);
     first_step bigint := (job.options ->> 'first_step')::bigint;
     last_step bigint;

@@ -156,14 +156,13 @@ $$;
 
 -- A query for what a driver needs to know of each row. It would take two rows of one key for one
 -- row with more losses. Where tokens were not recorded, bytes can tell that lengths are unequal.
--- In key order they merge with the losses, which beats a hash join even if a sort by text follows.
-CREATE FUNCTION curate_internal.rows_to_rank(job curate_internal.job) RETURNS text
+CREATE FUNCTION curate_internal.rows_to_rank(job curate_internal.job, by_text boolean) RETURNS text
     LANGUAGE sql SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT curate_internal.check_keys(job);
     SELECT curate_internal.scan(job, ARRAY['grp', job.grp, 'text_hash', format('curate.text_hash(%s)', job.text),
                                            'bytes', format('octet_length(%s)', job.text)],
-                                by_key => true)
+                                by_key => NOT by_text)
 $$;
 
 -- A query for each row with its losses, group by group. With by_text, copies come together.
