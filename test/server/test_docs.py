@@ -159,14 +159,17 @@ def words_of(table):
 
 
 @pytest.mark.parametrize("page", WITH_OUTPUT, ids=lambda page: page.name)
-def test_the_outputs_shown(server, real_tables, page):
+def test_the_outputs_shown(server, real_tables, page, tmp_path):
     name = server.create_database(f"TEMPLATE {real_tables}", extension=False)
     examples = [each for each in EXAMPLE.findall(page.read_text()) if TRAINS not in each[0]]
     while not examples[-1][1]:
         examples.pop()
     for block, shown in examples:
-        script = block.replace("CREATE EXTENSION pg_curate;", "")
-        printed = server.client("psql", "-Xq", "--pset=footer=off", "-c", script, dbname=name)
+        # Given several statements as an argument, psql 14 prints only the last result.
+        script = tmp_path / "example.sql"
+        script.write_text(block.replace("CREATE EXTENSION pg_curate;", ""))
+        options = ["-Xq", "--pset=footer=off", "--set=ON_ERROR_STOP=1"]
+        printed = server.client("psql", *options, "-f", script, dbname=name)
         expected = words_of(shown)
         assert not expected or words_of(printed)[-len(expected) :] == expected, printed
     server.drop_database(name)
