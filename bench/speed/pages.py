@@ -15,6 +15,7 @@ from warcio.warcwriter import WARCWriter
 from bench.common import best_time, in_turns, print_table, read_rows, start_server
 from bench.speed._loading import load, time_load
 from bench.speed.shared import rate, require_same
+from pg_curate.files import main_text
 
 Extractor = Callable[[str], str | None]
 
@@ -61,7 +62,8 @@ def main(quick: bool) -> None:
                 db.execute("DROP TABLE IF EXISTS docs")
                 load(server, call)
                 texts = [text for (text,) in db.execute("SELECT text FROM docs ORDER BY id")]
-                require_same(name, texts, alone())
+                ours = main_text.extract if name == "resiliparse" else extract
+                require_same(name, texts, extract_archive(ours, call[0]))
                 timers = [partial(time_load, server, db, call)]
                 timers += [partial(best_time, control, 1) for control in (alone, in_memory)]
                 times = in_turns(timers, 1 if quick or name == "trafilatura" else 3)

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import random
+from collections import Counter
 
 import pytest
 from warcio.warcwriter import BufferWARCWriter
@@ -110,19 +111,72 @@ def test_a_folder_of_pages(command, write, table):
     assert table("source") == [(1, HTML, {})]
 
 
-@pytest.mark.parametrize("extractor", ["resiliparse", "trafilatura"])
-def test_the_main_text_is_the_librarys_own(command, write, table, shared_data, extractor):
+@pytest.fixture
+def articles(command, write, table, shared_data):
+    """Load the labelled pages, and return each with the text that it was given."""
+    with gzip.open(shared_data / "corpora/pages.jsonl.gz") as lines:
+        pages = list(map(json.loads, lines))
+
+    def load(*options):
+        path = write("a.warc", b"".join(response(page["html"].encode()) for page in pages))
+        command("load", "docs", path, *options)
+        return [(page, row[1]) for page, row in zip(pages, table(columns="id, text"), strict=True)]
+
+    return load
+
+
+def test_trafilaturas_text_is_its_own(articles):
+    extract = pytest.importorskip("trafilatura").extract
+    for page, text in articles("--extractor", "trafilatura"):
+        assert text == extract(page["html"])
+
+
+def test_the_default_keeps_all_that_resiliparse_does_and_adds_mostly_article(articles):
     from resiliparse.extract.html2text import extract_plain_text
 
-    with gzip.open(shared_data / "corpora/pages.jsonl.gz") as lines:
-        pages = [json.loads(line)["html"] for line in lines]
-    path = write("a.warc", b"".join(response(page.encode()) for page in pages))
-    command("load", "docs", path, "--extractor", extractor)
-    if extractor == "trafilatura":
-        expected = map(pytest.importorskip("trafilatura").extract, pages)
-    else:
-        expected = (extract_plain_text(page, main_content=True) for page in pages)
-    assert table(columns="id, text") == list(enumerate(expected, 1))
+    added = right = 0
+    for page, text in articles():
+        theirs = extract_plain_text(page["html"], main_content=True)
+        rest = iter(text)
+        assert all(character in rest for character in "".join(theirs.split()))
+        ours, theirs, label = (Counter(each.split()) for each in (text, theirs, page["text"]))
+        added += (ours - theirs).total()
+        right += ((ours & label) - theirs).total()
+    assert right > added / 2
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ("<p>It is <span>−</span>40 degrees", "It is −40 degrees"),
+        ("<p>It is <span> &minus;</span>40, or <b>&#x20AC;</b>5", "It is −40, or €5"),
+        ("<p><b>不</b>是", "不是"),
+        ("<p><i>x</i> ≠ <i>y</i>, <b>où</b> <b>n&eacute;</b>", "x ≠ y, où né"),
+        ("<p><i>\ue001</i>Icons<i>&#xf101;</i> go<a href=#a>¶</a>", "Icons go"),
+        ("<p>On <time>3 May</time>, in <a rel=tag href=/>Rome</a>.", "On 3 May, in Rome."),
+        ("<p><a itemprop=author>Ann</a> wrote <a hidden>spam</a>it.", "Ann wrote it."),
+        ("<p><time>3 May</time></p><p><a rel=next href=/>Next</a></p><p>Tea", "Tea"),
+        ('<section id="related-work"><h2>2. Related work</h2><p>Tea', "2. Related work\n\nTea"),
+        ('<h2 id="cookie"><code>Cookie</code></h2>', "Cookie"),
+        ('<p>Tea</p><section id="cookie"><h2>We value your privacy</h2>', "Tea"),
+    ],
+)
+def test_no_part_of_the_prose_is_taken_for_boilerplate(write, body, text):
+    (page,) = read(write("a.html", f"<html><body>{body}".encode()))
+    assert page["text"] == text
+
+
+@pytest.mark.parametrize("depth", range(5))
+def test_lists_of_prose_stay_at_any_depth_and_menus_go(write, depth):
+    body = (
+        "<ul><li><a href=/>Home</a> | <li><a href=/a>About us</a></ul><ul class=menu><li>Shop</ul>"
+        "<ul><li>Boil water.<ul><li>Wait.</ul></ul><p>Then:</p>"
+        "<ul><li>Warm <a href=/p>the brown pot</a><li><a href=/m>Fresh milk</a> is best.</ul>"
+    )
+    (page,) = read(write("a.html", "<html><body>" + "<div>" * depth + body))
+    assert page["text"] == (
+        "  • Boil water.\n    • Wait.\n\nThen:\n\n  • Warm the brown pot\n  • Fresh milk is best."
+    )
 
 
 UNREADABLE = {
@@ -198,3 +252,8 @@ def test_a_cut_wet_file_never_gives_part_of_a_text(write):
     packed = gzip.compress(plain)
     for size in range(10, len(packed)):
         assert isinstance(read(write("a.wet.gz", packed[:size]))[-1], Bad)
+
+
+def test_a_page_of_many_lists_loads(write):
+    (page,) = read(write("a.html", "<html><body>" + "<ul><li>tea</ul>" * 5000))
+    assert page["text"].count("tea") == 5000

@@ -5,15 +5,11 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 from pg_curate.files.records import Bad, Page, ReadOptions, Record, repair
 from pg_curate.files.streams import MARK_INVALID
 
 MAX_PAGE_BYTES = 20_000_000
-# Extraction takes time with the square of the depth. Browsers stop nesting at 512.
-_MAX_DEPTH = 2000
-_FEW_TAGS = 4 * _MAX_DEPTH
 
 _CHARSET = re.compile(r"""(?i)charset=["']?([\w:.-]+)""")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
@@ -62,21 +58,6 @@ def _extractor(name: str) -> Callable[[str], str]:
 
         return lambda html: trafilatura.extract(html) or ""
 
-    from resiliparse.extract.html2text import extract_plain_text
-    from resiliparse.parse.html import HTMLTree
-
-    def extract(html: str) -> str:
-        tree = HTMLTree.parse(html)
-        if html.count("<") > _FEW_TAGS and _is_too_deep(tree.body):
-            raise ValueError(f"its elements are nested more than {_MAX_DEPTH:,} deep")
-        return str(extract_plain_text(tree, main_content=True))
+    from pg_curate.files.main_text import extract
 
     return extract
-
-
-def _is_too_deep(root: Any) -> bool:
-    level = [root] if root else []
-    for _ in range(_MAX_DEPTH):
-        if not (level := [child for node in level for child in node.child_nodes]):
-            return False
-    return True
