@@ -108,6 +108,16 @@ def test_a_new_export_replaces_all_the_files_of_the_last(command, docs, tokenize
     assert "token ids, not text" in command.fails("load", "again", "out/a_bin.manifest")
 
 
+@pytest.mark.parametrize("shards", [1, 2])
+def test_the_keys_of_tokens_are_not_loaded_as_text(command, docs, table, tokenizer, shards):
+    command("export", "docs", "out/a.bin", *MODEL, "--shards", shards)
+    assert "out holds token ids, not text" in command.fails("load", "again", "out")
+    assert '"text_hash" looks like a key' in command.fails("load", "again", "out/*.jsonl")
+    command("export", "docs", "out/b.jsonl")
+    command("load", "again", "out")
+    assert table("again", "id, text") == table("docs", "id, text")
+
+
 @pytest.mark.parametrize("loaded_again", [False, True])
 def test_masks_are_refused_or_written(command, db, tokenizer, megatron, loaded_again):
     db.execute("""

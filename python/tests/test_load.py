@@ -97,6 +97,23 @@ def test_names_the_obvious_text_field(command, write, table, record, field):
 
 
 @pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("doc_id", "a7"),
+        ("docId", "a7"),
+        ("SHA256", "q+/="),
+        ("print", "0f" * 16),
+        ("of", "0f-" * 9),
+    ],
+)
+def test_a_key_is_the_text_only_if_it_is_named(command, write, table, field, value):
+    path = write("a.jsonl", [{field: value, "score": 1}])
+    assert f'"{field}" looks like a key or a hash' in command.fails("load", "docs", path)
+    command("load", "docs", path, "--text-field", field)
+    assert table(columns="text") == [(value,)]
+
+
+@pytest.mark.parametrize(
     "choices",
     [["a", "b"], {"label": [1, 2], "text": ["a", "b"]}, [{"text": "a"}, {"text": "b"}]],
 )

@@ -191,10 +191,11 @@ def _files(tree: Tree, path: Path) -> list[Path]:
 
 
 def _folder_data(tree: Tree, path: Path, files: list[Path], options: ReadOptions) -> list[Path]:
-    data, label = (
-        _data(table_folders.live(tree, files, whole_folder=True), options),
-        tree.label(path),
-    )
+    keys = {file.with_suffix(".keys.jsonl") for file in files if file.suffix == ".idx"} & set(files)
+    live = table_folders.live(tree, files, whole_folder=True)
+    data, label = _data([file for file in live if file not in keys], options), tree.label(path)
+    if keys and not any(map(format_by_name, data)):
+        raise CurateError(f"{label} holds token ids, not text; export to .jsonl or .parquet")
     if not data:
         raise CurateError(f"{label} has no files of a known kind; --format says how to read them")
     if others := sorted(set(files) - set(data)):

@@ -1,5 +1,6 @@
 """Decides which of a file's fields are the text, the id and columns of their own."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -13,6 +14,9 @@ from pg_curate.files.paths import Input
 from pg_curate.files.records import TEXT_NAMES, ReadOptions, Record, listed
 
 ABSENT: Any = object()
+
+_KEY_NAME = re.compile(r"(?i)(.*[\W_])?((uu|gu)?id|key|hash|checksum|md5|sha\d*)")
+_DIGEST = re.compile(r"(?i)(\w+:)*[0-9a-f][0-9a-f-]{15,}")
 
 
 @dataclass(frozen=True)
@@ -191,12 +195,25 @@ def _obvious_text(sample: Sequence[Record], id_field: str | None) -> str:
             found = found[:1] if alone and set(found) <= set(chat_turns.FIELDS) else found
         elif found and not kinds[found[0]] & {str, bytes}:
             found = []
+    if len(found) == 1 and _is_key(sample, found[0]):
+        raise CurateError(
+            f'has no text, since "{found[0]}" looks like a key or a hash; --text-field names '
+            f"the text. The fields are {listed(names(sample))}"
+        )
     if len(found) != 1:
         raise CurateError(
             f"cannot tell which field is the text; name it with --text-field "
             f"(repeat that to join several). The fields are {listed(names(sample))}"
         )
     return found[0]
+
+
+def _is_key(sample: Sequence[Record], name: str) -> bool:
+    values = [record[name] for record in sample if record.get(name)]
+    if not values or name.strip().casefold() in sum(TEXT_NAMES, ()):
+        return False
+    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name)
+    return bool(_KEY_NAME.fullmatch(words)) or all(_DIGEST.fullmatch(str(v)) for v in values)
 
 
 def _is_chat(name: str, value: Any) -> bool:
