@@ -115,6 +115,17 @@ def test_an_output_has_only_its_own_rows_counted(command, db, docs, table, token
     assert wrong_counts(db, tokenizer, "SELECT text, tokens FROM docs WHERE tokens >= 0") == []
 
 
+def test_the_total_of_an_edited_output_is_called_its_tables(command, db, tokenizer):
+    text = "plants need light, says someone@example.com"
+    db.execute("CREATE TABLE docs (id integer PRIMARY KEY, text text)")
+    db.execute("INSERT INTO docs VALUES (1, %s)", [text])
+    db.execute("SELECT curate.redact('docs', 'safe'); SELECT curate.dedup('safe', 'last')")
+    total = (
+        f"last keeps have {len(tokenizer.encode(text))} tokens in docs, before the edits of redact"
+    )
+    assert total in command("tokens", "last", *TOKENS[2:])
+
+
 def test_the_clients_time_trips_no_timeout_of_the_server(command, docs, tokenizer, monkeypatch):
     write = count._Counter._write
     monkeypatch.setattr(count._Counter, "_write", lambda *a: time.sleep(0.8) or write(*a))

@@ -56,10 +56,18 @@ def count_tokens(dsn: str | None, name: str, tokenizer: Tokenizer, options: Coun
         note(f"{counted(left, 'row')} changed meanwhile or may not be updated, and got no count")
     if steps and options.column not in named.columns:
         note(f'curate.refresh brings the column "{options.column}" into {named.label}')
-    return (
-        f"counted the tokens of {counted(rows, 'row')}; "
-        f"{named.label} has {counted(tokens, 'token')} in all"
-    )
+    total = f"{named.label} has {counted(tokens, 'token')} in all"
+    if edits := " and ".join(dict.fromkeys(s.operation for s in steps if _edits(s, text_column))):
+        total = (
+            f"the rows that {named.label} keeps have {counted(tokens, 'token')} "
+            f"in {table.label}, before the edits of {edits}"
+        )
+    return f"counted the tokens of {counted(rows, 'row')}; {total}"
+
+
+def _edits(step: Selection, column: str) -> bool:
+    edits = (e for e in step.effects if e.kind in ("removes_lines", "replaces_spans"))
+    return any((effect.target or step.text_column) == column for effect in edits)
 
 
 def _table_behind(named: Relation, steps: list[Selection]) -> Relation:
