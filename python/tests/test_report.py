@@ -29,6 +29,7 @@ function look(page) {
     text: page.body.textContent,
     foreign: all("#injected, script, [src], link").length,
     overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
+    scrolls: all(".wide:has(#sources)").some(node => node.scrollWidth > node.clientWidth),
     chain: rows("#chain"), sources: rows("#sources"), reasons: rows(".reasons"),
     ...Object.fromEntries(
       ("words originals matched control amounts rules leaks lines copies prices " +
@@ -515,3 +516,12 @@ def test_an_operation_that_the_report_has_never_heard_of(docs, db, command):
     ):
         assert part in page
     assert "exported 21 rows" in command("export", "half", "a.jsonl")
+
+
+def test_the_sources_of_a_long_chain_fit_the_page(db, view):
+    db.execute("""CREATE TABLE s0 AS SELECT n AS id, 'page ' || n AS text, 'web' || n % 2 AS source
+                  FROM generate_series(1, 200) n""")
+    for n in range(8):
+        db.execute("SELECT curate.sample(%s, %s, keep => 0.8)", [f"s{n}", f"s{n + 1}"])
+    page = view("s8")
+    assert (len(page["sources"][0]), page["scrolls"], page["overflows"]) == (14, False, False)
