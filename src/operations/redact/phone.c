@@ -93,6 +93,9 @@ american_groups(const Search *search, const Number *number)
 			group_value(search, &groups[2]) % 50 ==
 		0)
 		return 0;
+	/* A dot and then a hyphen is how clauses and parts are numbered: 252.227-7013. */
+	if (groups[1].mark == '.' && groups[2].mark == '-' && first == 0)
+		return 0;
 	if (groups[1].mark == ')' || groups[2].mark == '-' ||
 		(groups[1].mark == '.' && groups[2].mark == '.'))
 		return first + 3;

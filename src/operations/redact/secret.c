@@ -281,12 +281,26 @@ find_assigned_secret(Search *search, int32 sign)
 	return end;
 }
 
+/* Does a path follow the host that starts here, and its port if it has one? */
+static bool
+has_path(const Search *search, int32 host)
+{
+	int32 at = host;
+
+	while (at - host < 256 &&
+		   (is_alnum(byte_at(search, at)) || is_one_of(byte_at(search, at), ".-:")))
+		at++;
+	return byte_at(search, at) == '/' &&
+		   (is_alnum(byte_at(search, at + 1)) || is_one_of(byte_at(search, at + 1), "~_<{$"));
+}
+
 /* Is this the at sign of scheme://user:password@host, with or without the password? */
 bool
 find_url_login(Search *search, int32 sign)
 {
 	int32 colon = 0;
 	int32 at = sign - 1;
+	int32 scheme;
 
 	for (; sign - at < 128 && byte_at(search, at) > ' ' && !is_one_of(search->text[at], "/\"<>,?");
 		 at--)
@@ -298,6 +312,17 @@ find_url_login(Search *search, int32 sign)
 		!is_listed(search, colon + 1, sign, password_words) &&
 		!is_listed(search, colon + 1, sign, key_words))
 		search_add(search, colon + 1, sign, KIND_SECRET);
+	if (colon > 0)
+		return true;
 	/* Some sites take an e-mail address for a name, and some links lack their "mailto". */
-	return colon > 0 || !(has_at(search, at - 6, "http://") || has_at(search, at - 7, "https://"));
+	scheme = has_at(search, at - 6, "http")	   ? at - 6
+			 : has_at(search, at - 7, "https") ? at - 7
+											   : -1;
+	if (scheme >= 0 && byte_at(search, scheme - 1) != '+' && !has_path(search, sign + 1))
+		return false;
+	/* A token may stand in place of the name. */
+	if (sign - (at + 1) >= MIN_KEY && is_plain_key(search, at + 1, sign) &&
+		looks_random(search, at + 1, sign))
+		search_add(search, at + 1, sign, KIND_SECRET);
+	return true;
 }
