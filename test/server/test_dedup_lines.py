@@ -174,6 +174,21 @@ def test_a_line_is_judged_by_most_of_its_places(db):
     assert (kept[6], kept[7]) == ("Why is it so?", ending)
 
 
+@pytest.mark.parametrize("mark", ["", "## "])
+@pytest.mark.parametrize("ending", ["", "\nSee Also"])
+@pytest.mark.parametrize("footer", ["", "\nPrivacy | Terms | Cookies\n" + FOOTER])
+def test_the_sections_that_pages_of_a_manual_share_stay(db, mark, ending, footer):
+    own = f"{mark}Synopsis\n@ @ @\n{mark}Description\n@ @ @ @ @ @\n"
+    shared = (
+        f"{mark}workspace\nRuns the command only in the workspaces that this option names.\n"
+        "This value is not exported to child processes.\n"
+        f"{mark}dry-run\nReports what the command would have done, and makes no change at all.\n"
+        "Other commands do not honour this option."
+    )
+    texts = pages(own + shared + ending)
+    assert clean(db, [text + footer for text in texts]) == dict(enumerate(texts))
+
+
 def test_a_link_of_a_menu_stays_where_it_is_a_heading(db):
     headed = "It is a firm.\nContact\nWrite to the office."
     assert clean(db, [*pages("Home\nShop\nContact\n@"), headed])[6] == headed

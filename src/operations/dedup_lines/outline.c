@@ -301,7 +301,8 @@ row_at(const Document *document, const Line *first)
 	row.size = (uint16) Min(stretch_size(whole), PG_UINT16_MAX);
 	row.traits |= first->kind == LINE_LIST || first->kind == LINE_TABLE ? ROW_LISTED : 0;
 	if (is_any(&row, ROW_FIXED))
-		row.traits |= has(last, SIGN_ASKS | SIGN_LEADS_ON) ? ROW_LEADS_ON : 0;
+		row.traits |= (has(last, SIGN_ASKS | SIGN_LEADS_ON) ? ROW_LEADS_ON : 0) |
+					  (*whole.start == '#' ? ROW_MARKED : 0);
 	else
 		row.traits |= wording_traits(whole, last->signs);
 	return row;

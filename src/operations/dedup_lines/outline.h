@@ -19,6 +19,7 @@
 #define ROW_LINK 0x0080		 /* a few plain words, as an entry of a menu has */
 #define ROW_PHRASE 0x0100	 /* a link that is neither a name nor a title: "Skip to content" */
 #define ROW_FURNITURE 0x0200 /* a menu in one line, a notice of copyright, a page number */
+#define ROW_MARKED 0x0400	 /* starts as a heading of Markdown does */
 
 /* The hashes of rows that differ only in their numbers differ only in these bits. */
 #define NUMBER_BITS UINT64CONST(0xFFFF)

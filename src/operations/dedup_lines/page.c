@@ -19,6 +19,10 @@
 #define SHORTEST_COPY 200
 #define COPY_RATIO 3
 
+/* A paragraph under a heading has this many bytes, and a page in sections has this many of them. */
+#define SHORTEST_PARAGRAPH 60
+#define FEWEST_SECTIONS 2
+
 typedef struct Page
 {
 	const Row *rows;
@@ -171,6 +175,48 @@ pass_closing_turns(Page *page)
 		page->foot = i + 2;
 }
 
+static bool
+is_prose(const Row *row)
+{
+	return is_any(row, ROW_SENTENCE | ROW_LEADS_ON) && !is_any(row, ROW_FURNITURE);
+}
+
+/* Is this row a heading with a paragraph under it? */
+static bool
+starts_section(const Page *page, int32 i)
+{
+	const Row *row = &page->rows[i];
+
+	return i + 1 < page->count && is_any(row, ROW_LINK | ROW_MARKED) && is_prose(row + 1) &&
+		   row[1].size >= SHORTEST_PARAGRAPH;
+}
+
+/*
+ * A page that is written in sections may end in some that others have too, as the pages of a manual
+ * do that describe the same options. Those belong to the body.
+ */
+static void
+pass_closing_sections(Page *page)
+{
+	int32 own = 0;
+	bool in_section =
+		is_any(&page->rows[page->foot - 1], ROW_MARKED) && starts_section(page, page->foot - 1);
+
+	for (int32 i = 0; i + 1 < page->foot; i++)
+		own += starts_section(page, i) && is_own(page, i + 1);
+	if (own < FEWEST_SECTIONS)
+		return;
+	for (int32 i = page->foot; i < page->count; i++)
+	{
+		if (starts_section(page, i))
+			in_section = true;
+		else if (!is_prose(&page->rows[i]) && !is_any(&page->rows[i], ROW_LISTED))
+			break;
+		if (in_section)
+			page->foot = i + 1;
+	}
+}
+
 /* Could this row start a footer? */
 static bool
 starts_footer(const Page *page, int32 i, const bool *votes)
@@ -212,6 +258,7 @@ cast_votes(Outline outline, const int32 *places, int64 *balances)
 		mark_furniture(&page, page.count - 1, -1, votes);
 		mark_head(&page, votes);
 		pass_closing_turns(&page);
+		pass_closing_sections(&page);
 		if (page.foot < page.count)
 			mark_foot(&page, votes);
 	}
