@@ -1,5 +1,6 @@
 """The manual's SQL examples run, page by page, and print what it shows."""
 
+import json
 import random
 import re
 import subprocess
@@ -173,6 +174,41 @@ def test_the_outputs_shown(server, real_tables, page, tmp_path):
         expected = words_of(shown)
         assert not expected or words_of(printed)[-len(expected) :] == expected, printed
     server.drop_database(name)
+
+
+def test_the_recipe_for_urls_goes_by_the_host(run_page):
+    hosts = {
+        "https://spam.example./a": "spam.example",
+        "spam.example/a": "spam.example",
+        "spam.example:8080?to=http://sea.example": "spam.example",
+        " //WWW.Spam.Example ": "www.spam.example",
+        "https://spam.example?x=a@sea.example": "spam.example",
+        "https://sea.example?x=a@spam.example": "sea.example",
+        "https://sea.example#a@spam.example": "sea.example",
+        "https://spam.example\\@sea.example": "spam.example",
+        "git+https://a@sea.example:pw@spam.example:443/b@c": "spam.example",
+        "": None,
+    }
+    host, name = run_page(ROOT / "docs/rules.md")
+    with host.connect(name) as db:
+        assert {url: value(db, "SELECT (domains(%s))[1]", url) for url in hosts} == hosts
+
+
+def test_the_recipe_for_chats_sees_tool_calls_and_leaves_no_copy(run_page):
+    def booking(city):
+        call = {"type": "function", "function": {"name": "book", "arguments": {"city": city}}}
+        asked = {"role": "user", "content": "Ask ada@firm.se"}
+        return {"messages": [asked, {"role": "assistant", "content": None, "tool_calls": [call]}]}
+
+    metas = [booking("Paris"), booking("Oslo"), booking("Oslo"), {}, {}]
+    host, name = run_page(ROOT / "docs/duplicates.md")
+    with host.connect(name) as db:
+        for key, meta in enumerate(metas, 4):
+            db.execute("INSERT INTO chats VALUES (%s, 'Hello', %s)", [key, json.dumps(meta)])
+        db.execute("SELECT curate.refresh('single_turns')")
+        db.execute("SELECT curate.redact('single_chats', 'safe')")
+        assert value(db, "SELECT array_agg(id ORDER BY id) FROM safe") == [1, 2, 4, 5, 7]
+        assert "ada@" not in str(rows(db, "TABLE safe"))
 
 
 def test_the_scheduled_jobs_take_in_new_rows(run_page):
