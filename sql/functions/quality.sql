@@ -20,7 +20,7 @@ CREATE FUNCTION curate_internal.measure(text text, measure integer, tokenizer te
     AS 'MODULE_PATHNAME', 'curate_measure'
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 2000;
 
--- These two are no columns of quality(), since stored values of its type must keep their form.
+-- These three are no columns of quality(), since stored values of its type must keep their form.
 CREATE FUNCTION curate.line_breaks(text text) RETURNS float8
     LANGUAGE sql IMMUTABLE PARALLEL SAFE
     RETURN curate_internal.measure(text, 24);
@@ -37,10 +37,17 @@ CREATE FUNCTION curate.symbol_chars(text text, tokenizer text DEFAULT 'standard'
 COMMENT ON FUNCTION curate.symbol_chars(text, text) IS
     'the share of a text''s characters that are punctuation or symbols';
 
--- The rules of the presets, each with its column of quality() and its preset's flag.
+CREATE FUNCTION curate.prose_chars(text text, tokenizer text DEFAULT 'standard') RETURNS float8
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN curate_internal.measure(text, 26, tokenizer);
+COMMENT ON FUNCTION curate.prose_chars(text, text) IS
+    'the share of a text''s characters that are in passages of prose';
+
+-- The rules of the presets, each with its column of quality() and its preset's flag. Some leave out
+-- what repeated lines add to their measure, and some pass a text that has enough prose.
 CREATE FUNCTION curate_internal.preset_rules()
     RETURNS TABLE (preset text, rule text, measure integer, operator text, threshold float8,
-                   flag integer, tokenizer text)
+                   flag integer, tokenizer text, beyond_lines boolean, enough_prose float8)
     AS 'MODULE_PATHNAME', 'curate_list_presets'
     LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 50;
 
@@ -61,7 +68,10 @@ AS $$
                                  WHEN 25 THEN 'curate.symbol_chars(text%s)'
                                  ELSE '(curate.quality(text%s)).%I' END,
                   ', ' || quote_literal(r.tokenizer), a.attname)
+           || CASE WHEN r.beyond_lines
+                   THEN format(' - (curate.quality(text, %L)).repeated_line_chars', r.tokenizer) ELSE '' END
            || format(' %s %s', r.operator, r.threshold)
+           || coalesce(' AND curate.prose_chars(text) < ' || r.enough_prose, '')
     FROM curate_internal.preset_rules() WITH ORDINALITY r
          LEFT JOIN pg_attribute a
              ON a.attrelid = 'curate.quality_measures'::regclass AND a.attnum = r.measure

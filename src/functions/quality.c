@@ -17,6 +17,16 @@ typedef enum Comparison
 	AT_LEAST
 } Comparison;
 
+/* A text with this share of prose may have any lines besides: code, headings, lists or tables. */
+#define ENOUGH_PROSE 0.3
+
+typedef enum Proviso
+{
+	ALWAYS,
+	UNLESS_PROSE, /* a text with enough prose passes */
+	BEYOND_LINES  /* the share of characters in repeated lines is taken off the measure */
+} Proviso;
+
 /* A text breaks a rule if its measure compares so with the limit. */
 typedef struct PresetRule
 {
@@ -24,6 +34,7 @@ typedef struct PresetRule
 	Measure measure;
 	Comparison comparison;
 	double limit;
+	Proviso proviso;
 } PresetRule;
 
 typedef struct Preset
@@ -72,6 +83,9 @@ static const PresetRule fineweb[] = {
 /*
  * Both, without English stop words, and with room for the words of Chinese and of Tamil. A
  * tokenizer's words hold no symbols, so those have a rule of their own.
+ *
+ * The papers count lines, so a few listings outweigh the paragraphs that explain them. And a manual
+ * prints a listing again with each change, which is not the repeated phrase of spam.
  */
 static const PresetRule any_language[] = {
 	{"few_words", MEASURE_WORDS, UNDER, 50},
@@ -84,17 +98,17 @@ static const PresetRule any_language[] = {
 	{"ellipsis_lines", MEASURE_ELLIPSIS_LINES, OVER, 0.3},
 	{"letter_words", MEASURE_LETTER_WORDS, UNDER, 0.8},
 	{"symbol_chars", MEASURE_SYMBOL_CHARS, OVER, 0.25},
-	{"repeated_lines", MEASURE_REPEATED_LINES, OVER, 0.3},
-	{"repeated_paragraphs", MEASURE_REPEATED_PARAGRAPHS, OVER, 0.3},
-	{"repeated_line_chars", MEASURE_REPEATED_LINE_CHARS, OVER, 0.2},
+	{"repeated_lines", MEASURE_REPEATED_LINES, OVER, 0.3, UNLESS_PROSE},
+	{"repeated_paragraphs", MEASURE_REPEATED_PARAGRAPHS, OVER, 0.3, UNLESS_PROSE},
+	{"repeated_line_chars", MEASURE_REPEATED_LINE_CHARS, OVER, 0.35},
 	{"top_2gram", MEASURE_TOP_2GRAM, OVER, 0.20},
 	{"top_3gram", MEASURE_TOP_3GRAM, OVER, 0.18},
 	{"top_4gram", MEASURE_TOP_4GRAM, OVER, 0.16},
-	{"repeated_5grams", MEASURE_REPEATED_5GRAMS, OVER, 0.15},
-	{"repeated_10grams", MEASURE_REPEATED_10GRAMS, OVER, 0.10},
-	{"punctuated_lines", MEASURE_PUNCTUATED_LINES, AT_MOST, 0.12},
-	{"short_lines", MEASURE_SHORT_LINES, AT_LEAST, 0.67},
-	{"line_breaks", MEASURE_LINE_BREAKS, OVER, 0.3},
+	{"repeated_5grams", MEASURE_REPEATED_5GRAMS, OVER, 0.15, BEYOND_LINES},
+	{"repeated_10grams", MEASURE_REPEATED_10GRAMS, OVER, 0.10, BEYOND_LINES},
+	{"punctuated_lines", MEASURE_PUNCTUATED_LINES, AT_MOST, 0.12, UNLESS_PROSE},
+	{"short_lines", MEASURE_SHORT_LINES, AT_LEAST, 0.67, UNLESS_PROSE},
+	{"line_breaks", MEASURE_LINE_BREAKS, OVER, 0.3, UNLESS_PROSE},
 };
 
 /* In byte order, and those with one tokenizer together. */
@@ -140,6 +154,10 @@ breaks(const Quality *quality, const PresetRule *rule)
 {
 	double value = quality->of[rule->measure];
 
+	if (rule->proviso == UNLESS_PROSE && quality->of[MEASURE_PROSE_CHARS] >= ENOUGH_PROSE)
+		return false;
+	if (rule->proviso == BEYOND_LINES)
+		value -= quality->of[MEASURE_REPEATED_LINE_CHARS];
 	if (value == rule->limit)
 		return rule->comparison == AT_MOST || rule->comparison == AT_LEAST;
 	return (value < rule->limit) == (rule->comparison == UNDER || rule->comparison == AT_MOST);
@@ -203,8 +221,10 @@ curate_list_presets(PG_FUNCTION_ARGS)
 							  Float8GetDatum(rule->limit),
 							  Int32GetDatum(1 << (preset - presets)),
 							  is_spaced ? 0
-										: CStringGetTextDatum(tokenizer_name(preset->tokenizer))};
-			bool nulls[lengthof(values)] = {[lengthof(values) - 1] = is_spaced};
+										: CStringGetTextDatum(tokenizer_name(preset->tokenizer)),
+							  BoolGetDatum(rule->proviso == BEYOND_LINES),
+							  Float8GetDatum(ENOUGH_PROSE)};
+			bool nulls[lengthof(values)] = {[6] = is_spaced, [8] = rule->proviso != UNLESS_PROSE};
 
 			put_row(fcinfo, values, nulls);
 		}
@@ -216,7 +236,8 @@ curate_list_presets(PG_FUNCTION_ARGS)
 static pg_noinline Shortcuts
 allowed_shortcuts(int tokenizer)
 {
-	Shortcuts shortcuts = {.top_ngrams = 1, .repeated_ngrams = 1, .skip_symbols = true};
+	Shortcuts shortcuts = {
+		.top_ngrams = 1, .repeated_ngrams = 1, .skip_symbols = true, .skip_prose = true};
 
 	for (const Preset *preset = presets; preset < presets + lengthof(presets); preset++)
 	{
@@ -232,6 +253,7 @@ allowed_shortcuts(int tokenizer)
 			if (rule->measure == MEASURE_STOP_WORDS)
 				shortcuts.stop_words = Max(shortcuts.stop_words, (int32) rule->limit);
 			shortcuts.skip_symbols &= rule->measure != MEASURE_SYMBOL_CHARS;
+			shortcuts.skip_prose &= rule->proviso != UNLESS_PROSE;
 		}
 	}
 	return shortcuts;

@@ -6,6 +6,7 @@
 #include <unicode/uchar.h>
 
 #include "miscadmin.h"
+#include "text/ascii.h"
 #include "text/hash.h"
 #include "text/quality.h"
 #include "text/quality_words.h"
@@ -14,6 +15,10 @@
 /* A line that is narrower than this is short. */
 #define SHORT_LINE 30
 
+/* A passage of prose is at least this wide, and a line that it is wrapped to at least this. */
+#define SHORTEST_PASSAGE 60
+#define SHORTEST_WRAPPED 50
+
 typedef struct Pieces
 {
 	Scratch *space;
@@ -21,10 +26,20 @@ typedef struct Pieces
 	int32 chars;
 } Pieces;
 
+/* The wrapped lines so far of a sentence that has not ended. */
+typedef struct Passage
+{
+	uint64 hash;
+	int32 chars;
+	int32 width;
+} Passage;
+
 typedef struct Lines
 {
 	Pieces lines;
 	Pieces paragraphs;
+	Pieces passages;
+	Passage open;
 	int32 bulleted;
 	int32 trailing_off;
 	int32 punctuated;
@@ -33,6 +48,7 @@ typedef struct Lines
 
 static Scratch line_space;
 static Scratch paragraph_space;
+static Scratch passage_space;
 
 static inline void
 add_piece(Pieces *pieces, uint64 hash, int32 chars)
@@ -80,13 +96,13 @@ is_punctuated(const char *line, int32 size)
 		   u_hasBinaryProperty(code, UCHAR_S_TERM);
 }
 
-/* A wide character, as of Chinese, counts twice. */
-static bool
-is_short(const char *line, int32 size, int32 chars)
+/* A wide character, as of Chinese, counts twice, until the width is enough. */
+static inline int32
+width_of(const char *line, int32 size, int32 chars, int32 enough)
 {
 	int32 width = chars;
 
-	for (int32 offset = 0; size > chars && width < SHORT_LINE && offset < size;)
+	for (int32 offset = 0; size > chars && width < enough && offset < size;)
 	{
 		UChar32 code = char_next(line, &offset, size);
 		int kind =
@@ -94,7 +110,7 @@ is_short(const char *line, int32 size, int32 chars)
 
 		width += kind == U_EA_WIDE || kind == U_EA_FULLWIDTH;
 	}
-	return width < SHORT_LINE;
+	return width;
 }
 
 static int32
@@ -148,19 +164,67 @@ count_symbols(const char *text, int32 size)
 	return symbols;
 }
 
+/* Does a line end a sentence before its references, as in "1850.[2][3]"? */
+static bool
+ends_in_references(const char *line, int32 size)
+{
+	int32 end = size;
+
+	while (end > 0 && line[end - 1] == ']')
+	{
+		int32 digits = end - 1;
+
+		while (digits > 0 && is_digit(line[digits - 1]))
+			digits--;
+		if (digits < 2 || digits == end - 1 || line[digits - 1] != '[')
+			break;
+		end = digits - 1;
+	}
+	return end < size && is_punctuated(line, end);
+}
+
+/* Adds a line to the open passage, which counts as prose once a sentence or a colon ends it. */
+static void
+add_to_passage(Lines *counts, const char *line, int32 size, Passage added, bool ends)
+{
+	Passage *open = &counts->open;
+
+	if (open->chars > 0)
+	{
+		int32 offset = 0;
+		UChar32 first = char_next(line, &offset, size);
+
+		if (!u_isalpha(first) || u_isupper(first))
+			*open = (Passage){0};
+	}
+	*open = (Passage){hash_extend(open->hash, added.hash), open->chars + added.chars,
+					  Min(open->width + added.width, SHORTEST_PASSAGE)};
+	ends = ends || ends_in_references(line, size) || is_among(char_previous(line, &size), u":：");
+	if (ends && open->width >= SHORTEST_PASSAGE)
+		add_piece(&counts->passages, open->hash, open->chars);
+	if (ends || added.width < SHORTEST_WRAPPED)
+		*open = (Passage){0};
+}
+
 /* Counts a line, which has nothing blank at its ends, and returns its hash. */
 static uint64
-add_line(Lines *counts, const char *line, int32 size)
+add_line(Lines *counts, const char *line, int32 size, bool skip_prose)
 {
 	uint64 hash = hash_64(line, size, 0);
 	int32 chars = count_chars(line, size);
+	int32 width = width_of(line, size, chars, skip_prose ? SHORT_LINE : SHORTEST_PASSAGE);
+	bool trails_off = size >= 3 && (memcmp(line + size - 3, "...", 3) == 0 ||
+									memcmp(line + size - 3, "\u2026", 3) == 0);
+	bool punctuated = is_punctuated(line, size);
 	int32 offset = 0;
 
 	counts->bulleted += is_among(char_next(line, &offset, size), u"-*·•‣⁃■▪○●◦・");
-	counts->trailing_off += size >= 3 && (memcmp(line + size - 3, "...", 3) == 0 ||
-										  memcmp(line + size - 3, "\u2026", 3) == 0);
-	counts->punctuated += is_punctuated(line, size);
-	counts->too_short += is_short(line, size, chars);
+	counts->trailing_off += trails_off;
+	counts->punctuated += punctuated;
+	counts->too_short += width < SHORT_LINE;
+	if (!skip_prose)
+		add_to_passage(counts, line, size, (Passage){hash, chars, width},
+					   punctuated && !trails_off);
 	add_piece(&counts->lines, hash, chars);
 	return hash;
 }
@@ -181,9 +245,9 @@ skip_blanks(const char *text, int32 *offset, int32 size)
 }
 
 static Lines
-read_lines(const char *text, int32 size)
+read_lines(const char *text, int32 size, bool skip_prose)
 {
-	Lines counts = {{&line_space}, {&paragraph_space}};
+	Lines counts = {{&line_space}, {&paragraph_space}, {&passage_space}};
 	uint64 paragraph = 0;
 	int32 offset = 0;
 
@@ -198,13 +262,14 @@ read_lines(const char *text, int32 size)
 		offset += length;
 		for (int32 last = length; last > 0 && is_blank(char_previous(line, &last)); length = last)
 			CHECK_FOR_INTERRUPTS();
-		paragraph = hash_extend(paragraph, add_line(&counts, line, length));
+		paragraph = hash_extend(paragraph, add_line(&counts, line, length, skip_prose));
 		newlines = skip_blanks(text, &offset, size);
 		more = offset < size && counts.lines.count < MEASURED_WORDS;
 		if (newlines > 1 || !more)
 		{
 			add_piece(&counts.paragraphs, paragraph, counts.lines.chars - counts.paragraphs.chars);
 			paragraph = 0;
+			counts.open = (Passage){0};
 		}
 	}
 	return counts;
@@ -270,10 +335,11 @@ measure_words(const char *text, MeasuredWords words, Shortcuts shortcuts, double
 static void
 measure_lines(const char *text, MeasuredWords words, Shortcuts shortcuts, double *of)
 {
-	Lines counts = read_lines(text, words.size);
+	Lines counts = read_lines(text, words.size, shortcuts.skip_prose);
 	int32 nlines = counts.lines.count;
 	Repeats lines = count_repeats(line_space.data, nlines);
 	Repeats paragraphs = count_repeats(paragraph_space.data, counts.paragraphs.count);
+	Repeats passages = count_repeats(passage_space.data, counts.passages.count);
 
 	of[MEASURE_BULLET_LINES] = share(counts.bulleted, nlines);
 	of[MEASURE_ELLIPSIS_LINES] = share(counts.trailing_off, nlines);
@@ -286,6 +352,8 @@ measure_lines(const char *text, MeasuredWords words, Shortcuts shortcuts, double
 	of[MEASURE_REPEATED_LINE_CHARS] = share(lines.chars, counts.lines.chars);
 	of[MEASURE_REPEATED_PARAGRAPHS] = share(paragraphs.count, counts.paragraphs.count);
 	of[MEASURE_REPEATED_PARAGRAPH_CHARS] = share(paragraphs.chars, counts.paragraphs.chars);
+	of[MEASURE_PROSE_CHARS] = share(counts.passages.chars - passages.chars, counts.lines.chars);
+	scratch_trim(&passage_space);
 	scratch_trim(&line_space);
 	scratch_trim(&paragraph_space);
 }

@@ -30,8 +30,9 @@ typedef enum Measure
 	MEASURE_REPEATED_10GRAMS,
 	MEASURE_PUNCTUATED_LINES,
 	MEASURE_SHORT_LINES,
-	MEASURE_LINE_BREAKS, /* this and the next have functions of their own */
+	MEASURE_LINE_BREAKS, /* this and the rest have functions of their own */
 	MEASURE_SYMBOL_CHARS,
+	MEASURE_PROSE_CHARS,
 	NMEASURES
 } Measure;
 
@@ -50,6 +51,7 @@ typedef struct Shortcuts
 	double repeated_ngrams;
 	int32 stop_words; /* more may be given as this many */
 	bool skip_symbols;
+	bool skip_prose;
 } Shortcuts;
 
 #define NO_SHORTCUTS ((Shortcuts){.stop_words = PG_INT32_MAX})

@@ -29,14 +29,14 @@ PIECES = [
     *["#", ".", "...", "…", "!", "。", '"', "”", "-", "•"],
     *[" "] * 14,
     *["\n", "\n", "\n\n", "\r\n", "\t", "\u00a0", "\u3000", "\u2028", "\u200b", "\ufeff"],
-    *["ก", "ก" * 7, "x" * 17, "」"],
+    *["ก", "ก" * 7, "x" * 17, "」", ".[1]", "[23]", ":"],
 ]
 
 
 def assert_as_reference(db, texts):
     for argument, words in ("", "NULL"), (", 'standard'", "curate.words(text)"):
         query = f"""SELECT q.*, curate.line_breaks(text {argument}), curate.symbol_chars(text),
-                           {words} AS given
+                           curate.prose_chars(text), {words} AS given
                     FROM unnest(%s::text[]) WITH ORDINALITY t (text, n),
                          curate.quality(text {argument}) q ORDER BY n"""
         measured = db.cursor(row_factory=dict_row).execute(query, [texts]).fetchall()
@@ -134,6 +134,40 @@ def test_any_language_keeps_articles_and_drops_junk(db, shared_data):
     db.execute("SELECT curate.drop_selection('o')")
     operate(db, "filter", "junk", "o", presets="{any_language}")
     assert rows(db, query.format("junk"))[0][1] <= 0.02
+
+
+def test_any_language_keeps_prose_with_listings(db):
+    rng = random.Random(2)
+
+    def words(count):
+        return " ".join("".join(rng.choices("abcdefghij", k=5)) for _ in range(count))
+
+    def listing():
+        return [f"let {words(1)} = {words(1)};" for _ in range(8)] + ["}"] * 4
+
+    again = listing()
+    chapter = [line for _ in range(6) for line in [words(45) + ".", *again, *listing()[6:]]]
+    wrapped = [
+        line for _ in range(6) for line in [words(12), words(12), words(3) + ":", *listing()]
+    ]
+    texts = {
+        "chapter": chapter,
+        "wrapped": wrapped,
+        "cited": [words(45) + ".[2][13]" for _ in range(6)],
+        "listings alone": [line for _ in range(6) for line in listing()],
+        "a menu with a notice": [words(2) for _ in range(60)] + [words(20) + "."],
+        "a page twice": [words(45) + "." for _ in range(6)] * 2,
+        "a phrase in each paragraph": [
+            f"{words(30)} we sell the best cheap shoes in all of the town." for _ in range(9)
+        ],
+    }
+    create(db, "docs", "id text, text text", [(k, "\n".join(v)) for k, v in texts.items()])
+    operate(db, "filter", "docs", "o", presets="{any_language}")
+    assert rows(db, "SELECT id FROM o ORDER BY id") == [("chapter",), ("cited",), ("wrapped",)]
+    query = "SELECT jsonb_object_agg(rule, condition)::text FROM curate.presets() WHERE preset = %s"
+    operate(db, "filter", "docs", "by_hand", drop_if=value(db, query, "any_language"))
+    query = "SELECT rules FROM {}_decisions ORDER BY id"
+    assert rows(db, query.format("by_hand")) == rows(db, query.format("o"))
 
 
 def test_a_preset_that_drops_nearly_everything_warns(db):

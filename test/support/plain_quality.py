@@ -7,6 +7,7 @@ import regex
 SPACE = r"\p{White_Space}"
 BLANK = r"[\p{White_Space}\p{Default_Ignorable_Code_Point}]"
 WIDE = r"[\p{East_Asian_Width=W}\p{East_Asian_Width=F}]"
+SENTENCE_END = r"[\p{Sentence_Terminal}\u0e00-\u0eff།༎។៕][\"')»’”」』）]*$"
 STOP_WORDS = {"the", "be", "to", "of", "and", "that", "have", "with"}
 
 
@@ -20,6 +21,25 @@ def later_copies(items):
     return [i for i, item in enumerate(items) if first.setdefault(item, i) != i]
 
 
+def width(line):
+    return len(regex.sub(WIDE, "xx", line))
+
+
+def passages(lines):
+    """The runs of wrapped lines that end in a sentence or a colon, and are wide enough."""
+    run = []
+    for line in lines:
+        if not regex.match(r"(?!\p{Lu})\p{L}", line):
+            run = []
+        run.append(line)
+        stated = regex.search(SENTENCE_END, regex.sub(r"(\[[0-9]+\])+$", "", line))
+        ends = (stated and not line.endswith("...")) or line.endswith((":", "\uff1a"))
+        if ends and width("".join(run)) >= 60:
+            yield tuple(run)
+        if ends or width(line) < 50:
+            run = []
+
+
 def line_measures(text, nwords):
     trimmed = [regex.sub(f"^{BLANK}+|{BLANK}+$", "", line) for line in text.split("\n")]
     lines = [line for line in trimmed if line]
@@ -31,9 +51,12 @@ def line_measures(text, nwords):
     measures = {
         "bullet_lines": of_lines("^[-*·•‣⁃■▪○●◦・]"),
         "ellipsis_lines": of_lines(r"(\.\.\.|…)$"),
-        "punctuated_lines": of_lines(r"[\p{Sentence_Terminal}\u0e00-\u0eff།༎។៕][\"')»’”」』）]*$"),
-        "short_lines": share(sum(len(regex.sub(WIDE, "xx", x)) < 30 for x in lines), len(lines)),
+        "punctuated_lines": of_lines(SENTENCE_END),
+        "short_lines": share(sum(width(x) < 30 for x in lines), len(lines)),
         "line_breaks": share(max(len(lines) - 1, 0), nwords),
+        "prose_chars": share(
+            sum(len("".join(run)) for run in set(passages(trimmed))), sum(map(len, lines))
+        ),
         "symbol_chars": share(
             len(regex.sub(rf"{BLANK}|[\p{{L}}\p{{N}}\p{{M}}_]", "", text)), sum(map(len, lines))
         ),

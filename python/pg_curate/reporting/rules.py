@@ -11,7 +11,7 @@ from pg_curate.reporting.subject import Subject
 
 # Users' conditions are never run again. Only these calls in them are, on the text alone.
 _CALL = re.compile(
-    r"\b(?P<function>quality|count_words|line_breaks|symbol_chars|length)"
+    r"\b(?P<function>quality|count_words|line_breaks|symbol_chars|prose_chars|length)"
     r"\((?P<column>\w+)(?:,\s*'(?P<tokenizer>\w+)')?\)(?:\)\.(?P<field>\w+))?"
 )
 
