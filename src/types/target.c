@@ -124,7 +124,6 @@ target_write(Target *target, bool with_words, StringInfo output)
 			appendBinaryStringInfo(&form, (const char *) &unigram->digest, sizeof(Hash128));
 		*written = (Bytes){
 			memcpy(MemoryContextAlloc(target->context, form.len), form.data, form.len), form.len};
-		pfree(form.data);
 	}
 	put_bytes(output, *written);
 }

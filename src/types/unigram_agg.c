@@ -29,7 +29,6 @@ write_state(const void *value, StringInfo output)
 		put_bytes(output, (Bytes){words[i].word, words[i].size});
 		put_number(output, words[i].count);
 	}
-	pfree(words);
 }
 
 /* Returns the state in argument 0, made on the first row, for more words of this tokenizer. */

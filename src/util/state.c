@@ -23,6 +23,7 @@ forget_flat(State *state)
 	state->flat.data = NULL;
 }
 
+/* The caller's memory may be a sort's, in which nothing can be freed since PostgreSQL 17. */
 static Size
 flat_size(ExpandedObjectHeader *header)
 {
@@ -31,12 +32,16 @@ flat_size(ExpandedObjectHeader *header)
 	if (state->flat.data == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(header->eoh_context);
+		MemoryContext scratch =
+			AllocSetContextCreate(header->eoh_context, "pg_curate writer", ALLOCSET_DEFAULT_SIZES);
 		StringInfoData flat;
 
 		begin_varlena(&flat);
-		MemoryContextSwitchTo(caller);
+		MemoryContextSwitchTo(scratch);
 		state->write(state->value, &flat);
 		end_varlena(&flat);
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(scratch);
 		state->flat = flat;
 	}
 	return state->flat.len;
