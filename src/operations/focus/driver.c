@@ -165,7 +165,7 @@ check_facts(const Driver *driver)
 			errhint("Score the facts in them as spans, or use curate.prune."));
 	if (driver->facts > 0 && driver->right == 0 && driver->progress == 1)
 		ereport(WARNING, errmsg("the run has got no fact right yet, so all are chosen"),
-				errhint("Train for longer, or say with progress how far training has come."));
+				errhint("Train for more steps, or with a higher learning rate."));
 }
 
 static void
