@@ -157,6 +157,11 @@ def test_the_default_keeps_all_that_resiliparse_does_and_adds_mostly_article(art
         ("<p><a itemprop=author>Ann</a> wrote <a hidden>spam</a>it.", "Ann wrote it."),
         ("<p><time>3 May</time></p><p><a rel=next href=/>Next</a></p><p>Tea", "Tea"),
         ('<section id="related-work"><h2>2. Related work</h2><p>Tea', "2. Related work\n\nTea"),
+        (
+            '<div><p>Ask <code class="email">&lt;<a class="email" href=/>a@b.org</a>&gt;</code>.'
+            '<p><a class="email" href=/>Send to a friend</a> <b>Tea</b>',
+            "Ask <a@b.org>.\n\nTea",
+        ),
         ('<h2 id="cookie"><code>Cookie</code></h2>', "Cookie"),
         ('<p>Tea</p><section id="cookie"><h2>We value your privacy</h2>', "Tea"),
     ],
@@ -164,6 +169,16 @@ def test_the_default_keeps_all_that_resiliparse_does_and_adds_mostly_article(art
 def test_no_part_of_the_prose_is_taken_for_boilerplate(write, body, text):
     (page,) = read(write("a.html", f"<html><body>{body}".encode()))
     assert page["text"] == text
+
+
+@pytest.mark.parametrize("empty", ['<a id="top"/>', "<title/>", '<script src="a.js" />', "<nav/>"])
+def test_an_empty_element_of_xhtml_holds_nothing(write, empty):
+    prose = '<p>Boil<br/>water.</p>\n<p><a href="/">Wait</a>.</p>'
+    sections = "".join(f"<div><div><h2>{empty}Tea {n}</h2></div>\n{prose}</div>" for n in range(2))
+    html = f"""<?xml version="1.0"?><html xmlns="http://www.w3.org/1999/xhtml"><body>
+        <script>add('<script/>', "code")</script>{"<div>" * 4}{sections}{"</div>" * 4}"""
+    (page,) = read(write("a.html", html.encode()))
+    assert page["text"] == "\n\n".join(f"Tea {n}\n\nBoil\nwater.\n\nWait." for n in range(2))
 
 
 @pytest.mark.parametrize("depth", range(5))
@@ -252,6 +267,12 @@ def test_a_cut_wet_file_never_gives_part_of_a_text(write):
     packed = gzip.compress(plain)
     for size in range(10, len(packed)):
         assert isinstance(read(write("a.wet.gz", packed[:size]))[-1], Bad)
+
+
+@pytest.mark.parametrize("attribute", ['class="email" ', 'class="section" id="a" '])
+def test_text_that_looks_like_attributes_loads(write, attribute):
+    (page,) = read(write("a.html", "<html><body><p>" + attribute * 100_000))
+    assert page["text"].count("class=") == 100_000
 
 
 def test_a_page_of_many_lists_loads(write):

@@ -18,6 +18,13 @@ from resiliparse.parse.html import HTMLTree
 _MAX_DEPTH = 2000
 _FEW_TAGS = 4 * _MAX_DEPTH
 
+_XHTML = "http://www.w3.org/1999/xhtml"
+# A script's own strings may hold "<script/>", and an end tag there would end it.
+_EMPTY_ELEMENT = re.compile(r"""<(?!br\b)(?!(?<=["']<)script)(\w++)(?:\s[^<>]*+(?<=["'\s]/)|/)>""")
+_ADDRESS = re.compile(
+    r"""class="email" (?=[^<>]{0,300}+> (?:&lt;)?+ (?:<a\s[^<>]{0,300}+>)?+ [^<@\s]{1,64}+@)""",
+    re.VERBOSE,
+)
 _SHORT_TEXT = re.compile(
     r""">(?=[^<]) \s*+ (?=[^<]?(?:&|[^\0-~]))
     ((?:&\#?\w++;?|[^<\s]){1,2}+) \s*+ (?=<|\Z)""",
@@ -32,13 +39,18 @@ _PHRASE_IN_SENTENCE = re.compile(
 )
 _ID_AND_TEXT = re.compile(
     r"""id="(?: (?<=<h[2-6]\ id=") | (?<=<section\ id=") | (?<="section"\ id=") ) ([^"<]++)
-    (?=[^<>]*+> (?:[\s\d.]*+<[^<>]*+>){0,6}+ ([^<]++))""",
+    (?=[^<>]{0,300}+> (?:[\s\d.]*+<[^<>]*+>){0,6}+ ([^<]++))""",
     re.VERBOSE,
 )
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
 
 
 def extract(html: str) -> str:
+    if html.find(_XHTML, 0, 1000) >= 0:
+        # The parser would leave <a/> open, and all that follows would be one link.
+        html = _EMPTY_ELEMENT.sub(r"\g<0></\1>", html)
+    # The class "email" is taken for a button that shares the page.
+    html = _ADDRESS.sub(r"data-\g<0>", html)
     html = _SHORT_TEXT.sub(_padded, html)
     # Links count against the list that they are in, and dates, authors and tags go,
     # even from the middle of a sentence. Of an attribute that is given twice, the first holds.
