@@ -35,6 +35,7 @@ GO = {
     "ip": [
         "blocked «81.2.69.160», then «104.26.10.78»:443.",
         "DNS server «8.8.8.8»",
+        "Name servers:\n«8.8.8.8»\n«81.2.69.160». Or ping «8.8.4.4». Then wait.",
         "http://«23.4.5.6»/login",
         "from [«2a02:6b8::feed:ff»]:80 and «2607:f8b0:4005:0805:0000:0000:0000:200e».",
         "address «6e40:4041:c617:e898:c11:40d2:c669:2eb4» blocked",
@@ -96,6 +97,8 @@ STAY = [
     "::1 fe80::1ff:fe23:4567:890a 2001:db8:85a3::8a2e:370:7334 a[2000::2]",
     "20:15:30 2015:03:01 face::b00c:1",
     "version 52.31.40.77, Chrome/58.0.3029.83 Mobile, 2.6.32.27, (6.7.3.6), EC 3.4.21.105",
+    "Restart the server.\n\n6.2.4.4. Basic operations\nThe SSH client\n  ## 6.3.1.2.\xa0Keys",
+    "Schema://[[Benutzer][:Passwort]@]Rechner[:Port]/, ftp://[nom[:mot_de_passe]@]hôte/",
     "1.3.6.1.4.1.311.60.2.1.3 and 263.746.726 users",
     "doi:10.1016/j.cell.2012.02.032, 10.1111/1467-6486.00196, arXiv:2101.00027",
     "ISBN 978-0-306-40615-7, 0-306-40615-2, ISSN 0028-0836, ORCID 0000-0002-1825-0097",

@@ -45,6 +45,18 @@ is_like_version(const int *parts)
 		   (parts[0] < 32 && parts[1] == 0);
 }
 
+/* As in "6.2.4.4. Basic operations", at the start of a line. */
+static bool
+numbers_heading(const Search *search, int32 start, int32 end)
+{
+	int32 at = start;
+
+	while (start - at < 32 && is_one_of(byte_at(search, at - 1), " \t#"))
+		at--;
+	return (at == 0 || byte_at(search, at - 1) == '\n') && byte_at(search, end) == '.' &&
+		   space_at(search, end + 1) > 0;
+}
+
 static bool
 is_address(const Search *search, int32 start, int32 end, const int *parts)
 {
@@ -59,6 +71,8 @@ is_address(const Search *search, int32 start, int32 end, const int *parts)
 		return false;
 	if (!is_like_version(parts))
 		return true;
+	if (numbers_heading(search, start, end))
+		return false;
 	words_before(search, start, 32, &near);
 	return (any_listed(&near, 3, network_words) && !any_listed(&near, 3, numbering_words) &&
 			parts[3] != 0) ||

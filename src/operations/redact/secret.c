@@ -308,7 +308,9 @@ find_url_login(Search *search, int32 sign)
 			colon = at;
 	if (!has_at(search, at - 2, "://"))
 		return false;
-	if (colon > 0 && sign - colon > 3 && !is_one_of(search->text[colon + 1], "$%{[*") &&
+	/* A manual marks the optional part with brackets: user[:word]@host. */
+	if (colon > 0 && sign - colon > 3 && search->text[colon - 1] != '[' &&
+		!is_one_of(search->text[colon + 1], "$%{[*") &&
 		!is_listed(search, colon + 1, sign, password_words) &&
 		!is_listed(search, colon + 1, sign, key_words))
 		search_add(search, colon + 1, sign, KIND_SECRET);
