@@ -153,7 +153,8 @@ CREATE FUNCTION curate_internal.sample_judge(
 AS $$
 DECLARE
     rest boolean := (job.options ->> 'rest')::boolean;
-    seed bigint := coalesce(convert_from(outcome.state, 'UTF8')::json ->> 'seed', job.options ->> 'seed');
+    seed bigint := coalesce(convert_from(outcome.state, 'UTF8')::json ->> 'seed',
+                            job.options ->> 'seed')::bigint;
 BEGIN
     outcome.decisions := curate_internal.create_table_as(destination, curate_internal.budget_decisions_sql(
         job, outcome, format($query$
