@@ -18,6 +18,10 @@ def right(outcomes: list[Outcome]) -> float:
     return mean(each.right for each in outcomes)
 
 
+def asked(outcomes: list[Outcome]) -> float:
+    return mean(each.asked for each in outcomes)
+
+
 def other_loss(outcomes: list[Outcome]) -> float:
     return mean(each.other_loss for each in outcomes)
 
@@ -76,7 +80,7 @@ def main() -> None:
     for name, its in chosen.items():
         print_table(
             f"{name}: right answers [by seed] (loss on other text)",
-            ["", *(f"{case.name}, of {found[case]['plain'][0].asked:,}" for case in its)],
+            ["", *(f"{case.name}, of {asked(found[case]['plain']):,.0f}" for case in its)],
             ([arm, *(cell(found[case][arm]) for case in its)] for arm in its[0].arms),
         )
     print_results("Goals", (goal for case in cases for goal in goals(case, found[case])))
