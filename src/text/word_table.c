@@ -304,6 +304,18 @@ word_table_count(WordTable *table, const Words *words)
 	}
 }
 
+/* Probes a batch in a table that will not change, and prefetches where the searches go on. */
+static pg_attribute_always_inline void
+probe_to_read(const WordTable *table, const char *text, const WordSpan *spans, int32 count,
+			  Probes *probes)
+{
+	const char *slots = (const char *) table->slots;
+
+	probe_words(table, text, spans, count, true, probes);
+	for (int32 i = 0; i < probes->nunsettled; i++)
+		__builtin_prefetch(slots + probes->homes[probes->unsettled[i]] + 64);
+}
+
 /* Returns each word's value, zero if it is absent, in an array that lasts until the next call. */
 const uint32 *
 word_table_lookup(const WordTable *table, const Words *words)
@@ -322,9 +334,7 @@ word_table_lookup(const WordTable *table, const Words *words)
 		Probes probes;
 		WordKey key;
 
-		probe_words(table, words->text, spans, count, true, &probes);
-		for (int32 i = 0; i < probes.nunsettled; i++)
-			__builtin_prefetch((char *) slots + probes.homes[probes.unsettled[i]] + 64);
+		probe_to_read(table, words->text, spans, count, &probes);
 #pragma GCC unroll 4
 		for (int32 i = 0; i < count; i++)
 			found[i] = (uint32) slot_at(slots, probes.homes[i])->value;
@@ -349,9 +359,7 @@ word_table_tally(const WordTable *table, const Words *words, int64 *restrict cou
 		Probes probes;
 		WordKey key;
 
-		probe_words(table, words->text, spans, count, true, &probes);
-		for (int32 i = 0; i < probes.nunsettled; i++)
-			__builtin_prefetch((char *) slots + probes.homes[probes.unsettled[i]] + 64);
+		probe_to_read(table, words->text, spans, count, &probes);
 #pragma GCC unroll 4
 		for (int32 i = 0; i < count; i++)
 			counts[slot_at(slots, probes.homes[i])->value]++;

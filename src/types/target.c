@@ -92,6 +92,14 @@ has_words(const Target *target)
 	return VARSIZE(target->unigram) > sizeof(Unigram) + target->unigram->nwords * sizeof(int64);
 }
 
+/* Returns a copy that lasts as long as the target. */
+static Bytes
+kept_with(const Target *target, Bytes form)
+{
+	return (Bytes){memcpy(MemoryContextAlloc(target->context, form.size), form.data, form.size),
+				   form.size};
+}
+
 /* For whatever reads a target's words. */
 const Unigram *
 whole_unigram(const Target *target)
@@ -122,8 +130,7 @@ target_write(Target *target, bool with_words, StringInfo output)
 			put_bytes(&form, (Bytes){unigram_word(unigram, i).word, unigram_word(unigram, i).size});
 		if (!with_words)
 			appendBinaryStringInfo(&form, (const char *) &unigram->digest, sizeof(Hash128));
-		*written = (Bytes){
-			memcpy(MemoryContextAlloc(target->context, form.len), form.data, form.len), form.len};
+		*written = kept_with(target, (Bytes){form.data, form.len});
 	}
 	put_bytes(output, *written);
 }
@@ -177,9 +184,7 @@ target_read(Bytes *input, bool with_words)
 	}
 	target = target_get(read_unigram(form, with_words));
 	if (target->read.data == NULL)
-		target->read =
-			(Bytes){memcpy(MemoryContextAlloc(target->context, form.size), form.data, form.size),
-					form.size};
+		target->read = kept_with(target, form);
 	return target;
 }
 

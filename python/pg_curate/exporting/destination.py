@@ -50,8 +50,7 @@ class Destination(ABC):
         """Return a manifest's files. One that was copied or renamed lists another export's."""
         if listing is None:
             return set()
-        record = manifest.parse(listing, self.listed_in)
-        names = [*(file.name for file in record.files), *(record.replaces or ())]
+        names = manifest.parse(listing, self.listed_in).names()
         ours = re.compile(rf"{re.escape(self._stem)}(-\d+-of-\d+)?(_loss_mask|_loss_weights)?\.")
         return set(filter(ours.match, names))
 

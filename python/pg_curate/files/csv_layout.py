@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from pg_curate.files.records import MAX_RECORD_CHARS, TEXT_NAMES, ReadOptions
+from pg_curate.files.records import ALL_TEXT_NAMES, MAX_RECORD_CHARS, ReadOptions
 from pg_curate.files.streams import DAMAGE
 
 _DELIMITERS = ",\t;|"
@@ -59,7 +59,7 @@ class Layout:
 
 def find_layout(head: str, options: ReadOptions) -> Layout:
     csv.field_size_limit(MAX_RECORD_CHARS)
-    wanted = {name.casefold() for name in options.text_fields or sum(TEXT_NAMES, ())}
+    wanted = {name.casefold() for name in options.text_fields or ALL_TEXT_NAMES}
     layouts = [
         _try(head, delimiter, wanted, options.header, options.quoting != "none")
         for delimiter in options.delimiter or _DELIMITERS

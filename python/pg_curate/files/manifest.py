@@ -48,6 +48,10 @@ class Manifest(msgspec.Struct, omit_defaults=True):
     replaces: list[str] | None = None
     """During that move, the files of the earlier export."""
 
+    def names(self) -> list[str]:
+        """Return the names of its files, and of any that they are replacing."""
+        return [*(shard.name for shard in self.files), *(self.replaces or ())]
+
     def encoded(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
@@ -73,11 +77,10 @@ def parse(content: bytes, path: str) -> Manifest:
         manifest = msgspec.convert(fields, Manifest)
     except msgspec.MsgspecError as error:
         raise CurateError(f"{path} is not a manifest of pg_curate: {error}") from None
-    names = [*(shard.name for shard in manifest.files), *(manifest.replaces or ())]
     inside = manifest.staged_in is None or re.fullmatch(
         r"\.pg-curate-[^/]+/\w+", manifest.staged_in
     )
-    if not inside or any(Path(name).name != name for name in names):
+    if not inside or any(Path(name).name != name for name in manifest.names()):
         raise CurateError(f"{path} lists a file outside its folder")
     return manifest
 

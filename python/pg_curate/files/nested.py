@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pg_curate import chat_turns
-from pg_curate.files.records import TEXT_NAMES, Bad, Entries, Record, listed
+from pg_curate.files.records import ALL_TEXT_NAMES, Bad, Entries, Record, listed
 
 MAX_INHERITED = 10_000
 """The most characters of an array or object that are copied into each record beside it."""
@@ -14,7 +14,7 @@ _Outer = list[tuple[str, str, Any]]
 """The fields around a record: the name, another for when that is taken, and the value."""
 
 # Inherited under these names, a field would pass for the record's own key or text.
-_RESERVED = {"id", *sum(TEXT_NAMES, ())}
+_RESERVED = {"id", *ALL_TEXT_NAMES}
 
 
 def as_record(value: Any) -> Record | Bad:

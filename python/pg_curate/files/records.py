@@ -16,6 +16,7 @@ TOO_LONG = f"a record is longer than {MAX_RECORD_CHARS:,} characters"
 
 # Names that mean the text, best first. Within a group none is better than another.
 TEXT_NAMES = (("text",), ("content", "contents", "raw_content", "body"))
+ALL_TEXT_NAMES = sum(TEXT_NAMES, ())
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 

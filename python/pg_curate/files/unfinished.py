@@ -22,8 +22,7 @@ def refuse(tree: Tree, manifests: list[Path], wanted: str) -> None:
             export = manifest.read(tree.readable(path))
         except (CurateError, OSError):
             continue  # Other programs write manifests too.
-        names = [*(shard.name for shard in export.files), *(export.replaces or ())]
-        if export.staged_in and any(fnmatchcase(name, wanted) for name in names):
+        if export.staged_in and any(fnmatchcase(name, wanted) for name in export.names()):
             raise CurateError(
                 f"an export has not finished moving its files; name {tree.label(path)}, "
                 "which finds them all, or export again"

@@ -11,7 +11,7 @@ from pg_curate.errors import CurateError
 from pg_curate.files.manifest import Manifest
 from pg_curate.files.nested import holds_objects
 from pg_curate.files.paths import Input
-from pg_curate.files.records import TEXT_NAMES, ReadOptions, Record, listed
+from pg_curate.files.records import ALL_TEXT_NAMES, TEXT_NAMES, ReadOptions, Record, listed
 
 ABSENT: Any = object()
 
@@ -210,7 +210,7 @@ def _obvious_text(sample: Sequence[Record], id_field: str | None) -> str:
 
 def _is_key(sample: Sequence[Record], name: str) -> bool:
     values = [record[name] for record in sample if record.get(name)]
-    if not values or name.strip().casefold() in sum(TEXT_NAMES, ()):
+    if not values or name.strip().casefold() in ALL_TEXT_NAMES:
         return False
     words = re.sub("(?<=[a-z])(?=[A-Z])", "_", name)
     return bool(_KEY_NAME.fullmatch(words)) or all(_DIGEST.fullmatch(str(v)) for v in values)

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from pg_curate import chat_turns
-from pg_curate.files.records import TEXT_NAMES, Record, repair, text_hash
+from pg_curate.files.records import ALL_TEXT_NAMES, Record, repair, text_hash
 from pg_curate.loading import values
 from pg_curate.loading.fields import ABSENT, Fields, LoadOptions, lookup
 
@@ -41,7 +41,7 @@ class RowMaker:
         self._prefix = options.id_prefix
         self._taken = {fields.id, *fields.text, *fields.columns.values()}
         self._only_text = set(fields.text) - {fields.id, *fields.columns.values()}
-        self._may_be_encoded = [name for name in fields.text if name not in sum(TEXT_NAMES, ())]
+        self._may_be_encoded = [name for name in fields.text if name not in ALL_TEXT_NAMES]
         self._question = _question_among(fields)
         getters: dict[str, Callable[[Record], Any]] = {
             "id": self._prefixed_id if self._prefix else self._id,
